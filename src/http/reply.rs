@@ -1,0 +1,129 @@
+//! Reading a reply without trusting it.
+
+use std::time::{Duration, SystemTime};
+
+use reqwest::Response;
+use reqwest::header::{HeaderName, LOCATION, RETRY_AFTER};
+use serde::de::{DeserializeOwned, Error as _};
+use serde_json::Value;
+
+use super::explanation::explanation;
+use super::{Request, Token};
+use crate::error::{Error, ErrorKind, Result};
+use crate::text::{excerpt, prefix};
+
+const ERROR_BYTES_READ: usize = 64 * 1024;
+const ERROR_BYTES_KEPT: usize = 4 * 1024;
+
+/// A reply whose headers have arrived.
+pub(crate) struct Reply<'a> {
+    request: &'a Request,
+    response: Response,
+    token: Option<Token>,
+    body: Vec<u8>,
+}
+
+impl<'a> Reply<'a> {
+    /// Turns anything but a 2xx into an error.
+    pub(super) async fn accept(
+        request: &'a Request,
+        response: Response,
+        token: Option<Token>,
+    ) -> Result<Self> {
+        let status = response.status();
+        let mut reply = Self { request, response, token, body: Vec::new() };
+        if status.is_success() {
+            return Ok(reply);
+        }
+        if let Some(location) = reply.header(&LOCATION).filter(|_| status.is_redirection()) {
+            return Err(Error::new(ErrorKind::Redirect {
+                route: request.route(),
+                status: status.as_u16(),
+                location: reply.quote(location),
+            }));
+        }
+        // The status is the news; a body that breaks off only says less about it.
+        let _ = reply.read(ERROR_BYTES_READ).await;
+        Err(reply.refusal())
+    }
+
+    /// Reads the body, and stops as soon as it passes `limit`.
+    pub(super) async fn read(&mut self, limit: usize) -> Result<()> {
+        while let Some(chunk) =
+            self.response.chunk().await.map_err(|error| self.request.failed(error))?
+        {
+            let room = limit.saturating_sub(self.body.len());
+            self.body.extend_from_slice(chunk.get(..room).unwrap_or(&chunk));
+            if chunk.len() > room {
+                return Err(Error::new(ErrorKind::ReplyTooLarge {
+                    route: self.request.route(),
+                    status: self.response.status().as_u16(),
+                    limit,
+                }));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_slice(&self.body).map_err(|error| {
+            // Tracking the path costs time, so only a reply that failed is read again for it.
+            let mut again = serde_json::Deserializer::from_slice(&self.body);
+            let path = serde_path_to_error::deserialize::<_, T>(&mut again)
+                .map_or_else(|error| error.path().to_string(), |_| ".".into());
+            self.misshapen(&path, &error.to_string())
+        })
+    }
+
+    /// `problem` is rebuilt as the source, because serde quotes a wrong value whole.
+    pub(crate) fn misshapen(&self, path: &str, problem: &str) -> Error {
+        Error::new(ErrorKind::Decode {
+            route: self.request.route(),
+            status: self.response.status().as_u16(),
+            path: self.quote(path),
+            excerpt: self.quote(&String::from_utf8_lossy(&self.body)),
+        })
+        .caused_by(serde_json::Error::custom(self.quote(problem)))
+    }
+
+    /// The error that this reply reports.
+    pub(crate) fn refusal(&self) -> Error {
+        let status = self.response.status();
+        let body = self.redact(&String::from_utf8_lossy(&self.body));
+        let explained = serde_json::from_str::<Value>(&body).ok().as_ref().and_then(explanation);
+        let message = match &explained {
+            Some(message) => message,
+            None if body.trim().is_empty() => status.canonical_reason().unwrap_or("no explanation"),
+            None => &body,
+        };
+        Error::new(ErrorKind::Api {
+            route: self.request.route(),
+            status: status.as_u16(),
+            message: self.quote(message),
+            body: prefix(&body, ERROR_BYTES_KEPT).into(),
+            retry_after: self.header(&RETRY_AFTER).and_then(parse_retry_after),
+        })
+    }
+
+    fn header(&self, name: &HeaderName) -> Option<&str> {
+        self.response.headers().get(name)?.to_str().ok()
+    }
+
+    fn redact(&self, text: &str) -> String {
+        self.token.as_ref().map_or_else(|| text.into(), |token| token.redact(text))
+    }
+
+    fn quote(&self, text: &str) -> String {
+        excerpt(&self.redact(text))
+    }
+}
+
+/// Seconds, or an HTTP date.
+fn parse_retry_after(value: &str) -> Option<Duration> {
+    match value.parse::<f64>() {
+        Ok(seconds) if seconds >= 0.0 => {
+            Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+        }
+        _ => httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok(),
+    }
+}

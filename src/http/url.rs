@@ -1,0 +1,59 @@
+//! URLs made from what people paste and what servers send.
+
+use reqwest::Url;
+
+use crate::error::{Error, Result};
+use crate::text::excerpt;
+
+/// An HTTP or HTTPS URL that paths are added to.
+#[derive(Clone)]
+pub(crate) struct BaseUrl(Url);
+
+impl BaseUrl {
+    /// No error repeats the text, which is the token when two arguments are swapped.
+    pub(crate) fn parse(text: &str, what: &str) -> Result<Self> {
+        let invalid = |problem| Error::invalid_input(format!("the {what} {problem}"));
+        let text = text.trim();
+        if text.is_empty() {
+            return Err(invalid("is empty"));
+        }
+        if !text.contains("://") {
+            return Err(invalid("has no scheme; start it with https://"));
+        }
+        let mut url =
+            Url::parse(text).map_err(|error| invalid("is not a valid URL").caused_by(error))?;
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(invalid("has a scheme other than https:// or http://"));
+        }
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err(invalid("holds a user name or password; remove it"));
+        }
+        let path = url.path().trim_end_matches('/').to_owned();
+        url.set_path(&path);
+        url.set_fragment(None);
+        Ok(Self(url))
+    }
+
+    /// Adds each of `segments` as exactly one path segment, whatever it holds.
+    pub(crate) fn join(&self, segments: &[&str]) -> Result<Url> {
+        // A URL drops these instead of escaping them, and would then name another resource.
+        let is_dropped =
+            |text: &str| matches!(text, "" | "." | "..") || text.contains(['\t', '\n', '\r']);
+        if let Some(segment) = segments.iter().find(|segment| is_dropped(segment)) {
+            let shown = excerpt(&format!("{segment:?}"));
+            return Err(Error::invalid_input(format!("{shown} cannot be an id or part of a path")));
+        }
+        let mut url = self.0.clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.pop_if_empty().extend(segments);
+        }
+        Ok(url)
+    }
+}
+
+/// Leaves out the query, which some gateways use for a key.
+impl std::fmt::Debug for BaseUrl {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{}", self.0.origin().ascii_serialization(), self.0.path())
+    }
+}

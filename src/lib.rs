@@ -1,0 +1,44 @@
+//! An unofficial client for the AiST Agent API.
+
+#![forbid(unsafe_code)]
+#![cfg_attr(
+    not(test),
+    warn(
+        clippy::expect_used,
+        clippy::indexing_slicing,
+        clippy::panic,
+        clippy::print_stderr,
+        clippy::print_stdout,
+        clippy::string_slice,
+        clippy::unreachable,
+        clippy::unwrap_used
+    )
+)]
+
+mod client;
+mod error;
+mod http;
+mod panic;
+mod run;
+mod stop;
+mod task;
+mod text;
+mod tool;
+
+#[cfg(feature = "testing")]
+pub mod testing;
+
+pub use client::{Client, ClientBuilder};
+pub use error::{Error, ErrorKind, Result};
+pub use run::RunOptions;
+pub use task::{
+    Item, SearchResult, Task, TaskFile, TaskRequest, TaskStatus, ToolCall, ToolDefinition,
+    ToolOutput, ToolResult, Turn, text_input,
+};
+pub use tokio_util::sync::CancellationToken;
+pub use tool::{HandlerMap, HandlerResult, IntoToolOutput, Json, Tool, ToolSet};
+
+/// Compiles and runs the manual's code as doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+mod manual {}

@@ -1,0 +1,113 @@
+//! The pieces that a task's input and output are made of.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+/// One piece of input or output: text, a file, search results, or a kind not known yet.
+///
+/// It wraps the JSON as it came, so nothing is lost. Make one with [`text_input`], by uploading a
+/// file, or from JSON with [`From`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Item(Value);
+
+/// A text item for a [`TaskRequest`](crate::TaskRequest).
+pub fn text_input(text: impl Into<String>) -> Item {
+    Item(json!({ "type": "text", "text": text.into() }))
+}
+
+impl Item {
+    /// The item's `type`, such as `text`, `file` or `search`.
+    pub fn kind(&self) -> Option<&str> {
+        self.0.get("type")?.as_str()
+    }
+
+    /// The text, if this is a text item.
+    pub fn text(&self) -> Option<&str> {
+        self.payload("text")?.as_str()
+    }
+
+    /// The file, if this is a file item.
+    pub fn file(&self) -> Option<TaskFile> {
+        self.payload("file").filter(|file| file.is_object()).map(|_| TaskFile(self.clone()))
+    }
+
+    /// The pages found, if this is a search item.
+    pub fn search_results(&self) -> Vec<SearchResult> {
+        let results = self.payload("search").and_then(|search| search.get("results")?.as_array());
+        results.into_iter().flatten().cloned().map(SearchResult).collect()
+    }
+
+    /// The item as it is on the wire.
+    pub fn as_json(&self) -> &Value {
+        &self.0
+    }
+
+    /// An item keeps its content under the name of its type.
+    fn payload(&self, kind: &str) -> Option<&Value> {
+        self.0.get(kind).filter(|_| self.kind() == Some(kind))
+    }
+}
+
+impl From<Value> for Item {
+    fn from(json: Value) -> Self {
+        Self(json)
+    }
+}
+
+/// A file in the service's storage. Turn it into an [`Item`] to use it as input or to save it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TaskFile(Item);
+
+impl TaskFile {
+    /// The service's id for the file.
+    pub fn id(&self) -> Option<&str> {
+        self.field("/file/id")
+    }
+
+    /// The name that the server gives. It is untrusted: do not use it as a local path.
+    pub fn name(&self) -> Option<&str> {
+        self.field("/file/name")
+    }
+
+    /// The media type, such as `application/pdf`.
+    pub fn mime_type(&self) -> Option<&str> {
+        self.field("/file/mime_type")
+    }
+
+    /// Where the file lies, relative to the storage URL.
+    pub fn storage_path(&self) -> Option<&str> {
+        self.field("/file/provider_data/path")
+    }
+
+    fn field(&self, pointer: &str) -> Option<&str> {
+        self.0.as_json().pointer(pointer)?.as_str()
+    }
+}
+
+impl From<TaskFile> for Item {
+    fn from(file: TaskFile) -> Self {
+        file.0
+    }
+}
+
+/// A page that the assistant found on the web.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SearchResult(Value);
+
+impl SearchResult {
+    /// The page's title.
+    pub fn title(&self) -> Option<&str> {
+        self.0.get("title")?.as_str()
+    }
+
+    /// The page's address.
+    pub fn url(&self) -> Option<&str> {
+        self.0.get("url")?.as_str()
+    }
+
+    /// The result as it is on the wire.
+    pub fn as_json(&self) -> &Value {
+        &self.0
+    }
+}

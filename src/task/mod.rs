@@ -1,0 +1,22 @@
+//! The wire types. Data only, no I/O.
+
+mod call;
+mod definition;
+mod item;
+mod lenient;
+mod request;
+mod result;
+mod snapshot;
+mod status;
+mod turn;
+
+pub use call::ToolCall;
+pub use definition::ToolDefinition;
+pub use item::{Item, SearchResult, TaskFile, text_input};
+pub use request::TaskRequest;
+pub use result::{ToolOutput, ToolResult};
+pub use snapshot::Task;
+pub use status::TaskStatus;
+pub use turn::Turn;
+
+pub(crate) use lenient::number;

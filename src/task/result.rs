@@ -1,0 +1,91 @@
+//! Answers to tool calls.
+
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+
+/// What the model reads after calling a tool: content, or a tool error.
+///
+/// A tool error is an answer, and the run goes on. A fault in the application is a handler's `Err`
+/// instead.
+///
+/// ```
+/// use aist_client::ToolOutput;
+///
+/// let found = ToolOutput::content("21 °C");
+/// let missing = ToolOutput::error("no such city").with_reason("not_found");
+/// assert!(missing.is_error() && !found.is_error());
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct ToolOutput {
+    text: String,
+    is_error: bool,
+    reason: Option<String>,
+}
+
+impl ToolOutput {
+    /// A successful result. Blank text becomes `(no output)`, since the service may refuse it.
+    pub fn content(text: impl Into<String>) -> Self {
+        Self { text: or_placeholder(text.into(), "(no output)"), is_error: false, reason: None }
+    }
+
+    /// A tool error. Blank text becomes `(no details)`, since the service may refuse it.
+    pub fn error(text: impl Into<String>) -> Self {
+        Self { text: or_placeholder(text.into(), "(no details)"), is_error: true, reason: None }
+    }
+
+    /// Gives a tool error a short code, such as `not_found`. Content has none, and ignores this.
+    pub fn with_reason(mut self, reason: impl Into<String>) -> Self {
+        self.reason = Some(reason.into()).filter(|code| self.is_error && !code.trim().is_empty());
+        self
+    }
+
+    /// The content, or the tool error's text.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether this is a tool error.
+    pub fn is_error(&self) -> bool {
+        self.is_error
+    }
+
+    /// The tool error's code.
+    pub fn reason(&self) -> Option<&str> {
+        self.reason.as_deref()
+    }
+}
+
+fn or_placeholder(text: String, placeholder: &str) -> String {
+    if text.trim().is_empty() { placeholder.into() } else { text }
+}
+
+/// `{content}` or `{error, reason?}`, as on the wire.
+impl Serialize for ToolOutput {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_map(None)?;
+        fields.serialize_entry(if self.is_error { "error" } else { "content" }, &self.text)?;
+        if let Some(reason) = &self.reason {
+            fields.serialize_entry("reason", reason)?;
+        }
+        fields.end()
+    }
+}
+
+/// A [`ToolOutput`] addressed to the call that it answers.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ToolResult {
+    /// The call's id.
+    pub id: String,
+    /// The answer.
+    #[serde(flatten)]
+    pub output: ToolOutput,
+}
+
+impl ToolResult {
+    /// The answer to the call with this id.
+    pub fn new(id: impl Into<String>, output: ToolOutput) -> Self {
+        Self { id: id.into(), output }
+    }
+}

@@ -1,0 +1,120 @@
+//! A task as one read saw it.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::lenient::{any_as_text, null_as_default};
+use super::{Item, SearchResult, TaskFile, TaskStatus, ToolCall, Turn};
+use crate::error::{Error, ErrorKind, Result};
+use crate::text::excerpt;
+
+/// A task, as the service last reported it. It can be stored with serde.
+///
+/// ```
+/// # let task: aist_client::Task = serde_json::from_str(r#"{"uuid": "1", "status": "completed",
+/// #     "turn": {"output": [{"type": "text", "text": "21 °C"}]}}"#)?;
+/// let task = task.error_for_status()?;
+/// assert_eq!(task.text(), "21 °C");
+/// assert_eq!(task.cost(), None);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(expecting = "a task")]
+#[non_exhaustive]
+pub struct Task {
+    /// The task's id.
+    pub uuid: String,
+    /// Where the task stands.
+    // Naming the function makes the field required; serde would read a missing one as `null`.
+    #[serde(deserialize_with = "TaskStatus::deserialize")]
+    pub status: TaskStatus,
+    /// The calls that an interrupted task waits on.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "Vec::is_empty")]
+    pub pending_tool_calls: Vec<ToolCall>,
+    /// Why the task failed or was canceled.
+    #[serde(default, deserialize_with = "any_as_text", skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// The exchange, once the task has completed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<Turn>,
+    #[serde(flatten)]
+    extra: Map<String, Value>,
+}
+
+impl Task {
+    /// The answer's text items, joined by line breaks. Empty until the task has completed.
+    pub fn text(&self) -> String {
+        let items: Vec<Item> = self.output().collect();
+        items.iter().filter_map(Item::text).collect::<Vec<_>>().join("\n")
+    }
+
+    /// Parses the answer as JSON: the whole text, or the one code fence in it.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::InvalidAnswer`] if that is not a `T`. The source says where it differs.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        let text = self.text();
+        serde_json::from_str(&text)
+            .or_else(|error| fenced(&text).map_or(Err(error), serde_json::from_str))
+            .map_err(|error| {
+                Error::new(ErrorKind::InvalidAnswer { excerpt: excerpt(&text) })
+                    .caused_by(error)
+                    .about_task(&self.uuid)
+            })
+    }
+
+    /// The files in the answer.
+    pub fn files(&self) -> Vec<TaskFile> {
+        self.output().filter_map(|item| item.file()).collect()
+    }
+
+    /// The web pages that the answer lists.
+    pub fn search_results(&self) -> Vec<SearchResult> {
+        self.output().flat_map(|item| item.search_results()).collect()
+    }
+
+    /// The model that answered, which can differ from the assistant's first choice.
+    pub fn model(&self) -> Option<&str> {
+        self.turn.as_ref()?.model()
+    }
+
+    /// The total cost, or `None` if the service gave none.
+    pub fn cost(&self) -> Option<f64> {
+        self.turn.as_ref()?.cost()
+    }
+
+    /// The top-level fields that this crate does not know.
+    pub fn extra_fields(&self) -> &Map<String, Value> {
+        &self.extra
+    }
+
+    /// The task, unless it failed or was canceled.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::TaskFailed`], which still holds the task.
+    pub fn error_for_status(self) -> Result<Self> {
+        if !matches!(self.status, TaskStatus::FAILED | TaskStatus::CANCELED) {
+            return Ok(self);
+        }
+        let uuid = self.uuid.clone();
+        Err(Error::new(ErrorKind::TaskFailed { task: Box::new(self) }).about_task(&uuid))
+    }
+
+    fn output(&self) -> impl Iterator<Item = Item> {
+        self.turn.iter().flat_map(Turn::output)
+    }
+}
+
+/// What stands between the first and the last fence, less the name of the language.
+fn fenced(text: &str) -> Option<&str> {
+    let (_, rest) = text.split_once("```")?;
+    let (block, _) = rest.rsplit_once("```")?;
+    let block = block.trim_matches('`').trim_start_matches(' ');
+    Some(match block.split_at_checked("json".len()) {
+        Some((language, json)) if language.eq_ignore_ascii_case("json") => json,
+        _ => block,
+    })
+}

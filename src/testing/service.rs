@@ -1,0 +1,101 @@
+//! A test's handle on the fake service.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::timeout;
+use wiremock::MockServer;
+
+use super::server::Server;
+use super::{FakeTask, Route, Script};
+use crate::client::{Client, ClientBuilder};
+use crate::error::{Error, ErrorKind, Result};
+use crate::stop::timed_out;
+use crate::task::TaskStatus;
+
+const WAIT_LIMIT: Duration = Duration::from_secs(30);
+
+/// A fake AiST service on a loopback port of its own. It stops when dropped.
+///
+/// The [module's page](super) has an example, and lists which answers are guesses.
+pub struct FakeService {
+    server: Arc<Server>,
+    listener: MockServer,
+}
+
+impl FakeService {
+    /// Starts a service whose assistant plays `script` for every task.
+    ///
+    /// # Panics
+    ///
+    /// In wiremock, if no loopback port can be bound.
+    pub async fn start(script: Script) -> Self {
+        let (server, listener) = Server::start(script).await;
+        Self { server, listener }
+    }
+
+    /// The base URL.
+    pub fn url(&self) -> String {
+        self.listener.uri()
+    }
+
+    /// The token that the service accepts.
+    pub fn token(&self) -> String {
+        self.server.state().account.token.clone()
+    }
+
+    /// Starts a client for this service.
+    pub fn client_builder(&self) -> ClientBuilder {
+        Client::builder(self.url(), self.token())
+    }
+
+    /// Every task so far, oldest first.
+    pub fn tasks(&self) -> Vec<FakeTask> {
+        let mut state = self.server.state();
+        state.account.assistants().iter().map(|assistant| assistant.task.clone()).collect()
+    }
+
+    /// How many requests have reached `route`, refused and lost ones included.
+    pub fn request_count(&self, route: Route) -> usize {
+        self.server.state().requests.get(&route).copied().unwrap_or(0)
+    }
+
+    /// Waits until the task at `index` of [`tasks`](Self::tasks) exists and has reached `status`.
+    /// A status that it has already been through counts, so a test cannot miss one.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::TaskFailed`] if the task ends without that status, and [`ErrorKind::Timeout`]
+    /// after 30 s.
+    pub async fn wait_for_status(&self, index: usize, status: TaskStatus) -> Result<FakeTask> {
+        let mut last_status = None;
+        let wait = async {
+            loop {
+                let changed = self.server.changed.notified();
+                let mut next_step = None;
+                if let Some(assistant) = self.server.state().account.assistants().get(index) {
+                    if assistant.has_been(&status) {
+                        return Ok(assistant.task.clone());
+                    }
+                    if assistant.task.status.is_terminal()
+                        && let Ok(task) = serde_json::from_value(assistant.view(0))
+                    {
+                        return Err(Error::new(ErrorKind::TaskFailed { task }));
+                    }
+                    last_status = Some(assistant.task.status.clone());
+                    next_step = assistant.time_to_next_step();
+                }
+                let _ = timeout(next_step.unwrap_or(WAIT_LIMIT), changed).await;
+            }
+        };
+        let outcome = timeout(WAIT_LIMIT, wait).await;
+        outcome.map_err(|_| timed_out(WAIT_LIMIT).with_last_status(last_status))?
+    }
+}
+
+impl fmt::Debug for FakeService {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FakeService").field("url", &self.url()).finish_non_exhaustive()
+    }
+}
