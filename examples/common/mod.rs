@@ -1,0 +1,36 @@
+//! Chooses the server that an example talks to.
+
+use std::env;
+
+use aist_client::ClientBuilder;
+use aist_client::testing::{FakeService, Script};
+use anyhow::Context;
+
+pub(crate) struct Server {
+    pub(crate) builder: ClientBuilder,
+    pub(crate) assistant_id: u64,
+    _fake: Option<FakeService>,
+}
+
+/// The server that the `AIST_*` variables name or, with none set, a fake one that plays `script`.
+pub(crate) async fn server(script: Script) -> anyhow::Result<Server> {
+    let variables = ["AIST_BASE_URL", "AIST_TOKEN", "AIST_ASSISTANT_ID"];
+    if variables.iter().all(|name| env::var_os(name).is_none()) {
+        eprintln!("Using the fake service. For a real one, set {}.", variables.join(", "));
+        let fake = FakeService::start(script).await;
+        return Ok(Server { builder: fake.client_builder(), assistant_id: 1, _fake: Some(fake) });
+    }
+    let builder = ClientBuilder::from_env()?;
+    let id = env::var("AIST_ASSISTANT_ID").context("AIST_ASSISTANT_ID is needed too")?;
+    let assistant_id = id.trim().parse().context("AIST_ASSISTANT_ID must be a whole number")?;
+    Ok(Server { builder, assistant_id, _fake: None })
+}
+
+/// Prints a failure as one line, with its causes and without a backtrace.
+pub(crate) fn exit_code(outcome: anyhow::Result<()>) -> std::process::ExitCode {
+    let Err(error) = outcome else {
+        return std::process::ExitCode::SUCCESS;
+    };
+    eprintln!("error: {error:#}");
+    std::process::ExitCode::FAILURE
+}

@@ -1,0 +1,50 @@
+//! The whole cycle: a question, a tool call, and the answer.
+
+mod common;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use aist_client::testing::Script;
+use aist_client::{RunOptions, TaskRequest, Tool, text_input};
+use serde::Deserialize;
+use serde_json::json;
+
+#[derive(Deserialize)]
+struct Weather {
+    city: String,
+}
+
+async fn get_weather(args: Weather) -> String {
+    println!("call:   get_weather({})", args.city);
+    format!("21 °C in {}", args.city)
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    common::exit_code(run().await)
+}
+
+async fn run() -> anyhow::Result<()> {
+    let server = common::server(fake_assistant()).await?;
+    let client = server.builder.build()?;
+
+    let request =
+        TaskRequest::new(server.assistant_id, [text_input("What's the weather in Moscow?")]);
+    let schema = json!({ "type": "object", "properties": { "city": { "type": "string" } } });
+    let options = RunOptions::new()
+        .tools([Tool::new("get_weather", "Current weather in a city.", schema, get_weather)])
+        .timeout(Duration::from_secs(120))
+        .on_status(|task| println!("status: {}", task.status));
+
+    let task = client.run_task(request, options).await?.error_for_status()?;
+    println!("answer: {}", task.text());
+    Ok(())
+}
+
+fn fake_assistant() -> Script {
+    Script::new()
+        .think(Duration::from_secs(2))
+        .call("get_weather", json!({ "city": "Moscow" }))
+        .reply_with(|task| format!("It is {}.", task.outputs()[0].text()))
+}

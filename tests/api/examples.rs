@@ -1,0 +1,44 @@
+//! The examples do what they say.
+
+use aist_client::testing::Script;
+use serde_json::json;
+
+use crate::support::example::{example, example_on, failure, stdout};
+use crate::support::*;
+
+#[tokio::test]
+async fn weather_uses_the_server_that_the_environment_names() {
+    let (service, _) =
+        fake(Script::new().call("get_weather", json!({ "city": "Omsk" })).reply("Warm.")).await;
+    let shown = stdout(&mut example_on("weather", &service)).await;
+    assert_mentions(shown, &["interrupted", "get_weather(Omsk)", "Warm."]);
+    assert_eq!(service.tasks()[0].request.assistant_id, 7);
+
+    assert_mentions(
+        failure(example_on("weather", &service).env("AIST_TOKEN", "old")).await,
+        &["401", "expired"],
+    );
+    assert_mentions(
+        failure(example_on("weather", &service).env_remove("AIST_TOKEN")).await,
+        &["AIST_TOKEN is not set"],
+    );
+}
+
+#[tokio::test]
+async fn handler_map_answers_every_call() {
+    assert_mentions(
+        stdout(&mut example("handler_map")).await,
+        &["shipped", "no order 7", "no tool call_courier"],
+    );
+}
+
+#[tokio::test]
+async fn multi_turn_continues_in_a_new_process() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("turns.json");
+    stdout(example("multi_turn").arg(&file).arg("I like tea.")).await;
+    assert_mentions(
+        stdout(example("multi_turn").arg(&file).arg("Well?")).await,
+        &["you said: I like tea."],
+    );
+}

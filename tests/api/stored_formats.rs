@@ -1,0 +1,25 @@
+//! What users stored with a release opens whole. Add a fixture per format; never edit one.
+
+use aist_client::{Task, Turn};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+fn reopen<T: Serialize + DeserializeOwned>(stored: &str) -> T {
+    let opened = serde_json::from_str(stored).unwrap();
+    assert_eq!(
+        serde_json::to_value(&opened).unwrap(),
+        serde_json::from_str::<Value>(stored).unwrap()
+    );
+    opened
+}
+
+#[test]
+fn a_task_and_its_turn_open_whole() {
+    let task: Task = reopen(include_str!("../fixtures/task-v1.json"));
+    assert_eq!((task.text().as_str(), task.cost()), ("21 °C", Some(0.0123)));
+    assert!(task.extra_fields().contains_key("created_at"));
+    let stored_turn = serde_json::to_string(&task.turn).unwrap();
+    assert!(stored_turn.contains("0.30000000000000004"));
+    assert_eq!(Some(reopen::<Turn>(&stored_turn)), task.turn);
+}
