@@ -17,6 +17,7 @@
 
 mod client;
 mod error;
+mod event;
 mod http;
 mod panic;
 mod run;
@@ -29,7 +30,9 @@ mod tool;
 pub mod testing;
 
 pub use client::{Client, ClientBuilder};
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Cleanup, Error, ErrorKind, Result};
+pub use event::Event;
+pub use http::RetryPolicy;
 pub use run::RunOptions;
 pub use task::{
     Item, SearchResult, Task, TaskFile, TaskRequest, TaskStatus, ToolCall, ToolDefinition,
@@ -40,5 +43,9 @@ pub use tool::{HandlerMap, HandlerResult, IntoToolOutput, Json, Tool, ToolSet};
 
 /// Compiles and runs the manual's code as doctests.
 #[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-mod manual {}
+mod manual {
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+    #[doc = include_str!("../docs/failures.md")]
+    mod failures {}
+}

@@ -23,7 +23,7 @@ impl Stop {
 
     /// For code about to act with no `await` in between, where [`race`](Self::race) gets no turn.
     pub(crate) fn check(&self) -> Result<()> {
-        if self.token.as_ref().is_some_and(CancellationToken::is_cancelled) {
+        if has_fired(self.token.as_ref()) {
             return Err(cancelled());
         }
         match self.timeout {
@@ -65,6 +65,10 @@ pub(crate) async fn fired(token: Option<&CancellationToken>) {
         Some(token) => token.cancelled().await,
         None => pending().await,
     }
+}
+
+pub(crate) fn has_fired(token: Option<&CancellationToken>) -> bool {
+    token.is_some_and(CancellationToken::is_cancelled)
 }
 
 pub(crate) fn cancelled() -> Error {

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{Client, Shared};
-use crate::error::{Error, Result};
-use crate::http::{BaseUrl, Http, Settings, Token, connection_setters};
+use super::{Client, Slots};
+use crate::error::{BoxError, Error, Result};
+use crate::http::{BaseUrl, Http, Settings, Token, TokenProvider, connection_setters};
 
 /// Builds a [`Client`]. A wrong setting is reported by [`build`](Self::build).
 ///
@@ -28,11 +28,19 @@ pub struct ClientBuilder {
     base_url: String,
     token: SecretString,
     http: Settings,
+    token_provider: Option<TokenProvider>,
+    max_active_tasks: Option<usize>,
 }
 
 impl ClientBuilder {
     pub(super) fn new(base_url: String, token: String) -> Self {
-        Self { base_url, token: token.into(), http: Settings::default() }
+        Self {
+            base_url,
+            token: token.into(),
+            http: Settings::default(),
+            token_provider: None,
+            max_active_tasks: None,
+        }
     }
 
     /// Starts a client for `AIST_BASE_URL` and `AIST_TOKEN`.
@@ -42,6 +50,40 @@ impl ClientBuilder {
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput), naming the variable that is missing.
     pub fn from_env() -> Result<Self> {
         Ok(Self::new(variable("AIST_BASE_URL")?, variable("AIST_TOKEN")?))
+    }
+
+    /// Lets at most `limit` runs of this client and its clones have a task at once. The others
+    /// wait in order of arrival. Default: no limit. The service allows an account five.
+    ///
+    /// A run's timeout starts when it gets its slot. A resumed run takes a slot without waiting,
+    /// since its task exists already, and [`Client::create_task`] takes none.
+    ///
+    /// **A handler that starts a run on the same client can deadlock:** its own run holds a slot
+    /// while the inner one waits for another. Give inner runs a separate client with slots of its
+    /// own, and keep the two limits within the account's.
+    pub fn max_active_tasks(mut self, limit: usize) -> Self {
+        self.max_active_tasks = Some(limit);
+        self
+    }
+
+    /// Gets a new token when the service answers 401; the request is then tried once more.
+    ///
+    /// Requests that fail together share one call, which must end within the request timeout. The
+    /// builder's own token is used first, and may now be empty.
+    ///
+    /// ```
+    /// # async fn sign_in() -> std::io::Result<String> { Ok("token".into()) }
+    /// let client = aist_client::Client::builder("https://aist.example", "")
+    ///     .token_provider(|| async { Ok(sign_in().await?) })
+    ///     .build()?;
+    /// # Ok::<(), aist_client::Error>(())
+    /// ```
+    pub fn token_provider<F>(mut self, provider: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<String, BoxError>> + Send + 'static,
+    {
+        self.token_provider = Some(Arc::new(move || Box::pin(provider())));
+        self
     }
 
     /// The time allowed for one attempt at a request, its reply included. Default: 30 s.
@@ -61,10 +103,12 @@ impl ClientBuilder {
     pub fn build(self) -> Result<Client> {
         let base_url = BaseUrl::parse(&self.base_url, "base URL")?;
         let token = Token::parse(self.token.expose_secret())?;
-        if token.is_none() {
+        if token.is_none() && self.token_provider.is_none() {
             return Err(Error::invalid_input("the token is empty"));
         }
-        Ok(Client(Arc::new(Shared { base_url, http: Http::new(&self.http, token)? })))
+        let slots = self.max_active_tasks.map(Slots::new).transpose()?;
+        let http = Http::new(&self.http, token, self.token_provider)?;
+        Ok(Client::from_parts(base_url, http, slots))
     }
 }
 
@@ -82,6 +126,9 @@ fn variable(name: &str) -> Result<String> {
 /// Leaves out the URL: until it is checked, it may hold a secret.
 impl fmt::Debug for ClientBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ClientBuilder").field("http", &self.http).finish_non_exhaustive()
+        f.debug_struct("ClientBuilder")
+            .field("http", &self.http)
+            .field("max_active_tasks", &self.max_active_tasks)
+            .finish_non_exhaustive()
     }
 }

@@ -1,29 +1,39 @@
 //! The client, and what its clones share.
 
 mod builder;
+mod slots;
 mod tasks;
 
 use std::fmt;
 use std::sync::Arc;
 
+use tokio_util::task::TaskTracker;
+
 use crate::error::Result;
-use crate::http::{BaseUrl, Http};
+use crate::http::{BaseUrl, Http, Observer, RetryPolicy};
 pub use builder::ClientBuilder;
+pub(crate) use slots::{Slot, Slots};
 
 /// A connection to one account on one AiST server.
 ///
-/// Make one and clone it: clones are cheap, and share their connections.
+/// Make one and clone it: clones are cheap, and share their connections, token and slots.
 ///
 /// ```
 /// let client = aist_client::Client::new("https://aist.example", "my-token")?;
 /// # Ok::<(), aist_client::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Client(Arc<Shared>);
+pub struct Client {
+    shared: Arc<Shared>,
+    /// Each run works on a clone with an observer of its own.
+    observer: Arc<Observer>,
+}
 
 struct Shared {
     base_url: BaseUrl,
     http: Http,
+    slots: Option<Arc<Slots>>,
+    cleanups: TaskTracker,
 }
 
 impl Client {
@@ -52,10 +62,48 @@ impl Client {
     pub fn builder(base_url: impl Into<String>, token: impl Into<String>) -> ClientBuilder {
         ClientBuilder::new(base_url.into(), token.into())
     }
+
+    /// Waits until no run of this client or its clones is still cancelling its task.
+    ///
+    /// A dropped run cancels in the background, and so does one whose error says
+    /// [`Cleanup::Pending`](crate::Cleanup::Pending). Call this before the program exits, after the
+    /// runs were dropped; an aborted tokio task is dropped once its handle has been awaited. The
+    /// request timeout and the retry policy bound the wait.
+    pub async fn wait_for_cleanup(&self) {
+        self.shared.cleanups.wait().await;
+    }
+
+    fn from_parts(base_url: BaseUrl, http: Http, slots: Option<Arc<Slots>>) -> Self {
+        // A closed tracker still takes tasks, and its `wait` ends whenever it is empty.
+        let cleanups = TaskTracker::new();
+        cleanups.close();
+        let shared = Arc::new(Shared { base_url, http, slots, cleanups });
+        Self { shared, observer: Arc::default() }
+    }
+
+    pub(crate) fn observed_by(&self, observer: Observer) -> Self {
+        Self { shared: Arc::clone(&self.shared), observer: Arc::new(observer) }
+    }
+
+    pub(crate) fn observer(&self) -> &Observer {
+        &self.observer
+    }
+
+    pub(crate) fn retry_policy(&self) -> &RetryPolicy {
+        self.shared.http.retry_policy()
+    }
+
+    pub(crate) fn slots(&self) -> Option<&Arc<Slots>> {
+        self.shared.slots.as_ref()
+    }
+
+    pub(crate) fn cleanups(&self) -> &TaskTracker {
+        &self.shared.cleanups
+    }
 }
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client").field("base_url", &self.0.base_url).finish_non_exhaustive()
+        f.debug_struct("Client").field("base_url", &self.shared.base_url).finish_non_exhaustive()
     }
 }

@@ -1,10 +1,12 @@
 //! One thin method per task route.
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Client;
 use crate::error::Result;
-use crate::http::Request;
+use crate::http::{Repeat, Request};
 use crate::task::{Task, TaskRequest, ToolResult, number};
 
 impl Client {
@@ -12,57 +14,97 @@ impl Client {
     ///
     /// # Errors
     ///
-    /// [`Api`](crate::ErrorKind::Api) if the service refuses, or a failure of the connection.
+    /// [`Api`](crate::ErrorKind::Api) if the service refuses, or a failure of the connection. The
+    /// request is repeated only if it surely was not accepted; before you repeat it yourself, ask
+    /// [`may_have_created_task`](crate::Error::may_have_created_task).
     pub async fn create_task(&self, request: &TaskRequest) -> Result<Task> {
-        request.check_extra_fields()?;
-        let request = Request::post(self.0.base_url.join(&["api", "tasks"])?).json(request)?;
-        self.0.http.fetch(&request).await?.json()
+        self.create(&self.create_request(request)?).await
     }
 
     /// Reads a task.
     ///
     /// # Errors
     ///
-    /// [`Api`](crate::ErrorKind::Api) if the service refuses, or a failure of the connection.
+    /// [`Api`](crate::ErrorKind::Api) if the service refuses, or a passing failure that outlasted
+    /// the [retries](crate::RetryPolicy).
     pub async fn get_task(&self, uuid: impl AsRef<str>) -> Result<Task> {
-        let request = Request::get(self.0.base_url.join(&["api", "tasks", uuid.as_ref()])?);
-        self.0.http.fetch(&request).await?.json()
+        let request = Request::get(self.shared.base_url.join(&["api", "tasks", uuid.as_ref()])?);
+        self.shared.http.fetch(&request, &self.observer).await?.json()
     }
 
     /// Answers the calls of an interrupted task. Answer all of them at once.
     ///
     /// # Errors
     ///
-    /// [`Api`](crate::ErrorKind::Api) if the service refuses, or a failure of the connection.
+    /// [`Api`](crate::ErrorKind::Api) if the service refuses, or a failure of the connection. The
+    /// request is repeated only if it surely was not accepted. After any other failure, read the
+    /// task before you send again: it may have moved on to a round with the same call ids.
     pub async fn submit_tool_results(
         &self,
         uuid: impl AsRef<str>,
         results: impl IntoIterator<Item = ToolResult>,
     ) -> Result<()> {
         let results: Vec<_> = results.into_iter().collect();
-        let url = self.0.base_url.join(&["api", "tasks", uuid.as_ref(), "tool-results"])?;
-        self.0.http.send(&Request::post(url).json(&json!({ "tool_results": results }))?).await
+        self.submit(uuid.as_ref(), &results, Repeat::IfNotAccepted).await
     }
 
     /// Cancels one task, which frees its slot.
     ///
     /// # Errors
     ///
-    /// [`Api`](crate::ErrorKind::Api) if the service refuses, or a failure of the connection.
+    /// As [`get_task`](Self::get_task). The service may refuse to cancel a task that has ended.
     pub async fn cancel_task(&self, uuid: impl AsRef<str>, reason: impl AsRef<str>) -> Result<()> {
-        let url = self.0.base_url.join(&["api", "tasks", uuid.as_ref(), "cancel"])?;
-        self.0.http.send(&Request::post(url).json(&json!({ "reason": reason.as_ref() }))?).await
+        let request =
+            self.cancel_request(&["api", "tasks", uuid.as_ref(), "cancel"], reason.as_ref())?;
+        self.shared.http.send(&request, &self.observer).await
     }
 
-    /// Cancels **every** interrupted task of the account, those of other processes too.
+    /// Cancels **every** interrupted task of the account, those of other processes too. Returns
+    /// how many, if the service says.
+    ///
+    /// Runs never call this. It is the cure for an account whose slots are held by tasks with
+    /// unknown uuids.
     ///
     /// # Errors
     ///
-    /// [`Api`](crate::ErrorKind::Api) if the service refuses, or a failure of the connection.
+    /// As [`get_task`](Self::get_task).
     pub async fn cancel_interrupted_tasks(&self, reason: impl AsRef<str>) -> Result<Option<u64>> {
-        let url = self.0.base_url.join(&["api", "tasks", "cancel-interrupted"])?;
-        let request = Request::post(url).json(&json!({ "reason": reason.as_ref() }))?;
-        let reply = self.0.http.fetch(&request).await?.json::<Value>();
+        let request =
+            self.cancel_request(&["api", "tasks", "cancel-interrupted"], reason.as_ref())?;
+        let reply = self.shared.http.fetch(&request, &self.observer).await?.json::<Value>();
         Ok(reply.ok().and_then(|body| number(body.get("canceled")?)))
+    }
+
+    pub(crate) fn create_request(&self, request: &TaskRequest) -> Result<Request> {
+        request.check_extra_fields()?;
+        Request::post(self.shared.base_url.join(&["api", "tasks"])?, Repeat::IfNotAccepted)
+            .json(request)
+    }
+
+    pub(crate) async fn create<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
+        let reply = self.shared.http.fetch(request, &self.observer).await;
+        reply.and_then(|reply| reply.json()).map_err(|error| {
+            if error.had_no_effect() { error } else { error.after_unclear_create() }
+        })
+    }
+
+    pub(crate) async fn submit(
+        &self,
+        uuid: &str,
+        tool_results: &[ToolResult],
+        repeat: Repeat,
+    ) -> Result<()> {
+        #[derive(Serialize)]
+        struct Body<'a> {
+            tool_results: &'a [ToolResult],
+        }
+        let url = self.shared.base_url.join(&["api", "tasks", uuid, "tool-results"])?;
+        let request = Request::post(url, repeat).json(&Body { tool_results })?;
+        self.shared.http.send(&request, &self.observer).await
+    }
+
+    fn cancel_request(&self, path: &[&str], reason: &str) -> Result<Request> {
+        Request::post(self.shared.base_url.join(path)?, Repeat::Always)
+            .json(&json!({ "reason": reason }))
     }
 }

@@ -1,8 +1,11 @@
 //! One request: authorization, time and size limits, retries and error bodies.
 
+mod credentials;
 mod explanation;
+mod observer;
 mod reply;
 mod request;
+mod retry;
 mod settings;
 mod token;
 mod url;
@@ -11,47 +14,98 @@ use std::time::Duration;
 
 use reqwest::RequestBuilder;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use tokio::time::timeout;
+use tracing::{Instrument, field};
 
 use crate::error::Result;
+use crate::stop::fired;
+use credentials::Credentials;
+pub(crate) use credentials::TokenProvider;
+pub(crate) use observer::Observer;
 pub(crate) use reply::Reply;
-pub(crate) use request::Request;
+pub(crate) use request::{Repeat, Request};
+use retry::Retries;
+pub use retry::RetryPolicy;
 pub(crate) use settings::{Settings, connection_setters};
 pub(crate) use token::Token;
 pub(crate) use url::BaseUrl;
 
-#[derive(Debug)]
 pub(crate) struct Http {
     connector: reqwest::Client,
-    token: Option<Token>,
+    credentials: Credentials,
     headers: HeaderMap,
+    retry: RetryPolicy,
     request_timeout: Duration,
     max_reply_bytes: usize,
 }
 
 impl Http {
-    pub(crate) fn new(settings: &Settings, token: Option<Token>) -> Result<Self> {
+    pub(crate) fn new(
+        settings: &Settings,
+        token: Option<Token>,
+        provider: Option<TokenProvider>,
+    ) -> Result<Self> {
         Ok(Self {
             headers: settings.api_headers()?,
             connector: settings.connector()?,
-            token,
+            credentials: Credentials::new(token, provider, settings.request_timeout),
+            retry: settings.retry.clone(),
             request_timeout: settings.request_timeout,
             max_reply_bytes: settings.max_reply_bytes,
         })
     }
 
+    pub(crate) fn retry_policy(&self) -> &RetryPolicy {
+        &self.retry
+    }
+
     /// Sends `request`, and reads the reply's body.
-    pub(crate) async fn fetch<'a>(&self, request: &'a Request) -> Result<Reply<'a>> {
-        let mut reply = self.attempt(request, self.token.clone()).await?;
-        reply.read(self.max_reply_bytes).await?;
-        Ok(reply)
+    pub(crate) async fn fetch<'a>(
+        &self,
+        request: &'a Request,
+        observer: &Observer,
+    ) -> Result<Reply<'a>> {
+        let attempt = |token| async move {
+            let mut reply = self.attempt(request, token).await?;
+            reply.read(self.max_reply_bytes).await?;
+            Ok(reply)
+        };
+        self.retrying(request, observer, || self.credentials.authorize(attempt)).await
     }
 
     /// Sends `request`. Any 2xx is success, whatever its body.
-    pub(crate) async fn send(&self, request: &Request) -> Result<()> {
-        self.attempt(request, self.token.clone()).await.map(drop)
+    pub(crate) async fn send(&self, request: &Request, observer: &Observer) -> Result<()> {
+        let attempt = |token| async move { self.attempt(request, token).await.map(drop) };
+        self.retrying(request, observer, || self.credentials.authorize(attempt)).await
+    }
+
+    async fn retrying<T, F>(
+        &self,
+        request: &Request,
+        observer: &Observer,
+        attempt: impl Fn() -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let mut retries = None;
+        loop {
+            let error = match attempt().await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
+            let retries = retries.get_or_insert_with(|| Retries::new(&self.retry, request.repeat));
+            let Some(delay) = retries.delay_after(&error) else {
+                return Err(error);
+            };
+            request.check_halt()?;
+            observer.retrying(&error, delay);
+            let _ = timeout(delay, fired(request.halt.as_ref())).await;
+        }
     }
 
     async fn attempt<'a>(&self, request: &'a Request, token: Option<Token>) -> Result<Reply<'a>> {
+        request.check_halt()?;
         let outgoing = self.api_request(request, token.as_ref()).timeout(self.request_timeout);
         exchange(request, outgoing, token).await
     }
@@ -75,6 +129,14 @@ async fn exchange(
     outgoing: RequestBuilder,
     token: Option<Token>,
 ) -> Result<Reply<'_>> {
-    let response = outgoing.send().await.map_err(|error| request.failed(error))?;
+    let span = tracing::debug_span!(
+        "request",
+        http.request.method = request.method.as_str(),
+        url.path = request.url.path(),
+        http.response.status_code = field::Empty,
+    );
+    let sent = outgoing.send().instrument(span.clone()).await;
+    let response = sent.map_err(|error| request.failed(error))?;
+    span.record("http.response.status_code", response.status().as_u16());
     Reply::accept(request, response, token).await
 }

@@ -3,23 +3,44 @@
 use reqwest::{Method, Url};
 use serde::Serialize;
 use tokio_util::bytes::Bytes;
+use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::stop::{cancelled, has_fired};
 use crate::text::excerpt;
+
+/// When a request that failed for a passing reason may be sent again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Repeat {
+    /// Doing it twice is the same as doing it once.
+    Always,
+    /// Only if it surely had no effect.
+    IfNotAccepted,
+    /// The caller decides.
+    Never,
+}
 
 pub(crate) struct Request {
     pub(super) method: Method,
     pub(super) url: Url,
     pub(super) json: Option<Bytes>,
+    pub(super) repeat: Repeat,
+    pub(super) halt: Option<CancellationToken>,
 }
 
 impl Request {
     pub(crate) fn get(url: Url) -> Self {
-        Self { method: Method::GET, url, json: None }
+        Self { method: Method::GET, url, json: None, repeat: Repeat::Always, halt: None }
     }
 
-    pub(crate) fn post(url: Url) -> Self {
-        Self { method: Method::POST, ..Self::get(url) }
+    pub(crate) fn post(url: Url, repeat: Repeat) -> Self {
+        Self { method: Method::POST, repeat, ..Self::get(url) }
+    }
+
+    /// Once `halt` fires no attempt starts, but the one in flight finishes.
+    pub(crate) fn halted_by(mut self, halt: CancellationToken) -> Self {
+        self.halt = Some(halt);
+        self
     }
 
     pub(crate) fn json(mut self, body: &impl Serialize) -> Result<Self> {
@@ -32,6 +53,10 @@ impl Request {
 
     pub(crate) fn route(&self) -> String {
         format!("{} {}", self.method, excerpt(self.url.path()))
+    }
+
+    pub(super) fn check_halt(&self) -> Result<()> {
+        if has_fired(self.halt.as_ref()) { Err(cancelled()) } else { Ok(()) }
     }
 
     pub(super) fn failed(&self, error: reqwest::Error) -> Error {

@@ -6,6 +6,7 @@ use reqwest::header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderName, HeaderValue}
 use reqwest::{Certificate, Proxy, redirect};
 use secrecy::{ExposeSecret, SecretString};
 
+use super::RetryPolicy;
 use crate::error::{Error, Result};
 
 /// Below common keep-alive limits, so that a connection is seldom reused just as it is closed.
@@ -20,6 +21,7 @@ pub(crate) struct Settings {
     pub(crate) headers: Vec<(String, SecretString)>,
     pub(crate) proxy: Option<SecretString>,
     pub(crate) root_certificates: Vec<Vec<u8>>,
+    pub(crate) retry: RetryPolicy,
 }
 
 impl Default for Settings {
@@ -31,6 +33,7 @@ impl Default for Settings {
             headers: Vec::new(),
             proxy: None,
             root_certificates: Vec::new(),
+            retry: RetryPolicy::new(),
         }
     }
 }
@@ -95,6 +98,12 @@ macro_rules! connection_setters {
         /// The time allowed for making a connection. Default: 10 s.
         pub fn connect_timeout(mut self, limit: std::time::Duration) -> Self {
             self.http.connect_timeout = limit;
+            self
+        }
+
+        /// How failed requests are repeated. Default: [`RetryPolicy::new`](crate::RetryPolicy::new).
+        pub fn retry_policy(mut self, policy: crate::RetryPolicy) -> Self {
+            self.http.retry = policy;
             self
         }
 

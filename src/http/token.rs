@@ -38,6 +38,11 @@ impl Token {
         Ok(Some(Self(Arc::new(Forms { bare: bare.into(), header }))))
     }
 
+    /// Whether both are one issue of a token; a provider may give the same text again.
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub(super) fn header(&self) -> HeaderValue {
         self.0.header.clone()
     }

@@ -4,12 +4,16 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
+use super::rounds::Grace;
+use crate::event::{Event, Events};
 use crate::task::{Task, ToolCall};
-use crate::tool::{Dispatcher, IntoToolOutput, ToolSet};
+use crate::tool::{Dispatcher, HandlerResult, IntoToolOutput, ToolSet};
 
 type OnStatus = Arc<dyn Fn(&Task) + Send + Sync>;
+type OnCreated = Arc<dyn Fn(String) -> BoxFuture<'static, HandlerResult<()>> + Send + Sync>;
 
 /// How [`Client::run_task`](crate::Client::run_task) drives a task.
 ///
@@ -31,7 +35,13 @@ pub struct RunOptions {
     pub(super) cancellation_token: Option<CancellationToken>,
     pub(super) poll_interval: Duration,
     pub(super) max_rounds: u32,
+    pub(super) grace: Grace,
+    pub(super) detach_token: Option<CancellationToken>,
+    pub(super) keep_task_on_error: bool,
+    pub(super) cleanup_timeout: Duration,
     pub(super) on_status: Option<OnStatus>,
+    pub(super) on_created: Option<OnCreated>,
+    pub(super) events: Events,
 }
 
 impl Default for RunOptions {
@@ -42,7 +52,13 @@ impl Default for RunOptions {
             cancellation_token: None,
             poll_interval: Duration::from_millis(1500),
             max_rounds: 10,
+            grace: Grace { polls: 3, time: Duration::from_secs(2) },
+            detach_token: None,
+            keep_task_on_error: false,
+            cleanup_timeout: Duration::from_secs(5),
             on_status: None,
+            on_created: None,
+            events: Events::default(),
         }
     }
 }
@@ -104,6 +120,61 @@ impl RunOptions {
     /// Called with the task after every poll, the last included. It must not block.
     pub fn on_status(mut self, observer: impl Fn(&Task) + Send + Sync + 'static) -> Self {
         self.on_status = Some(Arc::new(observer));
+        self
+    }
+
+    /// Called with each [`Event`]. It must not block; a panic in it is ignored.
+    pub fn on_event(mut self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        self.events = Events::to(listener);
+        self
+    }
+
+    /// Awaited with the new task's uuid before any tool runs. Save the uuid here, so that
+    /// [`Client::resume_task`](crate::Client::resume_task) can go on after a restart. If the hook
+    /// fails, the run ends with [`ErrorKind::OnCreated`](crate::ErrorKind::OnCreated).
+    ///
+    /// ```
+    /// let options = aist_client::RunOptions::new()
+    ///     .on_created(|uuid| async move { Ok(tokio::fs::write("task.uuid", uuid).await?) });
+    /// ```
+    pub fn on_created<F>(mut self, hook: impl Fn(String) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = HandlerResult<()>> + Send + 'static,
+    {
+        self.on_created = Some(Arc::new(move |uuid| Box::pin(hook(uuid))));
+        self
+    }
+
+    /// Hands the task over when `token` fires, as for a deploy. The run starts no new round,
+    /// finishes and submits the one under way, and returns
+    /// [`ErrorKind::Detached`](crate::ErrorKind::Detached) with the uuid. The task stays alive.
+    pub fn detach_token(mut self, token: CancellationToken) -> Self {
+        self.detach_token = Some(token);
+        self
+    }
+
+    /// Leaves the task as it is when the run ends early, even by the token or by being dropped, as
+    /// the TypeScript SDK does. The task then holds one of the account's slots until you resume or
+    /// cancel it. Default: `false`.
+    pub fn keep_task_on_error(mut self, keep: bool) -> Self {
+        self.keep_task_on_error = keep;
+        self
+    }
+
+    /// How long a run that ended early waits for its task's cancel before it returns. The cancel
+    /// then goes on in the background. Default: 5 s.
+    pub fn cleanup_timeout(mut self, limit: Duration) -> Self {
+        self.cleanup_timeout = limit;
+        self
+    }
+
+    /// How long an interrupt that was already answered, or has no calls, is taken for a stale read.
+    /// The run acts on it only when more than `polls` polls in a row have shown it, over at least
+    /// `time`. Default: 3 polls and 2 s.
+    ///
+    /// A server that is stale for longer can make a handler run twice.
+    pub fn stale_read_grace(mut self, polls: u32, time: Duration) -> Self {
+        self.grace = Grace { polls, time };
         self
     }
 }

@@ -29,14 +29,21 @@ impl Account {
         &mut self.assistants
     }
 
-    pub(super) fn answer(&mut self, route: Route, id: &str, request: &Request) -> Answer {
+    /// A read shows the task as it was `staleness` changes ago.
+    pub(super) fn answer(
+        &mut self,
+        route: Route,
+        id: &str,
+        request: &Request,
+        staleness: usize,
+    ) -> Answer {
         let authorization = request.headers.get("authorization");
         if authorization.is_none_or(|value| *value != format!("Bearer {}", self.token)) {
             return Err(Refusal::new(401, "the token is missing or wrong"));
         }
         match route {
             Route::CreateTask => self.create(&request.body),
-            Route::GetTask => Ok(reply(200, &self.find(id)?.view(0))),
+            Route::GetTask => Ok(reply(200, &self.find(id)?.view(staleness))),
             Route::SubmitToolResults => self.submit(id, &request.body),
             Route::CancelTask => self.cancel(id, &request.body),
             Route::CancelInterruptedTasks => self.cancel_interrupted(&request.body),

@@ -2,6 +2,7 @@
 //!
 //! It keeps state and speaks real HTTP, so the code under test uses an ordinary [`Client`]. A
 //! [`Script`] says what the assistant does, and [`FakeService::tasks`] tells what happened.
+//! [`FakeService::inject`] makes chosen requests go wrong.
 //!
 //! ```
 //! use aist_client::testing::{FakeService, Script};
@@ -51,12 +52,14 @@
 mod account;
 mod assistant;
 mod bodies;
+mod fault;
 mod record;
 mod route;
 mod script;
 mod server;
 mod service;
 
+pub use fault::Fault;
 pub use record::{FakeRound, FakeTask};
 pub use route::Route;
 pub use script::Script;

@@ -8,7 +8,7 @@ use tokio::time::timeout;
 use wiremock::MockServer;
 
 use super::server::Server;
-use super::{FakeTask, Route, Script};
+use super::{FakeTask, Fault, Route, Script};
 use crate::client::{Client, ClientBuilder};
 use crate::error::{Error, ErrorKind, Result};
 use crate::stop::timed_out;
@@ -43,6 +43,34 @@ impl FakeService {
     /// The token that the service accepts.
     pub fn token(&self) -> String {
         self.server.state().account.token.clone()
+    }
+
+    /// Accepts only `token` from now on, as when the old one has expired.
+    pub fn set_token(&self, token: impl Into<String>) {
+        self.server.state().account.token = token.into();
+    }
+
+    /// Makes the next requests to `route` go wrong, one fault each, after those already waiting.
+    ///
+    /// ```
+    /// use aist_client::testing::{FakeService, Fault, Route, Script};
+    ///
+    /// # #[tokio::main] async fn main() {
+    /// let service = FakeService::start(Script::new()).await;
+    /// service.inject(Route::GetTask, [Fault::Status(502), Fault::None, Fault::StaleRead]);
+    /// service.inject(Route::CancelTask, std::iter::repeat(Fault::LostRequest));
+    /// # }
+    /// ```
+    pub fn inject<I>(&self, route: Route, faults: I)
+    where
+        I: IntoIterator<Item = Fault, IntoIter: Send + 'static>,
+    {
+        self.server.state().faults.add(route, faults.into_iter());
+    }
+
+    /// Drops the faults that are still waiting, on all routes.
+    pub fn clear_faults(&self) {
+        self.server.state().faults.clear();
     }
 
     /// Starts a client for this service.

@@ -47,6 +47,7 @@ fn a_wrong_setting_is_named() {
         (valid().header("Authorization", TOKEN), "made from the token"),
         (valid().proxy("http://"), "proxy URL"),
         (valid().root_certificates("ca.pem"), "not PEM"),
+        (valid().max_active_tasks(0), "no run start"),
         (valid().request_timeout(Duration::ZERO), "timeout of zero"),
     ] {
         let error = builder.build().unwrap_err();
@@ -93,7 +94,8 @@ async fn a_private_certificate_is_trusted_only_when_given() {
     .await;
     let url = format!("https://127.0.0.1:{port}");
 
-    let error = client_for(&url).get_task("t1").await.unwrap_err();
+    let wary = builder(&url, TOKEN).retry_policy(no_retries()).build().unwrap();
+    let error = wary.get_task("t1").await.unwrap_err();
     assert_kind!(error, Connect { .. });
     assert_mentions(with_causes(error), &["certificate"]);
 

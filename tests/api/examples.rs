@@ -42,3 +42,24 @@ async fn multi_turn_continues_in_a_new_process() {
         &["you said: I like tea."],
     );
 }
+
+#[tokio::test]
+async fn batch_totals_the_cost() {
+    assert_mentions(stdout(example("batch").arg("6")).await, &["6 of 6", "0.0750"]);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn ctrl_c_in_batch_leaves_no_task_behind() {
+    use aist_client::testing::Route;
+    use std::process::{Command, Stdio};
+
+    let (service, _) = fake(endless()).await;
+    let child = example_on("batch", &service).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    let mut child = child.unwrap();
+    until(|| service.request_count(Route::GetTask) >= 5).await;
+    let interrupt = format!("kill -INT {}", child.id().unwrap());
+    assert!(Command::new("sh").args(["-c", &interrupt]).status().unwrap().success());
+    assert_eq!(child.wait().await.unwrap().code(), Some(1));
+    assert_eq!(statuses(&service), ["canceled"; 5]);
+}

@@ -1,13 +1,21 @@
 //! Behaviour through the public API, over real HTTP. One file per behaviour, and one binary for all,
 //! since linking is most of the time that tests take.
 
+mod cleanup;
 mod configuration;
 mod error_bodies;
 mod examples;
 mod fake_service;
+mod fault_property;
+mod hostile_replies;
 mod reading_tasks;
+mod restarts;
+mod retries;
+mod rounds;
 mod routes;
 mod run_cycle;
+mod slots;
 mod stopping;
 mod stored_formats;
 mod support;
+mod token_refresh;

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use aist_client::testing::{FakeService, Script};
 use aist_client::{
-    CancellationToken, Client, ClientBuilder, Error, RunOptions, TaskRequest, Tool, text_input,
+    CancellationToken, Client, ClientBuilder, Error, Event, RetryPolicy, RunOptions, TaskRequest,
+    Tool, text_input,
 };
 use serde_json::{Value, json};
 use wiremock::matchers::{any, method, path};
@@ -45,11 +46,20 @@ pub(crate) fn request() -> TaskRequest {
 }
 
 pub(crate) fn options() -> RunOptions {
-    RunOptions::new().poll_interval(TICK)
+    // A grace of polls alone, which does not depend on the machine's speed.
+    RunOptions::new().poll_interval(TICK).stale_read_grace(3, Duration::ZERO).cleanup_timeout(HOUR)
+}
+
+pub(crate) fn quick_retries() -> RetryPolicy {
+    RetryPolicy::new().delays(TICK, TICK)
+}
+
+pub(crate) fn no_retries() -> RetryPolicy {
+    RetryPolicy::new().budget(Duration::ZERO).create_budget(Duration::ZERO)
 }
 
 pub(crate) fn builder(url: impl Into<String>, token: impl Into<String>) -> ClientBuilder {
-    Client::builder(url, token)
+    Client::builder(url, token).retry_policy(quick_retries())
 }
 
 pub(crate) fn client_for(url: impl Into<String>) -> Client {
@@ -173,6 +183,18 @@ pub(crate) fn stuck_tool(name: &str, started: &CancellationToken) -> Tool {
         started.cancel();
         std::future::pending::<()>()
     })
+}
+
+/// `options`, and the events of the runs that use them.
+pub(crate) fn with_events(options: RunOptions) -> (RunOptions, Log<Event>) {
+    let events = Log::new();
+    let log = events.clone();
+    (options.on_event(move |event| log.push(event.clone())), events)
+}
+
+/// The statuses of the service's tasks, oldest first.
+pub(crate) fn statuses(service: &FakeService) -> Vec<String> {
+    service.tasks().iter().map(|task| task.status.to_string()).collect()
 }
 
 /// Waits for something that gives no signal.

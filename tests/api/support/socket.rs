@@ -1,7 +1,7 @@
 //! A bare server, for what wiremock cannot do: stall, break off, or never end.
 
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 /// Serves each connection with `serve`, and gives the port.
 pub(crate) async fn listen<F>(serve: impl Fn(TcpStream) -> F + Send + 'static) -> u16
@@ -16,6 +16,14 @@ where
         }
     });
     port
+}
+
+/// The URL of a port that refuses connections for as long as the socket lives unused.
+pub(crate) fn closed_port() -> (TcpSocket, String) {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    (socket, url)
 }
 
 /// Reads a request up to its body.

@@ -1,41 +1,11 @@
-//! What can go wrong, and what it leaves behind.
+//! The causes of errors, and their messages.
 
-use std::fmt;
 use std::time::Duration;
 
 use crate::task::{Task, TaskStatus};
 use crate::text::excerpt;
 
-pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
-
-/// A result whose error is this crate's [`Error`].
-pub type Result<T, E = Error> = std::result::Result<T, E>;
-
-/// Any failure of this crate.
-///
-/// Match on [`kind`](Self::kind) for the cause. An underlying error, such as a handler's own, is
-/// the [`source`](std::error::Error::source).
-///
-/// ```
-/// use aist_client::{Error, ErrorKind};
-///
-/// fn advice(error: &Error) -> &'static str {
-///     match error.kind() {
-///         ErrorKind::Api { status: 401, .. } => "sign in again",
-///         ErrorKind::Timeout { .. } => "ask a shorter question",
-///         _ => "report it",
-///     }
-/// }
-/// ```
-pub struct Error(Box<Inner>);
-
-struct Inner {
-    kind: ErrorKind,
-    source: Option<BoxError>,
-    task_uuid: Option<String>,
-}
-
-/// The cause of an [`Error`].
+/// The cause of an [`Error`](crate::Error).
 ///
 /// A `route` is a request's method and path, such as `POST /api/tasks`.
 #[derive(Debug, thiserror::Error)]
@@ -57,6 +27,10 @@ pub enum ErrorKind {
         /// What is wrong with it.
         problem: String,
     },
+    /// The token provider failed, took too long, or gave no usable token.
+    #[error("the token provider gave no token")]
+    #[non_exhaustive]
+    TokenProvider {},
     /// No connection was made, so the request surely had no effect.
     #[error("{route}: cannot connect to {origin}")]
     #[non_exhaustive]
@@ -148,6 +122,21 @@ pub enum ErrorKind {
         /// The call's id.
         call_id: String,
     },
+    /// The `on_created` hook failed or panicked. No tool ran.
+    #[error("the `on_created` hook failed")]
+    #[non_exhaustive]
+    OnCreated {},
+    /// The task is interrupted, and stays so, but names no call to answer.
+    #[error("the task is interrupted but lists no tool calls, so nothing can move it on")]
+    #[non_exhaustive]
+    EmptyInterrupt {},
+    /// The service accepted a round's results, yet keeps asking for them.
+    #[error("the task still waits on the same calls, though their results were sent {sends} times")]
+    #[non_exhaustive]
+    ResultsIgnored {
+        /// How often the results were sent.
+        sends: u32,
+    },
     /// The model asked for one more round of calls than allowed. That round did not run.
     #[error(
         "the model still calls tools after {limit} rounds; raise `max_rounds` if that is expected"
@@ -170,6 +159,10 @@ pub enum ErrorKind {
     #[error("stopped by the cancellation token")]
     #[non_exhaustive]
     Cancelled {},
+    /// The detach token fired. If the error has a task uuid, the task is alive and can be resumed.
+    #[error("stopped by the detach token")]
+    #[non_exhaustive]
+    Detached {},
     /// The task did not complete; see [`Task::error_for_status`].
     #[error(
         "the task's status is `{}`: {}",
@@ -202,84 +195,4 @@ fn status_note(status: Option<&TaskStatus>) -> String {
     status.map_or_else(String::new, |status| {
         format!(" with the task in status `{}`", excerpt(status.as_str()))
     })
-}
-
-impl Error {
-    /// The cause.
-    pub fn kind(&self) -> &ErrorKind {
-        &self.0.kind
-    }
-
-    /// The task that this error is about, once its uuid is known.
-    pub fn task_uuid(&self) -> Option<&str> {
-        self.0.task_uuid.as_deref()
-    }
-
-    /// The HTTP status of the reply that caused this error, if a reply did.
-    pub fn status(&self) -> Option<u16> {
-        match self.kind() {
-            ErrorKind::Api { status, .. }
-            | ErrorKind::Redirect { status, .. }
-            | ErrorKind::ReplyTooLarge { status, .. }
-            | ErrorKind::Decode { status, .. } => Some(*status),
-            _ => None,
-        }
-    }
-
-    pub(crate) fn new(kind: ErrorKind) -> Self {
-        Self(Box::new(Inner { kind, source: None, task_uuid: None }))
-    }
-
-    pub(crate) fn invalid_input(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::InvalidInput { message: message.into() })
-    }
-
-    pub(crate) fn invalid_tool(tool: &str, problem: impl Into<String>) -> Self {
-        Self::new(ErrorKind::InvalidTool { tool: tool.into(), problem: problem.into() })
-    }
-
-    pub(crate) fn caused_by(mut self, source: impl Into<BoxError>) -> Self {
-        self.0.source = Some(source.into());
-        self
-    }
-
-    pub(crate) fn about_task(mut self, uuid: &str) -> Self {
-        self.0.task_uuid = Some(uuid.into());
-        self
-    }
-
-    /// Lets a timeout name the status that the task was stuck in.
-    pub(crate) fn with_last_status(mut self, status: Option<TaskStatus>) -> Self {
-        if let ErrorKind::Timeout { last_status, .. } = &mut self.0.kind {
-            *last_status = status;
-        }
-        self
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.kind())?;
-        match self.task_uuid() {
-            Some(uuid) => write!(f, " [task {}]", excerpt(uuid)),
-            None => Ok(()),
-        }
-    }
-}
-
-/// Leads with the message, since this is what `unwrap` and a failing `main` show.
-impl fmt::Debug for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Error")
-            .field("message", &self.to_string())
-            .field("kind", self.kind())
-            .field("source", &self.0.source)
-            .finish_non_exhaustive()
-    }
-}
-
-impl std::error::Error for Error {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(self.0.source.as_deref()?)
-    }
 }

@@ -1,0 +1,188 @@
+//! What can go wrong, and what it leaves behind.
+
+mod cleanup;
+mod kind;
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::task::TaskStatus;
+use crate::text::excerpt;
+pub use cleanup::Cleanup;
+pub use kind::ErrorKind;
+
+pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A result whose error is this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Any failure of this crate.
+///
+/// Match on [`kind`](Self::kind) for the cause. An underlying error, such as a handler's own, is
+/// the [`source`](std::error::Error::source).
+///
+/// ```
+/// use aist_client::{Error, ErrorKind};
+///
+/// fn advice(error: &Error) -> &'static str {
+///     match error.kind() {
+///         ErrorKind::Api { status: 401, .. } => "sign in again",
+///         ErrorKind::Timeout { .. } => "ask a shorter question",
+///         _ if error.is_transient() && !error.may_have_created_task() => "try again",
+///         _ => "report it",
+///     }
+/// }
+/// ```
+pub struct Error(Box<Inner>);
+
+struct Inner {
+    kind: ErrorKind,
+    source: Option<BoxError>,
+    task_uuid: Option<String>,
+    is_unclear_create: bool,
+    cleanup: Cleanup,
+}
+
+impl Error {
+    /// The cause.
+    pub fn kind(&self) -> &ErrorKind {
+        &self.0.kind
+    }
+
+    /// The task that this error is about, once its uuid is known.
+    pub fn task_uuid(&self) -> Option<&str> {
+        self.0.task_uuid.as_deref()
+    }
+
+    /// The HTTP status of the reply that caused this error, if a reply did.
+    pub fn status(&self) -> Option<u16> {
+        match self.kind() {
+            ErrorKind::Api { status, .. }
+            | ErrorKind::Redirect { status, .. }
+            | ErrorKind::ReplyTooLarge { status, .. }
+            | ErrorKind::Decode { status, .. } => Some(*status),
+            _ => None,
+        }
+    }
+
+    /// Whether the cause may pass by itself: a failed connection, or HTTP 408, 429 or 5xx.
+    ///
+    /// That does not make a new run safe; see
+    /// [`may_have_created_task`](Self::may_have_created_task).
+    pub fn is_transient(&self) -> bool {
+        matches!(
+            self.kind(),
+            ErrorKind::Connect { .. }
+                | ErrorKind::Transport { .. }
+                | ErrorKind::Api { status: 408 | 429 | 500..=599, .. }
+        )
+    }
+
+    /// Whether the failed run or create made a task, or may have.
+    ///
+    /// If not, nothing was billed and no handler ran, so the same request can be sent again. If so,
+    /// and there is no [`task_uuid`](Self::task_uuid), the reply to the create was lost.
+    pub fn may_have_created_task(&self) -> bool {
+        self.0.task_uuid.is_some() || self.0.is_unclear_create
+    }
+
+    /// What became of the run's task.
+    pub fn cleanup(&self) -> Cleanup {
+        self.0.cleanup
+    }
+
+    /// Whether the request that failed with this error surely changed nothing on the server.
+    pub(crate) fn had_no_effect(&self) -> bool {
+        match self.kind() {
+            ErrorKind::Api { status, .. } => matches!(status, 400..=407 | 409..=499),
+            // Other redirects are also how some servers answer a POST that they carried out.
+            ErrorKind::Redirect { status, .. } => matches!(status, 301 | 307 | 308),
+            ErrorKind::InvalidInput { .. }
+            | ErrorKind::TokenProvider { .. }
+            | ErrorKind::Connect { .. }
+            | ErrorKind::Cancelled { .. } => true,
+            _ => false,
+        }
+    }
+
+    pub(crate) fn retry_after(&self) -> Option<Duration> {
+        match self.kind() {
+            ErrorKind::Api { retry_after, .. } => *retry_after,
+            _ => None,
+        }
+    }
+
+    pub(crate) fn new(kind: ErrorKind) -> Self {
+        Self(Box::new(Inner {
+            kind,
+            source: None,
+            task_uuid: None,
+            is_unclear_create: false,
+            cleanup: Cleanup::NotNeeded,
+        }))
+    }
+
+    pub(crate) fn invalid_input(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidInput { message: message.into() })
+    }
+
+    pub(crate) fn invalid_tool(tool: &str, problem: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidTool { tool: tool.into(), problem: problem.into() })
+    }
+
+    pub(crate) fn caused_by(mut self, source: impl Into<BoxError>) -> Self {
+        self.0.source = Some(source.into());
+        self
+    }
+
+    pub(crate) fn about_task(mut self, uuid: &str) -> Self {
+        self.0.task_uuid = Some(uuid.into());
+        self
+    }
+
+    pub(crate) fn after_unclear_create(mut self) -> Self {
+        self.0.is_unclear_create = true;
+        self
+    }
+
+    pub(crate) fn with_cleanup(mut self, cleanup: Cleanup) -> Self {
+        self.0.cleanup = cleanup;
+        self
+    }
+
+    /// Lets a timeout name the status that the task was stuck in.
+    pub(crate) fn with_last_status(mut self, status: Option<TaskStatus>) -> Self {
+        if let ErrorKind::Timeout { last_status, .. } = &mut self.0.kind {
+            *last_status = status;
+        }
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.kind())?;
+        match self.task_uuid() {
+            Some(uuid) => write!(f, " [task {}{}]", excerpt(uuid), self.cleanup().note()),
+            None if self.0.is_unclear_create => f.write_str(" [a task may have been created]"),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Leads with the message, since this is what `unwrap` and a failing `main` show.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Error")
+            .field("message", &self.to_string())
+            .field("kind", self.kind())
+            .field("source", &self.0.source)
+            .finish_non_exhaustive()
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.0.source.as_deref()?)
+    }
+}

@@ -1,0 +1,145 @@
+//! Whether a failed request is repeated, and when. The only file that uses `backoff`.
+
+use std::time::Duration;
+
+use backoff::backoff::Backoff;
+use backoff::{ExponentialBackoff, ExponentialBackoffBuilder};
+use tokio::time::Instant;
+
+use super::Repeat;
+use crate::error::Error;
+
+/// Below this a retry is a busy loop; above this `backoff` overflows.
+const MIN_DELAY: Duration = Duration::from_millis(10);
+const MAX_DELAY: Duration = Duration::from_secs(24 * 3600);
+
+/// How failed requests are repeated.
+///
+/// Reads and cancels repeat after a failed connection and HTTP 408, 429 and 5xx. A create repeats
+/// only if it surely was not accepted: no connection, or 429. Nothing else is retried.
+///
+/// ```
+/// use aist_client::{Client, RetryPolicy};
+/// use std::time::Duration;
+///
+/// let patient = RetryPolicy::new().budget(Duration::from_secs(300));
+/// let client = Client::builder("https://aist.example", "my-token").retry_policy(patient).build()?;
+/// # Ok::<(), aist_client::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct RetryPolicy {
+    budget: Duration,
+    create_budget: Duration,
+    first_delay: Duration,
+    max_delay: Duration,
+    max_retry_after: Duration,
+}
+
+impl Default for RetryPolicy {
+    fn default() -> Self {
+        Self {
+            budget: Duration::from_secs(30),
+            create_budget: Duration::from_secs(30),
+            first_delay: Duration::from_millis(250),
+            max_delay: Duration::from_secs(5),
+            max_retry_after: Duration::from_secs(60),
+        }
+    }
+}
+
+impl RetryPolicy {
+    /// The defaults, which ride out 30 s of failures.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How long a request that is safe to repeat may keep failing, from its first failure. The
+    /// first failure after that is final, so zero turns retries off. Default: 30 s.
+    pub fn budget(mut self, time: Duration) -> Self {
+        self.budget = time;
+        self
+    }
+
+    /// The same for a create, and for any other request that must not arrive twice. This is also
+    /// how long a run waits for an account that has too many active tasks. Default: 30 s.
+    pub fn create_budget(mut self, time: Duration) -> Self {
+        self.create_budget = time;
+        self
+    }
+
+    /// The wait doubles from `first` up to `max`, and each one is moved by up to half at random.
+    /// Default: 250 ms and 5 s. Both are kept between 10 ms and a day.
+    pub fn delays(mut self, first: Duration, max: Duration) -> Self {
+        self.max_delay = max.clamp(MIN_DELAY, MAX_DELAY);
+        self.first_delay = first.clamp(MIN_DELAY, self.max_delay);
+        self
+    }
+
+    /// The longest `Retry-After` that is waited for. With a longer one the request fails at once,
+    /// and the error names the wait. Default: 60 s.
+    pub fn max_retry_after(mut self, limit: Duration) -> Self {
+        self.max_retry_after = limit;
+        self
+    }
+
+    pub(crate) fn is_too_long_a_wait(&self, error: &Error) -> bool {
+        error.retry_after().is_some_and(|wait| wait > self.max_retry_after)
+    }
+}
+
+/// The retries of one request, from its first failure on.
+pub(super) struct Retries<'a> {
+    policy: &'a RetryPolicy,
+    repeat: Repeat,
+    first_failure: Instant,
+    backoff: ExponentialBackoff,
+}
+
+impl<'a> Retries<'a> {
+    pub(super) fn new(policy: &'a RetryPolicy, repeat: Repeat) -> Self {
+        let backoff = ExponentialBackoffBuilder::new()
+            .with_initial_interval(policy.first_delay)
+            .with_max_interval(policy.max_delay)
+            .with_multiplier(2.0)
+            .with_max_elapsed_time(None)
+            .build();
+        Self { policy, repeat, first_failure: Instant::now(), backoff }
+    }
+
+    /// `None` if `error` is final.
+    pub(super) fn delay_after(&mut self, error: &Error) -> Option<Duration> {
+        let budget = match self.repeat {
+            Repeat::Always => self.policy.budget,
+            Repeat::IfNotAccepted if error.had_no_effect() => self.policy.create_budget,
+            Repeat::IfNotAccepted | Repeat::Never => return None,
+        };
+        let is_spent = self.first_failure.elapsed() >= budget;
+        if is_spent || !error.is_transient() || self.policy.is_too_long_a_wait(error) {
+            return None;
+        }
+        Some(self.backoff.next_backoff()?.max(error.retry_after().unwrap_or_default()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::ErrorKind;
+
+    #[tokio::test(start_paused = true)]
+    async fn the_defaults_ride_out_thirty_seconds_with_growing_jittered_delays() {
+        let (policy, started) = (RetryPolicy::new(), Instant::now());
+        let error = Error::new(ErrorKind::Transport { route: String::new() });
+        let mut retries = Retries::new(&policy, Repeat::Always);
+        let mut delays = Vec::new();
+        while let Some(delay) = retries.delay_after(&error) {
+            delays.push(delay.as_micros());
+            tokio::time::sleep(delay).await;
+        }
+        assert!((30..38).contains(&started.elapsed().as_secs()));
+        assert!((125_000..=375_000).contains(&delays[0]), "{delays:?}");
+        assert!(delays[5..].iter().all(|delay| (2_500_000..=7_500_000).contains(delay)));
+        assert!(delays[5..].iter().any(|delay| *delay != 5_000_000), "{delays:?}");
+    }
+}

@@ -1,0 +1,105 @@
+//! The cycle: poll, answer, submit.
+
+use std::time::{Duration, Instant};
+
+use tokio::time::sleep;
+
+use super::lease::Lease;
+use super::rounds::{Next, Rounds};
+use super::{RunOptions, detached};
+use crate::client::Client;
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::Event;
+use crate::http::Repeat;
+use crate::stop::{Stop, fired, has_fired};
+use crate::task::{Task, TaskStatus, ToolCall};
+
+/// It knows nothing of deadlines or clean-up: the run wraps those around it.
+pub(super) struct Driver<'a> {
+    client: &'a Client,
+    options: &'a RunOptions,
+    stop: &'a Stop,
+    rounds: Rounds,
+    pub(super) last_status: Option<TaskStatus>,
+}
+
+impl<'a> Driver<'a> {
+    pub(super) fn new(client: &'a Client, options: &'a RunOptions, stop: &'a Stop) -> Self {
+        Self { client, options, stop, rounds: Rounds::new(options.grace), last_status: None }
+    }
+
+    pub(super) async fn drive(&mut self, uuid: &str, lease: &mut Lease) -> Result<Task> {
+        loop {
+            let task = self.poll(uuid, lease).await?;
+            match self.rounds.after_poll(&task, Instant::now()) {
+                Next::Finish => return Ok(task),
+                Next::Fail(error) => return Err(error),
+                Next::Wait => continue,
+                Next::Answer => self.answer(task.pending_tool_calls).await?,
+                Next::Resend(cause) => self.client.observer().retrying(&cause, Duration::ZERO),
+            }
+            self.submit(uuid).await?;
+        }
+    }
+
+    async fn poll(&mut self, uuid: &str, lease: &mut Lease) -> Result<Task> {
+        // A new task needs time, while a resumed one may have been waiting for long.
+        let is_due = lease.is_unread();
+        let read = async {
+            if !is_due {
+                sleep(self.options.poll_interval).await;
+            }
+            // Boxed, so that a sleeping run does not carry a request's state.
+            Box::pin(self.client.get_task(uuid)).await
+        };
+        let detach = self.options.detach_token.as_ref().filter(|_| self.rounds.is_settled());
+        let task = tokio::select! {
+            biased;
+            () = fired(detach) => return Err(detached()),
+            task = read => task?,
+        };
+        lease.saw(&task.status);
+        self.last_status = Some(task.status.clone());
+        if let Some(on_status) = &self.options.on_status {
+            on_status(&task);
+        }
+        Ok(task)
+    }
+
+    async fn answer(&mut self, calls: Vec<ToolCall>) -> Result<()> {
+        if has_fired(self.options.detach_token.as_ref()) {
+            return Err(detached());
+        }
+        let limit = self.options.max_rounds;
+        if self.rounds.count() >= limit {
+            return Err(Error::new(ErrorKind::MaxRounds { limit }));
+        }
+        let results = Box::pin(self.options.tools.answer(&calls, self.stop)).await?;
+        self.rounds.record_answer(calls, results);
+        Ok(())
+    }
+
+    /// Sends the latest results once. What a failure means is for the next polls to show, since a
+    /// blind repeat could land on the next round.
+    async fn submit(&mut self, uuid: &str) -> Result<()> {
+        let results = self.rounds.latest_results();
+        let outcome = Box::pin(self.client.submit(uuid, results, Repeat::Never)).await;
+        match &outcome {
+            Ok(()) => {
+                let (round, count) = (self.rounds.count(), results.len());
+                self.options.events.emit(|| Event::ResultsSent { round, count });
+            }
+            Err(error) if self.is_hopeless(error) => return outcome,
+            Err(error) => sleep(error.retry_after().unwrap_or_default()).await,
+        }
+        self.rounds.record_send(outcome);
+        Ok(())
+    }
+
+    fn is_hopeless(&self, error: &Error) -> bool {
+        matches!(
+            error.kind(),
+            ErrorKind::Api { status: 401 | 403, .. } | ErrorKind::TokenProvider { .. }
+        ) || self.client.retry_policy().is_too_long_a_wait(error)
+    }
+}
