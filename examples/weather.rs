@@ -7,11 +7,13 @@ use std::time::Duration;
 
 use aist_client::testing::Script;
 use aist_client::{RunOptions, TaskRequest, Tool, text_input};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Weather {
+    /// The city's name, in English.
     city: String,
 }
 
@@ -31,9 +33,8 @@ async fn run() -> anyhow::Result<()> {
 
     let request =
         TaskRequest::new(server.assistant_id, [text_input("What's the weather in Moscow?")]);
-    let schema = json!({ "type": "object", "properties": { "city": { "type": "string" } } });
     let options = RunOptions::new()
-        .tools([Tool::new("get_weather", "Current weather in a city.", schema, get_weather)])
+        .tools([Tool::typed("get_weather", "Current weather in a city.", get_weather)])
         .timeout(Duration::from_secs(120))
         .on_status(|task| println!("status: {}", task.status));
 

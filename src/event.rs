@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::error::Cleanup;
+use crate::task::{ToolCall, ToolOutput};
 
 /// Something that happened in a run; see [`RunOptions::on_event`](crate::RunOptions::on_event).
 ///
@@ -20,6 +21,28 @@ pub enum Event {
     Created {
         /// The task's id.
         uuid: String,
+    },
+    /// A call is about to be validated, guarded and run.
+    #[non_exhaustive]
+    ToolStarted {
+        /// The call, as the model made it.
+        call: ToolCall,
+        /// Its round.
+        round: u32,
+    },
+    /// A call is over. Every call that started is reported here once.
+    #[non_exhaustive]
+    ToolFinished {
+        /// The call, as the model made it.
+        call: ToolCall,
+        /// Its round.
+        round: u32,
+        /// How it ended.
+        outcome: ToolOutcome,
+        /// What the model will read, if the call gave it anything.
+        output: Option<ToolOutput>,
+        /// The time since it started, guards included.
+        elapsed: Duration,
     },
     /// A round's results were handed over.
     #[non_exhaustive]
@@ -48,6 +71,45 @@ pub enum Event {
         /// If it failed, the failure's message.
         cause: Option<String>,
     },
+}
+
+/// How a call ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ToolOutcome {
+    /// The handler gave content.
+    Content,
+    /// The handler gave a tool error.
+    ToolError,
+    /// The arguments did not pass validation, and the handler did not run.
+    InvalidArguments,
+    /// A guard refused, and the handler did not run.
+    Refused,
+    /// The tool's own timeout passed.
+    TimedOut,
+    /// There is no such tool, and the model is told so.
+    UnknownTool,
+    /// A handler or a guard failed or panicked, or the content broke the output schema.
+    Fault,
+    /// The run ended while the call was under way.
+    Abandoned,
+}
+
+impl ToolOutcome {
+    /// A short name. Where the crate answers in the handler's place, it is the tool error's reason:
+    /// `invalid_arguments`, `refused`, `timeout`, `unknown_tool` or `handler_failed`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Content => "content",
+            Self::ToolError => "tool_error",
+            Self::InvalidArguments => "invalid_arguments",
+            Self::Refused => "refused",
+            Self::TimedOut => "timeout",
+            Self::UnknownTool => "unknown_tool",
+            Self::Fault => "handler_failed",
+            Self::Abandoned => "abandoned",
+        }
+    }
 }
 
 type Listener = Arc<dyn Fn(&Event) + Send + Sync>;

@@ -31,7 +31,7 @@ pub mod testing;
 
 pub use client::{Client, ClientBuilder};
 pub use error::{Cleanup, Error, ErrorKind, Result};
-pub use event::Event;
+pub use event::{Event, ToolOutcome};
 pub use http::RetryPolicy;
 pub use run::RunOptions;
 pub use task::{
@@ -39,7 +39,9 @@ pub use task::{
     ToolOutput, ToolResult, Turn, text_input,
 };
 pub use tokio_util::sync::CancellationToken;
-pub use tool::{HandlerMap, HandlerResult, IntoToolOutput, Json, Tool, ToolSet};
+pub use tool::{
+    Handler, HandlerMap, HandlerResult, IntoToolOutput, Json, Tool, ToolContext, ToolSet, Verdict,
+};
 
 /// Compiles and runs the manual's code as doctests.
 #[cfg(doctest)]
@@ -48,4 +50,6 @@ mod manual {
     mod readme {}
     #[doc = include_str!("../docs/failures.md")]
     mod failures {}
+    #[doc = include_str!("../docs/tools.md")]
+    mod tools {}
 }

@@ -122,6 +122,13 @@ pub enum ErrorKind {
         /// The call's id.
         call_id: String,
     },
+    /// A handler or a guard asked for state that the run was not given.
+    #[error("the run has no state of type `{type_name}`; add it with `state` on the options")]
+    #[non_exhaustive]
+    MissingState {
+        /// The type that was asked for.
+        type_name: &'static str,
+    },
     /// The `on_created` hook failed or panicked. No tool ran.
     #[error("the `on_created` hook failed")]
     #[non_exhaustive]

@@ -1,5 +1,6 @@
 //! The cycle: poll, answer, submit.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
@@ -12,11 +13,13 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::event::Event;
 use crate::http::Repeat;
 use crate::stop::{Stop, fired, has_fired};
-use crate::task::{Task, TaskStatus, ToolCall};
+use crate::task::{Task, TaskStatus, ToolCall, ToolResult};
+use crate::tool::{Dispatcher, Round};
 
 /// It knows nothing of deadlines or clean-up: the run wraps those around it.
 pub(super) struct Driver<'a> {
     client: &'a Client,
+    tools: Dispatcher<'a>,
     options: &'a RunOptions,
     stop: &'a Stop,
     rounds: Rounds,
@@ -24,8 +27,13 @@ pub(super) struct Driver<'a> {
 }
 
 impl<'a> Driver<'a> {
-    pub(super) fn new(client: &'a Client, options: &'a RunOptions, stop: &'a Stop) -> Self {
-        Self { client, options, stop, rounds: Rounds::new(options.grace), last_status: None }
+    pub(super) fn new(
+        client: &'a Client,
+        tools: Dispatcher<'a>,
+        options: &'a RunOptions,
+        stop: &'a Stop,
+    ) -> Self {
+        Self { client, tools, options, stop, rounds: Rounds::new(options.grace), last_status: None }
     }
 
     pub(super) async fn drive(&mut self, uuid: &str, lease: &mut Lease) -> Result<Task> {
@@ -35,7 +43,7 @@ impl<'a> Driver<'a> {
                 Next::Finish => return Ok(task),
                 Next::Fail(error) => return Err(error),
                 Next::Wait => continue,
-                Next::Answer => self.answer(task.pending_tool_calls).await?,
+                Next::Answer => self.answer(uuid, task.pending_tool_calls).await?,
                 Next::Resend(cause) => self.client.observer().retrying(&cause, Duration::ZERO),
             }
             self.submit(uuid).await?;
@@ -66,7 +74,7 @@ impl<'a> Driver<'a> {
         Ok(task)
     }
 
-    async fn answer(&mut self, calls: Vec<ToolCall>) -> Result<()> {
+    async fn answer(&mut self, uuid: &str, calls: Vec<ToolCall>) -> Result<()> {
         if has_fired(self.options.detach_token.as_ref()) {
             return Err(detached());
         }
@@ -74,7 +82,13 @@ impl<'a> Driver<'a> {
         if self.rounds.count() >= limit {
             return Err(Error::new(ErrorKind::MaxRounds { limit }));
         }
-        let results = Box::pin(self.options.tools.answer(&calls, self.stop)).await?;
+        let number = self.rounds.count() + 1;
+        let round = Round { number, calls: &calls, task_uuid: Some(uuid), stop: self.stop };
+        let mut outputs = BTreeMap::new();
+        Box::pin(self.tools.answer(round, |index, output| drop(outputs.insert(index, output))))
+            .await?;
+        let answers = calls.iter().zip(outputs.into_values());
+        let results = answers.map(|(call, output)| ToolResult::new(&call.id, output)).collect();
         self.rounds.record_answer(calls, results);
         Ok(())
     }
@@ -87,7 +101,7 @@ impl<'a> Driver<'a> {
         match &outcome {
             Ok(()) => {
                 let (round, count) = (self.rounds.count(), results.len());
-                self.options.events.emit(|| Event::ResultsSent { round, count });
+                self.options.shared.events.emit(|| Event::ResultsSent { round, count });
             }
             Err(error) if self.is_hopeless(error) => return outcome,
             Err(error) => sleep(error.retry_after().unwrap_or_default()).await,

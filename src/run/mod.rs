@@ -13,8 +13,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::event::Event;
 use crate::http::{Observer, Request};
 use crate::panic::catch_panic;
-use crate::stop::{Stop, cancelled, fired};
+use crate::stop::{cancelled, fired};
 use crate::task::{Task, TaskRequest};
+use crate::tool::Dispatcher;
 use driver::Driver;
 use lease::Lease;
 pub use options::RunOptions;
@@ -57,11 +58,12 @@ impl Client {
     ///
     /// [`Error::cleanup`] says what became of the task.
     pub async fn run_task(&self, mut request: TaskRequest, options: RunOptions) -> Result<Task> {
-        options.tools.declare(&mut request.client_tools)?;
+        let tools = Dispatcher::new(&options.shared, &request.client_tools)?;
+        request.client_tools.extend(options.shared.tools.definitions());
         let start = Start::Create(Box::new(self.create_request(&request)?));
         drop(request);
         let slot = self.wait_for_slot(&options).await?;
-        self.supervise(start, slot, &options).await
+        self.supervise(start, slot, tools, &options).await
     }
 
     /// Drives a task that exists already, as [`run_task`](Self::run_task) does a new one.
@@ -89,17 +91,18 @@ impl Client {
     ///
     /// As [`run_task`](Self::run_task).
     pub async fn resume_task(&self, uuid: impl AsRef<str>, options: RunOptions) -> Result<Task> {
-        options.tools.declare(&mut Vec::new())?;
+        let tools = Dispatcher::new(&options.shared, &[])?;
         let slot = self.slots().map(Slots::seize);
-        self.supervise(Start::Resume(uuid.as_ref()), slot, &options).await
+        self.supervise(Start::Resume(uuid.as_ref()), slot, tools, &options).await
     }
 
     async fn wait_for_slot(&self, options: &RunOptions) -> Result<Option<Slot>> {
-        let slot =
-            async { Some(self.slots()?.queue(|| options.events.emit(|| Event::Queued {})).await) };
+        let slot = async {
+            Some(self.slots()?.queue(|| options.shared.events.emit(|| Event::Queued {})).await)
+        };
         tokio::select! {
             biased;
-            () = fired(options.cancellation_token.as_ref()) => Err(cancelled()),
+            () = fired(options.shared.cancellation_token.as_ref()) => Err(cancelled()),
             () = fired(options.detach_token.as_ref()) => Err(detached()),
             slot = slot => Ok(slot),
         }
@@ -109,16 +112,17 @@ impl Client {
         &self,
         start: Start<'_>,
         slot: Option<Slot>,
+        tools: Dispatcher<'_>,
         options: &RunOptions,
     ) -> Result<Task> {
-        let client = self.observed_by(Observer::new(options.events.clone()));
-        let stop = Stop::new(options.cancellation_token.clone(), options.timeout);
+        let client = self.observed_by(Observer::new(options.shared.events.clone()));
+        let stop = options.shared.stop();
         let mut lease = Lease::new(&client, slot, options)?;
         if let Start::Resume(uuid) = start {
             lease.adopt(uuid);
         }
         let span = tracing::info_span!("run_task", aist.task.uuid = field::Empty);
-        let mut driver = Driver::new(&client, options, &stop);
+        let mut driver = Driver::new(&client, tools, options, &stop);
         let cycle = async {
             let uuid = match start {
                 Start::Create(request) => create(*request, &mut lease, options).await?,
@@ -139,7 +143,7 @@ impl Client {
 
 async fn create(request: Request, lease: &mut Lease, options: &RunOptions) -> Result<String> {
     let uuid = lease.create(request).await?;
-    options.events.emit(|| Event::Created { uuid: uuid.clone() });
+    options.shared.events.emit(|| Event::Created { uuid: uuid.clone() });
     if let Some(hook) = &options.on_created {
         let saved = catch_panic(async { hook(uuid.clone()).await }).await;
         saved.map_err(|error| Error::new(ErrorKind::OnCreated {}).caused_by(error))?;

@@ -8,9 +8,8 @@ use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::rounds::Grace;
-use crate::event::{Event, Events};
-use crate::task::{Task, ToolCall};
-use crate::tool::{Dispatcher, HandlerResult, IntoToolOutput, ToolSet};
+use crate::task::Task;
+use crate::tool::{HandlerResult, LoopSettings, ToolSet, loop_setters};
 
 type OnStatus = Arc<dyn Fn(&Task) + Send + Sync>;
 type OnCreated = Arc<dyn Fn(String) -> BoxFuture<'static, HandlerResult<()>> + Send + Sync>;
@@ -30,9 +29,7 @@ type OnCreated = Arc<dyn Fn(String) -> BoxFuture<'static, HandlerResult<()>> + S
 #[derive(Clone)]
 #[must_use]
 pub struct RunOptions {
-    pub(super) tools: Dispatcher,
-    pub(super) timeout: Option<Duration>,
-    pub(super) cancellation_token: Option<CancellationToken>,
+    pub(super) shared: LoopSettings,
     pub(super) poll_interval: Duration,
     pub(super) max_rounds: u32,
     pub(super) grace: Grace,
@@ -41,15 +38,12 @@ pub struct RunOptions {
     pub(super) cleanup_timeout: Duration,
     pub(super) on_status: Option<OnStatus>,
     pub(super) on_created: Option<OnCreated>,
-    pub(super) events: Events,
 }
 
 impl Default for RunOptions {
     fn default() -> Self {
         Self {
-            tools: Dispatcher::default(),
-            timeout: None,
-            cancellation_token: None,
+            shared: LoopSettings::default(),
             poll_interval: Duration::from_millis(1500),
             max_rounds: 10,
             grace: Grace { polls: 3, time: Duration::from_secs(2) },
@@ -58,7 +52,6 @@ impl Default for RunOptions {
             cleanup_timeout: Duration::from_secs(5),
             on_status: None,
             on_created: None,
-            events: Events::default(),
         }
     }
 }
@@ -72,41 +65,15 @@ impl RunOptions {
     /// Adds tools: a list of [`Tool`](crate::Tool)s, whose definitions join the request's
     /// `client_tools`, or a [`HandlerMap`](crate::HandlerMap) for tools that the request defines.
     pub fn tools(mut self, tools: impl Into<ToolSet>) -> Self {
-        self.tools.tools = tools.into();
+        self.shared.tools.append(tools.into());
         self
     }
 
-    /// Answers the calls that have no handler.
-    pub fn on_missing_tool<F>(
-        mut self,
-        answer: impl Fn(ToolCall) -> F + Send + Sync + 'static,
-    ) -> Self
-    where
-        F: Future<Output: IntoToolOutput> + Send + 'static,
-    {
-        self.tools.fallback = Some(Arc::new(move |call| {
-            let work = answer(call);
-            Box::pin(async { work.await.into_tool_output() })
-        }));
-        self
-    }
+    loop_setters!();
 
     /// The time between polls. Default: 1500 ms. Less than 10 ms counts as 10 ms.
     pub fn poll_interval(mut self, interval: Duration) -> Self {
         self.poll_interval = interval.max(Duration::from_millis(10));
-        self
-    }
-
-    /// One deadline over the whole run: requests, retries, sleeps, guards and handlers. It starts
-    /// when the run gets its slot. Default: none.
-    pub fn timeout(mut self, limit: Duration) -> Self {
-        self.timeout = Some(limit);
-        self
-    }
-
-    /// Stops the run when `token` fires. If it has fired already, nothing is sent.
-    pub fn cancellation_token(mut self, token: CancellationToken) -> Self {
-        self.cancellation_token = Some(token);
         self
     }
 
@@ -120,12 +87,6 @@ impl RunOptions {
     /// Called with the task after every poll, the last included. It must not block.
     pub fn on_status(mut self, observer: impl Fn(&Task) + Send + Sync + 'static) -> Self {
         self.on_status = Some(Arc::new(observer));
-        self
-    }
-
-    /// Called with each [`Event`]. It must not block; a panic in it is ignored.
-    pub fn on_event(mut self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Self {
-        self.events = Events::to(listener);
         self
     }
 
@@ -182,7 +143,8 @@ impl RunOptions {
 impl fmt::Debug for RunOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RunOptions")
-            .field("timeout", &self.timeout)
+            .field("tools", &self.shared.tools)
+            .field("timeout", &self.shared.timeout)
             .field("poll_interval", &self.poll_interval)
             .field("max_rounds", &self.max_rounds)
             .finish_non_exhaustive()

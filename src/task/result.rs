@@ -3,6 +3,8 @@
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
+use crate::text::prefix;
+
 /// What the model reads after calling a tool: content, or a tool error.
 ///
 /// A tool error is an answer, and the run goes on. A fault in the application is a handler's `Err`
@@ -53,6 +55,14 @@ impl ToolOutput {
     /// The tool error's code.
     pub fn reason(&self) -> Option<&str> {
         self.reason.as_deref()
+    }
+
+    pub(crate) fn cut_to(&mut self, max_bytes: usize) {
+        if self.text.len() > max_bytes {
+            let marker = format!("\n[cut: {} bytes in all]", self.text.len());
+            self.text =
+                prefix(&self.text, max_bytes.saturating_sub(marker.len())).to_owned() + &marker;
+        }
     }
 }
 

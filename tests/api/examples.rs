@@ -63,3 +63,13 @@ async fn ctrl_c_in_batch_leaves_no_task_behind() {
     assert_eq!(child.wait().await.unwrap().code(), Some(1));
     assert_eq!(statuses(&service), ["canceled"; 5]);
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn team_is_refused_then_stops_the_work_and_deletes() {
+    let shown = stdout(&mut example("team")).await;
+    let calls = shown.lines().filter_map(|line| line.strip_prefix("-> ")?.split(' ').next());
+    let story = ["team_delete", "task_list", "task_stop", "task_stop", "team_delete"];
+    assert_eq!(calls.collect::<Vec<_>>(), story);
+    assert_mentions(shown, &["refused: still active: builder, tester", "folders left: 0"]);
+}

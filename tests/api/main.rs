@@ -3,10 +3,14 @@
 
 mod cleanup;
 mod configuration;
+mod context;
 mod error_bodies;
+mod events;
 mod examples;
+mod execution;
 mod fake_service;
 mod fault_property;
+mod guards;
 mod hostile_replies;
 mod reading_tasks;
 mod restarts;
@@ -19,3 +23,5 @@ mod stopping;
 mod stored_formats;
 mod support;
 mod token_refresh;
+mod typed_schemas;
+mod validation;

@@ -1,0 +1,173 @@
+//! One call, from its arguments to its output: validation, guards, the handler, validation.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::guard::Guard;
+use super::handler::{Bind, Bound};
+use super::schema::Schema;
+use super::{HandlerResult, ToolContext};
+use crate::error::{BoxError, Error, ErrorKind, Result};
+use crate::event::ToolOutcome;
+use crate::panic::catch_panic;
+use crate::stop::Stop;
+use crate::task::{ToolCall, ToolOutput};
+use crate::text::excerpt;
+
+/// A handler, and what its tool wraps around it.
+#[derive(Clone)]
+pub(super) struct Action {
+    bind: Bind,
+    pub(super) input_schema: Option<Schema>,
+    pub(super) output_schema: Option<(Schema, OutputForm)>,
+    /// Whether a `null` that the schema refuses counts as a field left out.
+    pub(super) is_typed: bool,
+    pub(super) guards: Vec<Guard>,
+    pub(super) timeout: Option<Duration>,
+    /// Why the tool cannot be used. It is reported when a run starts, so that tools need no `?`.
+    pub(super) defect: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum OutputForm {
+    Text,
+    Json,
+}
+
+/// What a run adds to each of its calls.
+pub(super) struct Surroundings<'a> {
+    /// From the request's definition, for a handler that has no schema of its own.
+    pub(super) input_schema: Option<&'a Schema>,
+    pub(super) guards: &'a [Guard],
+    pub(super) stop: &'a Stop,
+}
+
+pub(super) type Answer = (ToolOutcome, ToolOutput);
+
+enum Admission {
+    Granted(Bound),
+    Denied(Answer),
+}
+
+/// The details are a level down, since the model may be shown this message.
+#[derive(Debug, thiserror::Error)]
+#[error("the result does not match the tool's output schema")]
+struct BrokenOutput(#[source] BoxError);
+
+impl Action {
+    pub(super) fn new(bind: Bind) -> Self {
+        Self {
+            bind,
+            input_schema: None,
+            output_schema: None,
+            is_typed: false,
+            guards: Vec::new(),
+            timeout: None,
+            defect: None,
+        }
+    }
+
+    pub(super) fn check_usable(&self, name: &str) -> Result<()> {
+        match &self.defect {
+            Some(defect) => Err(Error::invalid_tool(name, defect)),
+            None if name.trim().is_empty() => Err(Error::invalid_tool(name, "its name is blank")),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) async fn perform(
+        &self,
+        call: &ToolCall,
+        mut context: ToolContext,
+        run: Surroundings<'_>,
+    ) -> Result<Answer> {
+        context.token = context.token.child_token();
+        let abandonment = context.token.clone().drop_guard();
+        let fault = |cause| {
+            let kind = ErrorKind::Handler { tool: excerpt(&call.name), call_id: excerpt(&call.id) };
+            Error::new(kind).caused_by(cause)
+        };
+        let admission = catch_panic(self.admit(call.clone(), &context, &run)).await;
+        let answer = match admission.map_err(fault)? {
+            Admission::Denied(answer) => answer,
+            Admission::Granted(handler) => {
+                run.stop.check()?;
+                catch_panic(self.run(handler, context)).await.map_err(fault)?
+            }
+        };
+        if answer.0 != ToolOutcome::TimedOut {
+            abandonment.disarm();
+        }
+        Ok(answer)
+    }
+
+    async fn admit(
+        &self,
+        mut call: ToolCall,
+        context: &ToolContext,
+        run: &Surroundings<'_>,
+    ) -> HandlerResult<Admission> {
+        let validated = self.validate(&mut call.arguments, run.input_schema);
+        let handler = match validated.and_then(|()| (self.bind)(&call)) {
+            Ok(handler) => handler,
+            Err(problem) => {
+                let message = format!("invalid arguments: {problem}");
+                return Ok(Admission::Denied(failure(ToolOutcome::InvalidArguments, message)));
+            }
+        };
+        for guard in run.guards.iter().chain(&self.guards) {
+            if let Some(message) = guard(call.clone(), context.clone()).await?.refusal {
+                return Ok(Admission::Denied(failure(ToolOutcome::Refused, message)));
+            }
+        }
+        Ok(Admission::Granted(handler))
+    }
+
+    async fn run(&self, handler: Bound, context: ToolContext) -> HandlerResult<Answer> {
+        let output = match self.timeout {
+            None => handler(context).await?,
+            Some(limit) => {
+                let Ok(output) = timeout(limit, handler(context)).await else {
+                    let message =
+                        format!("no result within {limit:?}; the work may be partly done");
+                    return Ok(failure(ToolOutcome::TimedOut, message));
+                };
+                output?
+            }
+        };
+        if output.is_error() {
+            return Ok((ToolOutcome::ToolError, output));
+        }
+        self.check_output(output.text()).map_err(BrokenOutput)?;
+        Ok((ToolOutcome::Content, output))
+    }
+
+    fn validate(&self, arguments: &mut Value, from_request: Option<&Schema>) -> Result<(), String> {
+        if !arguments.is_object() {
+            return Err("they must be one complete JSON object".into());
+        }
+        let Some(schema) = self.input_schema.as_ref().or(from_request) else {
+            return Ok(());
+        };
+        if self.is_typed {
+            schema.drop_refused_nulls(arguments);
+        }
+        schema.check(arguments)
+    }
+
+    fn check_output(&self, text: &str) -> Result<(), BoxError> {
+        match &self.output_schema {
+            Some((schema, OutputForm::Text)) => schema.check(&text.into())?,
+            Some((schema, OutputForm::Json)) => schema.check(&serde_json::from_str(text)?)?,
+            None => {}
+        }
+        Ok(())
+    }
+}
+
+/// A tool error that the crate gives in the handler's place.
+pub(super) fn failure(outcome: ToolOutcome, message: String) -> Answer {
+    (outcome, ToolOutput::error(message).with_reason(outcome.as_str()))
+}

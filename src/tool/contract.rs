@@ -1,0 +1,194 @@
+//! A tool: what the model is told, and what is held to.
+
+use std::fmt;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::action::{Action, OutputForm, Surroundings};
+use super::derive::{full_schema, portable};
+use super::handler::bind_arguments;
+use super::schema::Schema;
+use super::{Handler, HandlerResult, ToolContext, Verdict, guard};
+use crate::error::Result;
+use crate::stop::Stop;
+use crate::task::{ToolCall, ToolDefinition, ToolOutput};
+
+/// A definition with its handler. Cheap to clone.
+///
+/// Arguments are validated before the handler sees them. Bad ones give the model a tool error with
+/// the reason `invalid_arguments`, which names the fields at fault.
+///
+/// ```
+/// use aist_client::{HandlerResult, Tool, ToolContext};
+/// use std::path::PathBuf;
+///
+/// struct NotesFolder(PathBuf);
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Note {
+///     /// The note's number.
+///     number: u32,
+/// }
+///
+/// async fn read_note(note: Note, context: ToolContext) -> HandlerResult<String> {
+///     let folder = &context.state::<NotesFolder>()?.0;
+///     Ok(tokio::fs::read_to_string(folder.join(format!("{}.txt", note.number))).await?)
+/// }
+///
+/// let tool = Tool::typed("read_note", "The text of one of the user's notes.", read_note);
+/// ```
+///
+/// Making a tool never fails. A defect, such as an invalid schema, is an
+/// [`InvalidTool`](crate::ErrorKind::InvalidTool) error of any run that has the tool, before
+/// anything is sent.
+#[derive(Clone)]
+#[must_use]
+pub struct Tool {
+    pub(super) definition: ToolDefinition,
+    pub(super) action: Action,
+}
+
+impl Tool {
+    /// A tool whose schema is derived from the argument type, doc comments included.
+    ///
+    /// `A` is a struct with named fields, or `()` for no arguments. With
+    /// `#[serde(deny_unknown_fields)]` it refuses unknown fields. An optional field may be left out
+    /// or `null`.
+    pub fn typed<A, Shape>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        handler: impl Handler<A, Shape>,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema + Send + 'static,
+    {
+        let schema = full_schema::<A>();
+        let definition = ToolDefinition::new(name, description, schema.clone().map(portable));
+        let mut tool = Self { definition, action: Action::new(bind_arguments(handler)) };
+        tool.action.is_typed = true;
+        match schema {
+            Some(schema) => tool.action.input_schema = tool.compile(schema.as_value(), "input"),
+            None => tool.action.defect = Some("its arguments must be a struct, or `()`".into()),
+        }
+        tool
+    }
+
+    /// A tool whose schema is given as JSON, and sent unchanged. `None` sends no schema, and
+    /// accepts any object.
+    ///
+    /// ```
+    /// use serde_json::{Value, json};
+    ///
+    /// let schema = json!({ "type": "object", "properties": { "text": { "type": "string" } } });
+    /// let echo = aist_client::Tool::new("echo", "Repeats.", schema, |args: Value| async { args });
+    /// ```
+    pub fn new<A, Shape>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        input_schema: impl Into<Option<Value>>,
+        handler: impl Handler<A, Shape>,
+    ) -> Self
+    where
+        A: DeserializeOwned + Send + 'static,
+    {
+        let definition = ToolDefinition::new(name, description, input_schema);
+        let mut tool =
+            Self { definition: definition.clone(), action: Action::new(bind_arguments(handler)) };
+        tool.action.input_schema =
+            definition.input_schema().and_then(|schema| tool.compile(schema, "input"));
+        tool
+    }
+
+    /// Checks the handler's content against a schema, given as JSON or as
+    /// `schemars::schema_for!(T)`. Content that breaks it is a fault, and never reaches the model.
+    ///
+    /// Content is read as JSON, unless the schema's `type` is `string`. Tool errors are not checked.
+    pub fn output_schema(mut self, schema: impl Into<Value>) -> Self {
+        let schema = schema.into();
+        let is_text = schema.get("type").is_some_and(|kind| kind == "string");
+        let form = if is_text { OutputForm::Text } else { OutputForm::Json };
+        self.action.output_schema = self.compile(&schema, "output").map(|schema| (schema, form));
+        self
+    }
+
+    /// Adds a check that each valid call must pass before the handler runs.
+    ///
+    /// It may wait, as for a person's approval; the run's deadline and token still apply. Its `Err`
+    /// is a fault, as a handler's is. The run's guards come first, then the tool's, in order.
+    ///
+    /// ```
+    /// use aist_client::{Tool, Verdict};
+    ///
+    /// struct IsAdmin(bool);
+    ///
+    /// let wipe = Tool::typed("wipe", "Deletes everything.", |(): ()| async { "wiped" }).guard(
+    ///     |_call, context| async move {
+    ///         let is_admin = context.state::<IsAdmin>()?.0;
+    ///         Ok(if is_admin { Verdict::allow() } else { Verdict::refuse("only admins may") })
+    ///     },
+    /// );
+    /// ```
+    pub fn guard<F>(
+        mut self,
+        check: impl Fn(ToolCall, ToolContext) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = HandlerResult<Verdict>> + Send + 'static,
+    {
+        self.action.guards.push(guard::boxed(check));
+        self
+    }
+
+    /// Drops the handler after `limit`, and gives the model a tool error with the reason `timeout`.
+    /// Time spent in guards does not count. Default: none.
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.action.timeout = Some(limit);
+        self
+    }
+
+    /// What the model is told about this tool.
+    pub fn definition(&self) -> &ToolDefinition {
+        &self.definition
+    }
+
+    /// Calls the tool as a run would, through its validation, guards and timeout, with no server.
+    ///
+    /// ```
+    /// use aist_client::{Tool, ToolContext, ToolOutput};
+    /// use serde_json::json;
+    ///
+    /// # #[tokio::main] async fn main() -> aist_client::Result<()> {
+    /// let ping = Tool::typed("ping", "Answers.", |(): ()| async { "pong" });
+    /// assert_eq!(ping.call(json!({}), ToolContext::new()).await?, ToolOutput::content("pong"));
+    ///
+    /// let output = ping.call(json!({ "loud": true }), ToolContext::new()).await?;
+    /// assert_eq!(output.reason(), Some("invalid_arguments"));
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Handler`](crate::ErrorKind::Handler) for a fault, and
+    /// [`InvalidTool`](crate::ErrorKind::InvalidTool) for a defect.
+    pub async fn call(&self, arguments: Value, mut context: ToolContext) -> Result<ToolOutput> {
+        let name = self.definition.name();
+        self.action.check_usable(name)?;
+        context.tool_name = name.into();
+        let call = ToolCall::new(context.call_id(), name, arguments);
+        let alone = Surroundings { input_schema: None, guards: &[], stop: &Stop::new(None, None) };
+        Ok(self.action.perform(&call, context, alone).await?.1)
+    }
+
+    fn compile(&mut self, schema: &Value, side: &str) -> Option<Schema> {
+        Schema::compile(schema, side).map_err(|defect| self.action.defect = Some(defect)).ok()
+    }
+}
+
+impl fmt::Debug for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tool").field("definition", &self.definition).finish_non_exhaustive()
+    }
+}

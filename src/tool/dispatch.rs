@@ -1,0 +1,154 @@
+//! One round of calls: who answers each, in what order, and what a fault means.
+
+use std::collections::HashSet;
+use std::error::Error as _;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::action::{Action, Answer, Surroundings, failure};
+use super::progress::Progress;
+use super::schema::Schema;
+use super::{LoopSettings, ToolContext};
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::ToolOutcome;
+use crate::stop::Stop;
+use crate::task::{ToolCall, ToolDefinition, ToolOutput};
+use crate::text::excerpt;
+
+/// A run's tools, checked and ready.
+pub(crate) struct Dispatcher<'a> {
+    settings: &'a LoopSettings,
+    /// The schemas of the request's own definitions.
+    request_schemas: Vec<(ToolDefinition, Schema)>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Round<'a> {
+    pub(crate) number: u32,
+    pub(crate) calls: &'a [ToolCall],
+    pub(crate) task_uuid: Option<&'a str>,
+    pub(crate) stop: &'a Stop,
+}
+
+impl<'a> Dispatcher<'a> {
+    /// Finds every defect now, before anything is sent.
+    pub(crate) fn new(settings: &'a LoopSettings, in_request: &[ToolDefinition]) -> Result<Self> {
+        let entries = settings.tools.entries();
+        let listed = entries.iter().filter_map(|entry| entry.definition.as_ref());
+        check_unique(entries.iter().map(|entry| entry.name.as_str()))?;
+        check_unique(in_request.iter().chain(listed).map(ToolDefinition::name))?;
+        for entry in entries {
+            entry.action.check_usable(&entry.name)?;
+        }
+        let mut request_schemas = Vec::new();
+        for definition in in_request {
+            if let Some(schema) = definition.input_schema() {
+                let schema = Schema::compile(schema, "input");
+                let schema =
+                    schema.map_err(|defect| Error::invalid_tool(definition.name(), defect))?;
+                request_schemas.push((definition.clone(), schema));
+            }
+        }
+        Ok(Self { settings, request_schemas })
+    }
+
+    /// Hands `on_output` each output as soon as it is ready, with the index of its call.
+    pub(crate) async fn answer(
+        &self,
+        round: Round<'_>,
+        mut on_output: impl FnMut(usize, ToolOutput),
+    ) -> Result<()> {
+        if !self.settings.report_faults
+            && let Some(call) = round.calls.iter().find(|call| self.action_for(call).is_none())
+        {
+            return Err(self.missing_handler(call));
+        }
+        let mut waiting = round.calls.iter().enumerate();
+        let mut running = FuturesUnordered::new();
+        loop {
+            while running.len() < self.settings.max_concurrent_calls.max(1)
+                && let Some((index, call)) = waiting.next()
+            {
+                running.push(async move { (index, self.answer_one(call, round).await) });
+            }
+            match running.next().await {
+                Some((index, output)) => on_output(index, output?),
+                None => return round.stop.check(),
+            }
+        }
+    }
+
+    async fn answer_one(&self, call: &ToolCall, round: Round<'_>) -> Result<ToolOutput> {
+        round.stop.check()?;
+        let mut progress = Progress::start(&self.settings.events, call, round.number);
+        let (outcome, mut output) =
+            match self.perform(call, round).instrument(progress.span.clone()).await {
+                Ok(answer) => answer,
+                Err(error) if !matches!(error.kind(), ErrorKind::Handler { .. }) => {
+                    return Err(error);
+                }
+                Err(fault) if self.settings.report_faults => {
+                    let cause = fault.source().map(ToString::to_string).unwrap_or_default();
+                    failure(ToolOutcome::Fault, excerpt(&cause))
+                }
+                Err(fault) => {
+                    progress.finish(ToolOutcome::Fault, None);
+                    return Err(fault);
+                }
+            };
+        if let Some(limit) = self.settings.max_result_bytes {
+            output.cut_to(limit);
+        }
+        progress.finish(outcome, Some(&output));
+        Ok(output)
+    }
+
+    async fn perform(&self, call: &ToolCall, round: Round<'_>) -> Result<Answer> {
+        let Some(action) = self.action_for(call) else {
+            let (name, known) = (excerpt(&call.name), self.names().join(", "));
+            return Ok(failure(
+                ToolOutcome::UnknownTool,
+                format!("there is no tool `{name}`; the tools are: {known}"),
+            ));
+        };
+        let context = ToolContext {
+            call_id: call.id.clone(),
+            tool_name: call.name.clone(),
+            round: round.number,
+            task_uuid: round.task_uuid.map(Into::into),
+            token: CancellationToken::new(),
+            state: self.settings.state.clone(),
+        };
+        let in_request = self.request_schemas.iter().find(|(tool, _)| tool.name() == call.name);
+        let input_schema = in_request.map(|(_, schema)| schema);
+        let run = Surroundings { input_schema, guards: &self.settings.guards, stop: round.stop };
+        action.perform(call, context, run).await
+    }
+
+    fn action_for(&self, call: &ToolCall) -> Option<&Action> {
+        let named = self.settings.tools.entries().iter().find(|entry| entry.name == call.name);
+        named.map(|entry| &entry.action).or(self.settings.fallback.as_deref())
+    }
+
+    fn missing_handler(&self, call: &ToolCall) -> Error {
+        Error::new(ErrorKind::MissingToolHandler {
+            tool: excerpt(&call.name),
+            available: self.names(),
+        })
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.settings.tools.entries().iter().map(|entry| entry.name.clone()).collect()
+    }
+}
+
+fn check_unique<'a>(mut names: impl Iterator<Item = &'a str>) -> Result<()> {
+    let mut seen = HashSet::new();
+    match names.find(|name| !seen.insert(*name)) {
+        Some(twin) => Err(Error::invalid_tool(twin, "it is defined twice")),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,54 @@
+//! Reports one call to the listener and to `tracing`, however it ends.
+
+use std::time::Instant;
+
+use tracing::{Span, field};
+
+use crate::event::{Event, Events, ToolOutcome};
+use crate::task::{ToolCall, ToolOutput};
+use crate::text::excerpt;
+
+/// Reports the call as abandoned if it is dropped unfinished.
+pub(super) struct Progress<'a> {
+    events: &'a Events,
+    call: &'a ToolCall,
+    round: u32,
+    /// Taken when the end is reported.
+    started: Option<Instant>,
+    pub(super) span: Span,
+}
+
+impl<'a> Progress<'a> {
+    pub(super) fn start(events: &'a Events, call: &'a ToolCall, round: u32) -> Self {
+        let span = tracing::info_span!(
+            "execute_tool",
+            gen_ai.operation.name = "execute_tool",
+            gen_ai.tool.name = excerpt(&call.name),
+            gen_ai.tool.call.id = excerpt(&call.id),
+            gen_ai.tool.type = "function",
+            aist.tool.outcome = field::Empty,
+        );
+        events.emit(|| Event::ToolStarted { call: call.clone(), round });
+        Self { events, call, round, started: Some(Instant::now()), span }
+    }
+
+    pub(super) fn finish(&mut self, outcome: ToolOutcome, output: Option<&ToolOutput>) {
+        let Some(started) = self.started.take() else {
+            return;
+        };
+        self.span.record("aist.tool.outcome", outcome.as_str());
+        self.events.emit(|| Event::ToolFinished {
+            call: self.call.clone(),
+            round: self.round,
+            outcome,
+            output: output.cloned(),
+            elapsed: started.elapsed(),
+        });
+    }
+}
+
+impl Drop for Progress<'_> {
+    fn drop(&mut self) {
+        self.finish(ToolOutcome::Abandoned, None);
+    }
+}

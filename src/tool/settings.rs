@@ -1,0 +1,134 @@
+//! The settings that both loops share.
+
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::action::Action;
+use super::context::State;
+use super::guard::{self, Guard};
+use super::handler::bind_whole_call;
+use super::{HandlerResult, IntoToolOutput, ToolContext, ToolSet, Verdict};
+use crate::event::Events;
+use crate::stop::Stop;
+use crate::task::ToolCall;
+
+#[derive(Clone, Default)]
+pub(crate) struct LoopSettings {
+    pub(crate) tools: ToolSet,
+    pub(super) fallback: Option<Box<Action>>,
+    pub(super) guards: Vec<Guard>,
+    pub(crate) state: State,
+    /// Zero counts as one.
+    pub(crate) max_concurrent_calls: usize,
+    pub(crate) max_result_bytes: Option<usize>,
+    pub(crate) report_faults: bool,
+    pub(crate) events: Events,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) cancellation_token: Option<CancellationToken>,
+}
+
+impl LoopSettings {
+    /// The timeout counts from now.
+    pub(crate) fn stop(&self) -> Stop {
+        Stop::new(self.cancellation_token.clone(), self.timeout)
+    }
+
+    pub(crate) fn set_fallback<F>(&mut self, answer: impl Fn(ToolCall) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output: IntoToolOutput> + Send + 'static,
+    {
+        self.fallback = Some(Box::new(Action::new(bind_whole_call(answer))));
+    }
+
+    pub(crate) fn add_guard<F>(
+        &mut self,
+        check: impl Fn(ToolCall, ToolContext) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HandlerResult<Verdict>> + Send + 'static,
+    {
+        self.guards.push(guard::boxed(check));
+    }
+}
+
+/// The setters of options that keep their [`LoopSettings`] in the field `shared`.
+macro_rules! loop_setters {
+    () => {
+        /// Gives handlers and guards a value, which they find by its type with
+        /// [`ToolContext::state`](crate::ToolContext::state). Any number of types can be set; a
+        /// second value of one type replaces the first.
+        pub fn state(mut self, value: impl std::any::Any + Send + Sync) -> Self {
+            self.shared.state.insert(value);
+            self
+        }
+
+        /// Adds a check on every call, as [`Tool::guard`](crate::Tool::guard) does for one tool.
+        pub fn guard<F>(
+            mut self,
+            check: impl Fn(crate::ToolCall, crate::ToolContext) -> F + Send + Sync + 'static,
+        ) -> Self
+        where
+            F: Future<Output = crate::HandlerResult<crate::Verdict>> + Send + 'static,
+        {
+            self.shared.add_guard(check);
+            self
+        }
+
+        /// Answers the calls that have no handler.
+        pub fn on_missing_tool<F>(
+            mut self,
+            answer: impl Fn(crate::ToolCall) -> F + Send + Sync + 'static,
+        ) -> Self
+        where
+            F: Future<Output: crate::IntoToolOutput> + Send + 'static,
+        {
+            self.shared.set_fallback(answer);
+            self
+        }
+
+        /// Whether a fault (a handler's or guard's `Err` or panic, a broken output schema) and a
+        /// call to an unknown tool become tool errors instead of ending the run. The model then
+        /// reads the error's message. Default: `false` for `run_task`, `true` for the chat loop.
+        pub fn report_faults_to_model(mut self, report: bool) -> Self {
+            self.shared.report_faults = report;
+            self
+        }
+
+        /// How many of a round's calls run at once. They start in order, and their results stay in
+        /// order. Default: 1, which zero also means.
+        pub fn max_concurrent_calls(mut self, limit: usize) -> Self {
+            self.shared.max_concurrent_calls = limit;
+            self
+        }
+
+        /// Cuts a longer result to this size, between characters and with a marker that says so.
+        /// The marker, about 30 bytes, is always whole. Default: no limit.
+        pub fn max_result_bytes(mut self, limit: usize) -> Self {
+            self.shared.max_result_bytes = Some(limit);
+            self
+        }
+
+        /// One deadline over the whole run: requests, retries, sleeps, guards and handlers. Time
+        /// spent waiting for a slot does not count. Default: none.
+        pub fn timeout(mut self, limit: std::time::Duration) -> Self {
+            self.shared.timeout = Some(limit);
+            self
+        }
+
+        /// Stops the run when `token` fires. If it has fired already, nothing is sent.
+        pub fn cancellation_token(mut self, token: crate::CancellationToken) -> Self {
+            self.shared.cancellation_token = Some(token);
+            self
+        }
+
+        /// Called with each [`Event`](crate::Event). It must not block; a panic in it is ignored.
+        pub fn on_event(
+            mut self,
+            listener: impl Fn(&crate::Event) + Send + Sync + 'static,
+        ) -> Self {
+            self.shared.events = crate::event::Events::to(listener);
+            self
+        }
+    };
+}
+pub(crate) use loop_setters;
