@@ -44,7 +44,8 @@ pub enum Event {
         /// The time since it started, guards included.
         elapsed: Duration,
     },
-    /// A round's results were handed over.
+    /// A round's results were accepted by the service or, in the chat loop, recorded for the next
+    /// request.
     #[non_exhaustive]
     ResultsSent {
         /// The round that they answer.

@@ -26,6 +26,8 @@ mod task;
 mod text;
 mod tool;
 
+#[cfg(feature = "chat")]
+pub mod chat;
 #[cfg(feature = "testing")]
 pub mod testing;
 
@@ -52,4 +54,6 @@ mod manual {
     mod failures {}
     #[doc = include_str!("../docs/tools.md")]
     mod tools {}
+    #[doc = include_str!("../docs/chat.md")]
+    mod chat {}
 }

@@ -1,10 +1,14 @@
 //! Chooses the server that an example talks to.
 
+mod exit;
+
 use std::env;
 
 use aist_client::ClientBuilder;
 use aist_client::testing::{FakeService, Script};
 use anyhow::Context;
+
+pub(crate) use exit::exit_code;
 
 pub(crate) struct Server {
     pub(crate) builder: ClientBuilder,
@@ -24,13 +28,4 @@ pub(crate) async fn server(script: Script) -> anyhow::Result<Server> {
     let id = env::var("AIST_ASSISTANT_ID").context("AIST_ASSISTANT_ID is needed too")?;
     let assistant_id = id.trim().parse().context("AIST_ASSISTANT_ID must be a whole number")?;
     Ok(Server { builder, assistant_id, _fake: None })
-}
-
-/// Prints a failure as one line, with its causes and without a backtrace.
-pub(crate) fn exit_code(outcome: anyhow::Result<()>) -> std::process::ExitCode {
-    let Err(error) = outcome else {
-        return std::process::ExitCode::SUCCESS;
-    };
-    eprintln!("error: {error:#}");
-    std::process::ExitCode::FAILURE
 }

@@ -153,6 +153,34 @@ pub enum ErrorKind {
         /// The number of rounds that were answered.
         limit: u32,
     },
+    /// The chat loop asked as often as allowed, and every reply had calls.
+    #[error(
+        "the model still calls tools after {limit} requests, and may be stuck in a cycle; raise `max_iterations` if it is not"
+    )]
+    #[non_exhaustive]
+    MaxIterations {
+        /// The number of requests that were made.
+        limit: u32,
+    },
+    /// The least that the chat loop must send is over its token budget.
+    #[error(
+        "the system messages, tools and current turn need about {needed} tokens, but the budget is {budget}; raise it, or set `max_result_bytes`"
+    )]
+    #[non_exhaustive]
+    ContextOverflow {
+        /// The estimate for what cannot be dropped.
+        needed: usize,
+        /// The budget.
+        budget: usize,
+    },
+    /// A context policy of your own failed.
+    #[error("the context policy failed")]
+    #[non_exhaustive]
+    ContextPolicy {},
+    /// A chat provider of your own failed.
+    #[error("the chat provider failed")]
+    #[non_exhaustive]
+    Provider {},
     /// The deadline passed.
     #[error("timed out after {limit:?}{}", status_note(last_status.as_ref()))]
     #[non_exhaustive]

@@ -73,3 +73,9 @@ async fn team_is_refused_then_stops_the_work_and_deletes() {
     assert_eq!(calls.collect::<Vec<_>>(), story);
     assert_mentions(shown, &["refused: still active: builder, tester", "folders left: 0"]);
 }
+
+#[tokio::test]
+async fn chat_runs_on_its_scripted_server() {
+    assert_mentions(stdout(&mut example("chat")).await, &["get_weather(Moscow)", "It is 21 °C"]);
+    assert_mentions(failure(example("chat").env("CHAT_MODEL", "m")).await, &["CHAT_BASE_URL"]);
+}

@@ -1,6 +1,12 @@
 //! Behaviour through the public API, over real HTTP. One file per behaviour, and one binary for all,
 //! since linking is most of the time that tests take.
 
+mod chat_context;
+mod chat_cycle;
+mod chat_live;
+mod chat_provider;
+mod chat_quirks;
+mod chat_stopping;
 mod cleanup;
 mod configuration;
 mod context;

@@ -1,5 +1,6 @@
 //! What users stored with a release opens whole. Add a fixture per format; never edit one.
 
+use aist_client::chat::Conversation;
 use aist_client::{Task, Turn};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -22,4 +23,18 @@ fn a_task_and_its_turn_open_whole() {
     let stored_turn = serde_json::to_string(&task.turn).unwrap();
     assert!(stored_turn.contains("0.30000000000000004"));
     assert_eq!(Some(reopen::<Turn>(&stored_turn)), task.turn);
+}
+
+#[test]
+fn a_conversation_opens_whole() {
+    let conversation: Conversation = reopen(include_str!("../fixtures/conversation-v1.json"));
+    assert_eq!(conversation.messages()[1].text(), "Погода в Москве?");
+    assert_eq!(conversation.messages()[2].tool_calls()[0].arguments["city"], "Moscow");
+}
+
+#[test]
+fn a_conversation_from_a_later_release_is_refused_by_name() {
+    let error =
+        serde_json::from_str::<Conversation>(r#"{"version": 2, "messages": []}"#).unwrap_err();
+    assert!(error.to_string().contains("format version 2"), "{error}");
 }

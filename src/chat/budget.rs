@@ -1,0 +1,101 @@
+//! Chooses the part of a conversation that is sent.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::Message;
+use crate::error::{BoxError, Error, ErrorKind};
+use crate::task::ToolDefinition;
+
+/// Chooses what is sent, before every request. The conversation itself keeps everything.
+///
+/// [`TokenBudget`] is one. A policy of your own must keep each call with its result.
+pub trait ContextPolicy: Send + Sync {
+    /// The messages to send, out of the whole conversation. `tools` will go with them.
+    ///
+    /// # Errors
+    ///
+    /// If nothing fit to send can be made. An [`Error`] of this crate reaches the caller as it is,
+    /// and any other as the source of [`ErrorKind::ContextPolicy`].
+    fn select(
+        &self,
+        messages: &[Message],
+        tools: &[ToolDefinition],
+    ) -> Result<Vec<Message>, BoxError>;
+}
+
+/// Drops the oldest turns until the rest fits a number of tokens.
+///
+/// A turn is a user's message and all that follows it, so a call is never parted from its result.
+/// System messages, the tools' definitions and the current turn are always sent. If they do not fit,
+/// the error is [`ErrorKind::ContextOverflow`].
+///
+/// ```
+/// use aist_client::chat::{ChatOptions, TokenBudget};
+///
+/// // Leave room in the model's window for its reply.
+/// let options = ChatOptions::new().context_policy(TokenBudget::new(6000));
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct TokenBudget {
+    max_tokens: usize,
+    estimator: Arc<dyn Fn(&str) -> usize + Send + Sync>,
+}
+
+impl TokenBudget {
+    /// A budget that estimates one token per three bytes.
+    pub fn new(max_tokens: usize) -> Self {
+        Self { max_tokens, estimator: Arc::new(|json| json.len().div_ceil(3)) }
+    }
+
+    /// Counts tokens with `estimator`, which gets the JSON text of one message or one definition.
+    pub fn estimator(mut self, estimator: impl Fn(&str) -> usize + Send + Sync + 'static) -> Self {
+        self.estimator = Arc::new(estimator);
+        self
+    }
+
+    fn cost(&self, parts: impl IntoIterator<Item: serde::Serialize>) -> usize {
+        parts
+            .into_iter()
+            .map(|part| (self.estimator)(&json!(part).to_string()))
+            .fold(0, usize::saturating_add)
+    }
+}
+
+impl ContextPolicy for TokenBudget {
+    fn select(
+        &self,
+        messages: &[Message],
+        tools: &[ToolDefinition],
+    ) -> Result<Vec<Message>, BoxError> {
+        let is_system = |message: &Message| matches!(message.role(), "system" | "developer");
+        let cost_of_turn =
+            |turn: &[Message]| self.cost(turn.iter().filter(|message| !is_system(message)));
+        let mut turns = messages.chunk_by(|_, next| next.role() != "user").rev();
+        let current = turns.next().unwrap_or_default();
+
+        let system = self.cost(messages.iter().filter(|message| is_system(message)));
+        let needed = system.saturating_add(self.cost(tools)).saturating_add(cost_of_turn(current));
+        let Some(mut room) = self.max_tokens.checked_sub(needed) else {
+            return Err(
+                Error::new(ErrorKind::ContextOverflow { needed, budget: self.max_tokens }).into()
+            );
+        };
+        let mut first_kept = messages.len() - current.len();
+        for turn in turns {
+            let Some(rest) = room.checked_sub(cost_of_turn(turn)) else { break };
+            (room, first_kept) = (rest, first_kept - turn.len());
+        }
+        let (old, kept) = messages.split_at(first_kept);
+        Ok(old.iter().filter(|message| is_system(message)).chain(kept).cloned().collect())
+    }
+}
+
+impl fmt::Debug for TokenBudget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TokenBudget").field("max_tokens", &self.max_tokens).finish_non_exhaustive()
+    }
+}

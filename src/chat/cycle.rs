@@ -1,0 +1,106 @@
+//! The tool loop: ask, run the calls, ask again.
+
+use std::sync::Arc;
+
+use tracing::Instrument;
+
+use super::repair::repair;
+use super::{ChatOptions, ChatRequest, Completion, Conversation, Message, Provider, Usage};
+use crate::error::{BoxError, Error, ErrorKind, Result};
+use crate::event::{Event, ToolOutcome};
+use crate::http::Observer;
+use crate::stop::Stop;
+use crate::task::ToolOutput;
+use crate::tool::{Dispatcher, Round};
+
+/// Asks `provider`, runs the calls in its reply, and asks again, until a reply has no calls.
+///
+/// Every reply and result is added to `conversation`. However this ends, even by being dropped, the
+/// conversation is valid to send again: calls that finished keep their results, and the others get a
+/// tool error with the reason `abandoned`.
+///
+/// The [module's page](super) has an example.
+///
+/// # Errors
+///
+/// - [`MaxIterations`](ErrorKind::MaxIterations), after the last reply's calls have run.
+/// - [`Timeout`](ErrorKind::Timeout) and [`Cancelled`](ErrorKind::Cancelled).
+/// - The provider's or the context policy's error.
+/// - [`InvalidTool`](ErrorKind::InvalidTool), before anything is sent.
+/// - [`Handler`](ErrorKind::Handler) and [`MissingToolHandler`](ErrorKind::MissingToolHandler), only
+///   if [`report_faults_to_model`](ChatOptions::report_faults_to_model) is off.
+pub async fn execute(
+    provider: &impl Provider,
+    conversation: &mut Conversation,
+    options: ChatOptions,
+) -> Result<Completion> {
+    let tools = Dispatcher::new(&options.shared, &[])?;
+    let stop = options.shared.stop();
+    let cycle = cycle(provider, conversation, &tools, &options, &stop);
+    stop.race(cycle).instrument(tracing::info_span!("chat")).await
+}
+
+async fn cycle(
+    provider: &impl Provider,
+    conversation: &mut Conversation,
+    tools: &Dispatcher<'_>,
+    options: &ChatOptions,
+    stop: &Stop,
+) -> Result<Completion> {
+    let mut usage = None;
+    for iteration in 1..=options.max_iterations {
+        let reply = provider.complete(request(conversation, options, iteration)?).await;
+        let mut reply = reply.map_err(|error| own_or(ErrorKind::Provider {}, error))?;
+        usage = usage.into_iter().chain(reply.usage).reduce(Usage::plus);
+        let calls = repair(&mut reply.message, conversation.messages());
+        conversation.push(reply.message.clone());
+        if calls.is_empty() {
+            return Ok(Completion { usage, ..reply });
+        }
+        let round = Round { number: iteration, calls: &calls, task_uuid: None, stop };
+        answer(round, tools, conversation).await?;
+        options.shared.events.emit(|| Event::ResultsSent { round: iteration, count: calls.len() });
+    }
+    Err(Error::new(ErrorKind::MaxIterations { limit: options.max_iterations }))
+}
+
+fn request(
+    conversation: &Conversation,
+    options: &ChatOptions,
+    iteration: u32,
+) -> Result<ChatRequest> {
+    let tools: Vec<_> = options.shared.tools.definitions().collect();
+    let messages = match &options.context_policy {
+        Some(policy) => policy
+            .select(conversation.messages(), &tools)
+            .map_err(|error| own_or(ErrorKind::ContextPolicy {}, error))?,
+        None => conversation.messages().to_vec(),
+    };
+    let observer = Arc::new(Observer::new(options.shared.events.clone()));
+    Ok(ChatRequest { messages, tools, iteration, observer })
+}
+
+/// Each call gets a result before any runs, so there is no moment at which one lacks it.
+async fn answer(
+    round: Round<'_>,
+    tools: &Dispatcher<'_>,
+    conversation: &mut Conversation,
+) -> Result<()> {
+    let unfinished =
+        ToolOutput::error("the call was cut short; it may or may not have had its effect")
+            .with_reason(ToolOutcome::Abandoned.as_str());
+    let first = conversation.messages.len();
+    conversation.extend(round.calls.iter().map(|call| Message::tool_result(call, &unfinished)));
+    let record = |index: usize, output| {
+        if let (Some(call), Some(result)) =
+            (round.calls.get(index), conversation.messages.get_mut(first + index))
+        {
+            *result = Message::tool_result(call, &output);
+        }
+    };
+    tools.answer(round, record).await
+}
+
+fn own_or(kind: ErrorKind, error: BoxError) -> Error {
+    error.downcast().map_or_else(|foreign| Error::new(kind).caused_by(foreign), |own| *own)
+}

@@ -1,0 +1,63 @@
+//! The provider for OpenAI-compatible servers.
+
+mod builder;
+mod wire;
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use super::{ChatRequest, Completion, Provider};
+use crate::error::BoxError;
+use crate::http::{BaseUrl, Http, Repeat, Request};
+pub use builder::OpenAiCompatibleBuilder;
+
+/// A model behind `POST {base URL}/chat/completions`: llama.cpp, Ollama, vLLM, OpenAI and others.
+///
+/// Cheap to clone. A request is retried as a read is, since repeating it runs no tool.
+///
+/// ```
+/// let provider = aist_client::chat::OpenAiCompatible::builder("http://localhost:8080/v1", "smol")
+///     .api_key("my-key")
+///     .extra_field("temperature", 0)
+///     .build()?;
+/// # Ok::<(), aist_client::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct OpenAiCompatible(Arc<Shared>);
+
+struct Shared {
+    base_url: BaseUrl,
+    model: String,
+    extra: Map<String, Value>,
+    http: Http,
+}
+
+impl OpenAiCompatible {
+    /// Starts a provider. The base URL usually ends in `/v1`.
+    pub fn builder(
+        base_url: impl Into<String>,
+        model: impl Into<String>,
+    ) -> OpenAiCompatibleBuilder {
+        OpenAiCompatibleBuilder::new(base_url.into(), model.into())
+    }
+}
+
+impl Provider for OpenAiCompatible {
+    async fn complete(&self, request: ChatRequest) -> Result<Completion, BoxError> {
+        let Shared { base_url, model, extra, http } = &*self.0;
+        let post = Request::post(base_url.join(&["chat", "completions"])?, Repeat::Always);
+        let post = post.json(&wire::body(model, &request, extra))?;
+        Ok(wire::completion(&http.fetch(&post, &request.observer).await?)?)
+    }
+}
+
+impl fmt::Debug for OpenAiCompatible {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OpenAiCompatible")
+            .field("base_url", &self.0.base_url)
+            .field("model", &self.0.model)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,119 @@
+//! The model, as the loop sees it: messages and definitions in, one message out.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::Message;
+use crate::error::BoxError;
+use crate::http::Observer;
+use crate::task::ToolDefinition;
+
+/// A model that continues a conversation. [`OpenAiCompatible`](super::OpenAiCompatible) is one.
+///
+/// ```
+/// use aist_client::HandlerResult;
+/// use aist_client::chat::{ChatRequest, Completion, Message, Provider};
+///
+/// struct Parrot;
+///
+/// impl Provider for Parrot {
+///     async fn complete(&self, request: ChatRequest) -> HandlerResult<Completion> {
+///         let last = request.messages.last().ok_or("nothing was said")?;
+///         Ok(Completion::new(Message::assistant(last.text())))
+///     }
+/// }
+/// ```
+pub trait Provider: Sync {
+    /// Asks for the assistant's next message.
+    ///
+    /// # Errors
+    ///
+    /// Whatever kept the model from answering. An [`Error`](crate::Error) of this crate reaches the
+    /// caller as it is, and any other as the source of
+    /// [`ErrorKind::Provider`](crate::ErrorKind::Provider).
+    fn complete(
+        &self,
+        request: ChatRequest,
+    ) -> impl Future<Output = Result<Completion, BoxError>> + Send;
+}
+
+/// One question to a [`Provider`].
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct ChatRequest {
+    /// What the context policy chose to send.
+    pub messages: Vec<Message>,
+    /// The tools that the model may call.
+    pub tools: Vec<ToolDefinition>,
+    /// Which request of this [`execute`](super::execute) it is, counted from 1.
+    pub iteration: u32,
+    pub(super) observer: Arc<Observer>,
+}
+
+impl ChatRequest {
+    /// A first request; for calling a provider without the loop.
+    pub fn new(messages: Vec<Message>, tools: Vec<ToolDefinition>) -> Self {
+        Self { messages, tools, iteration: 1, observer: Arc::default() }
+    }
+}
+
+impl fmt::Debug for ChatRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ChatRequest")
+            .field("messages", &self.messages)
+            .field("tools", &self.tools)
+            .field("iteration", &self.iteration)
+            .finish_non_exhaustive()
+    }
+}
+
+/// An assistant's message, and what the provider said about it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Completion {
+    /// The message.
+    pub message: Message,
+    /// Why the model stopped, such as `stop`. With `length`, the text was cut off.
+    pub finish_reason: Option<String>,
+    /// The tokens used, if the provider said. From [`execute`](super::execute), the sum over the
+    /// requests for which it did.
+    pub usage: Option<Usage>,
+}
+
+impl Completion {
+    /// A completion with no finish reason and no usage; set the fields that you know.
+    pub fn new(message: Message) -> Self {
+        Self { message, finish_reason: None, usage: None }
+    }
+}
+
+/// Counts of tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Tokens sent.
+    pub prompt_tokens: u64,
+    /// Tokens generated.
+    pub completion_tokens: u64,
+    /// Both, and any that the provider counts apart, such as for reasoning.
+    pub total_tokens: u64,
+}
+
+impl Usage {
+    /// Counts whose total is their sum.
+    pub fn new(prompt_tokens: u64, completion_tokens: u64) -> Self {
+        Self {
+            prompt_tokens,
+            completion_tokens,
+            total_tokens: prompt_tokens.saturating_add(completion_tokens),
+        }
+    }
+
+    pub(super) fn plus(self, other: Self) -> Self {
+        Self {
+            prompt_tokens: self.prompt_tokens.saturating_add(other.prompt_tokens),
+            completion_tokens: self.completion_tokens.saturating_add(other.completion_tokens),
+            total_tokens: self.total_tokens.saturating_add(other.total_tokens),
+        }
+    }
+}
