@@ -31,11 +31,11 @@ pub mod chat;
 #[cfg(feature = "testing")]
 pub mod testing;
 
-pub use client::{Client, ClientBuilder};
+pub use client::{Client, ClientBuilder, Download, Upload};
 pub use error::{Cleanup, Error, ErrorKind, Result};
 pub use event::{Event, ToolOutcome};
-pub use http::RetryPolicy;
-pub use run::RunOptions;
+pub use http::{Progress, RetryPolicy};
+pub use run::{Polling, RunOptions};
 pub use task::{
     Item, SearchResult, Task, TaskFile, TaskRequest, TaskStatus, ToolCall, ToolDefinition,
     ToolOutput, ToolResult, Turn, text_input,
@@ -56,4 +56,6 @@ mod manual {
     mod tools {}
     #[doc = include_str!("../docs/chat.md")]
     mod chat {}
+    #[doc = include_str!("../docs/files.md")]
+    mod files {}
 }

@@ -92,6 +92,13 @@ impl ClientBuilder {
         self
     }
 
+    /// How long an upload or a download may go without progress. It replaces the request timeout
+    /// for them, and also bounds the wait for the reply to an upload. Default: 60 s.
+    pub fn stall_timeout(mut self, limit: Duration) -> Self {
+        self.http.stall_timeout = limit;
+        self
+    }
+
     connection_setters!();
 
     /// Checks the settings, and makes the client. Nothing is sent.

@@ -1,8 +1,11 @@
 //! The client, and what its clones share.
 
 mod builder;
+mod download;
 mod slots;
+mod staged_file;
 mod tasks;
+mod upload;
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,7 +15,9 @@ use tokio_util::task::TaskTracker;
 use crate::error::Result;
 use crate::http::{BaseUrl, Http, Observer, RetryPolicy};
 pub use builder::ClientBuilder;
+pub use download::Download;
 pub(crate) use slots::{Slot, Slots};
+pub use upload::Upload;
 
 /// A connection to one account on one AiST server.
 ///

@@ -1,5 +1,6 @@
 //! The causes of errors, and their messages.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::task::{Task, TaskStatus};
@@ -46,6 +47,24 @@ pub enum ErrorKind {
     Transport {
         /// The request.
         route: String,
+    },
+    /// An upload or a download made no progress for too long.
+    #[error("{route}: nothing moved for {limit:?}; raise `stall_timeout` if that is expected")]
+    #[non_exhaustive]
+    Stalled {
+        /// The request.
+        route: String,
+        /// The stall timeout.
+        limit: Duration,
+    },
+    /// A local file, or a download's writer, failed. The source is a [`std::io::Error`].
+    #[error("cannot {action} {}", io_target(path.as_deref()))]
+    #[non_exhaustive]
+    Io {
+        /// `read` or `write`.
+        action: &'static str,
+        /// The file, unless it was a writer that failed.
+        path: Option<PathBuf>,
     },
     /// The server refused the request or failed on it.
     #[error("{route}: HTTP {status}: {message}{}", api_advice(*status, *retry_after))]
@@ -224,6 +243,10 @@ fn api_advice(status: u16, retry_after: Option<Duration>) -> String {
         (401, None) => " (check that the token is right and has not expired)".into(),
         _ => String::new(),
     }
+}
+
+fn io_target(path: Option<&Path>) -> String {
+    path.map_or_else(|| "the download".into(), |path| format!("`{}`", path.display()))
 }
 
 fn status_note(status: Option<&TaskStatus>) -> String {

@@ -3,8 +3,9 @@
 mod cleanup;
 mod kind;
 
-use std::fmt;
+use std::path::Path;
 use std::time::Duration;
+use std::{fmt, io};
 
 use crate::task::TaskStatus;
 use crate::text::excerpt;
@@ -65,7 +66,7 @@ impl Error {
         }
     }
 
-    /// Whether the cause may pass by itself: a failed connection, or HTTP 408, 429 or 5xx.
+    /// Whether the cause may pass by itself: a failed or stalled connection, or HTTP 408, 429 or 5xx.
     ///
     /// That does not make a new run safe; see
     /// [`may_have_created_task`](Self::may_have_created_task).
@@ -74,6 +75,7 @@ impl Error {
             self.kind(),
             ErrorKind::Connect { .. }
                 | ErrorKind::Transport { .. }
+                | ErrorKind::Stalled { .. }
                 | ErrorKind::Api { status: 408 | 429 | 500..=599, .. }
         )
     }
@@ -128,6 +130,10 @@ impl Error {
 
     pub(crate) fn invalid_tool(tool: &str, problem: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidTool { tool: tool.into(), problem: problem.into() })
+    }
+
+    pub(crate) fn io(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Self {
+        move |error| Self::new(ErrorKind::Io { action, path: Some(path.into()) }).caused_by(error)
     }
 
     pub(crate) fn caused_by(mut self, source: impl Into<BoxError>) -> Self {

@@ -8,6 +8,7 @@ mod request;
 mod retry;
 mod settings;
 mod token;
+mod transfer;
 mod url;
 
 use std::time::Duration;
@@ -28,6 +29,8 @@ use retry::Retries;
 pub use retry::RetryPolicy;
 pub(crate) use settings::{Settings, connection_setters};
 pub(crate) use token::Token;
+pub use transfer::Progress;
+pub(crate) use transfer::{FilePart, OnProgress};
 pub(crate) use url::BaseUrl;
 
 pub(crate) struct Http {
@@ -36,6 +39,7 @@ pub(crate) struct Http {
     headers: HeaderMap,
     retry: RetryPolicy,
     request_timeout: Duration,
+    stall_timeout: Duration,
     max_reply_bytes: usize,
 }
 
@@ -51,6 +55,7 @@ impl Http {
             credentials: Credentials::new(token, provider, settings.request_timeout),
             retry: settings.retry.clone(),
             request_timeout: settings.request_timeout,
+            stall_timeout: settings.stall_timeout,
             max_reply_bytes: settings.max_reply_bytes,
         })
     }
@@ -66,9 +71,7 @@ impl Http {
         observer: &Observer,
     ) -> Result<Reply<'a>> {
         let attempt = |token| async move {
-            let mut reply = self.attempt(request, token).await?;
-            reply.read(self.max_reply_bytes).await?;
-            Ok(reply)
+            self.attempt(request, token).await?.with_body(self.max_reply_bytes).await
         };
         self.retrying(request, observer, || self.credentials.authorize(attempt)).await
     }
@@ -94,6 +97,7 @@ impl Http {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
+            observer.failed(&error);
             let retries = retries.get_or_insert_with(|| Retries::new(&self.retry, request.repeat));
             let Some(delay) = retries.delay_after(&error) else {
                 return Err(error);

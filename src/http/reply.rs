@@ -47,8 +47,17 @@ impl<'a> Reply<'a> {
         Err(reply.refusal())
     }
 
+    pub(super) async fn with_body(mut self, limit: usize) -> Result<Self> {
+        self.read(limit).await?;
+        Ok(self)
+    }
+
+    pub(super) fn into_response(self) -> Response {
+        self.response
+    }
+
     /// Reads the body, and stops as soon as it passes `limit`.
-    pub(super) async fn read(&mut self, limit: usize) -> Result<()> {
+    async fn read(&mut self, limit: usize) -> Result<()> {
         while let Some(chunk) =
             self.response.chunk().await.map_err(|error| self.request.failed(error))?
         {

@@ -17,6 +17,7 @@ const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 pub(crate) struct Settings {
     pub(crate) connect_timeout: Duration,
     pub(crate) request_timeout: Duration,
+    pub(crate) stall_timeout: Duration,
     pub(crate) max_reply_bytes: usize,
     pub(crate) headers: Vec<(String, SecretString)>,
     pub(crate) proxy: Option<SecretString>,
@@ -29,6 +30,7 @@ impl Default for Settings {
         Self {
             connect_timeout: Duration::from_secs(10),
             request_timeout: Duration::from_secs(30),
+            stall_timeout: Duration::from_secs(60),
             max_reply_bytes: 64 * 1024 * 1024,
             headers: Vec::new(),
             proxy: None,
@@ -40,7 +42,9 @@ impl Default for Settings {
 
 impl Settings {
     pub(super) fn connector(&self) -> Result<reqwest::Client> {
-        if self.connect_timeout.is_zero() || self.request_timeout.is_zero() {
+        if [self.connect_timeout, self.request_timeout, self.stall_timeout]
+            .contains(&Duration::ZERO)
+        {
             return Err(Error::invalid_input(
                 "a timeout of zero would fail every request; use `Duration::MAX` for no limit",
             ));

@@ -1,9 +1,9 @@
 //! The cycle: poll, answer, submit.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::lease::Lease;
 use super::rounds::{Next, Rounds};
@@ -23,6 +23,7 @@ pub(super) struct Driver<'a> {
     options: &'a RunOptions,
     stop: &'a Stop,
     rounds: Rounds,
+    waiting_since: Instant,
     pub(super) last_status: Option<TaskStatus>,
 }
 
@@ -33,13 +34,22 @@ impl<'a> Driver<'a> {
         options: &'a RunOptions,
         stop: &'a Stop,
     ) -> Self {
-        Self { client, tools, options, stop, rounds: Rounds::new(options.grace), last_status: None }
+        Self {
+            client,
+            tools,
+            options,
+            stop,
+            rounds: Rounds::new(options.grace),
+            waiting_since: Instant::now(),
+            last_status: None,
+        }
     }
 
     pub(super) async fn drive(&mut self, uuid: &str, lease: &mut Lease) -> Result<Task> {
+        self.waiting_since = Instant::now();
         loop {
             let task = self.poll(uuid, lease).await?;
-            match self.rounds.after_poll(&task, Instant::now()) {
+            match self.rounds.after_poll(&task, Instant::now().into_std()) {
                 Next::Finish => return Ok(task),
                 Next::Fail(error) => return Err(error),
                 Next::Wait => continue,
@@ -55,7 +65,7 @@ impl<'a> Driver<'a> {
         let is_due = lease.is_unread();
         let read = async {
             if !is_due {
-                sleep(self.options.poll_interval).await;
+                sleep(self.gap()).await;
             }
             // Boxed, so that a sleeping run does not carry a request's state.
             Box::pin(self.client.get_task(uuid)).await
@@ -72,6 +82,12 @@ impl<'a> Driver<'a> {
             on_status(&task);
         }
         Ok(task)
+    }
+
+    fn gap(&self) -> Duration {
+        let (waited, was_rate_limited) =
+            (self.waiting_since.elapsed(), self.client.observer().was_rate_limited());
+        self.options.polling.gap(self.options.poll_interval, waited, was_rate_limited)
     }
 
     async fn answer(&mut self, uuid: &str, calls: Vec<ToolCall>) -> Result<()> {
@@ -96,6 +112,7 @@ impl<'a> Driver<'a> {
     /// Sends the latest results once. What a failure means is for the next polls to show, since a
     /// blind repeat could land on the next round.
     async fn submit(&mut self, uuid: &str) -> Result<()> {
+        self.client.observer().forget_rate_limit();
         let results = self.rounds.latest_results();
         let outcome = Box::pin(self.client.submit(uuid, results, Repeat::Never)).await;
         match &outcome {
@@ -107,6 +124,7 @@ impl<'a> Driver<'a> {
             Err(error) => sleep(error.retry_after().unwrap_or_default()).await,
         }
         self.rounds.record_send(outcome);
+        self.waiting_since = Instant::now();
         Ok(())
     }
 

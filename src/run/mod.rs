@@ -4,6 +4,7 @@ mod cleanup;
 mod driver;
 mod lease;
 mod options;
+mod polling;
 mod rounds;
 
 use tracing::{Instrument, field};
@@ -19,6 +20,7 @@ use crate::tool::Dispatcher;
 use driver::Driver;
 use lease::Lease;
 pub use options::RunOptions;
+pub use polling::Polling;
 
 enum Start<'a> {
     Create(Box<Request>),

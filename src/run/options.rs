@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
+use super::Polling;
 use super::rounds::Grace;
 use crate::task::Task;
 use crate::tool::{HandlerResult, LoopSettings, ToolSet, loop_setters};
@@ -31,6 +32,7 @@ type OnCreated = Arc<dyn Fn(String) -> BoxFuture<'static, HandlerResult<()>> + S
 pub struct RunOptions {
     pub(super) shared: LoopSettings,
     pub(super) poll_interval: Duration,
+    pub(super) polling: Polling,
     pub(super) max_rounds: u32,
     pub(super) grace: Grace,
     pub(super) detach_token: Option<CancellationToken>,
@@ -45,6 +47,7 @@ impl Default for RunOptions {
         Self {
             shared: LoopSettings::default(),
             poll_interval: Duration::from_millis(1500),
+            polling: Polling::fixed(),
             max_rounds: 10,
             grace: Grace { polls: 3, time: Duration::from_secs(2) },
             detach_token: None,
@@ -71,9 +74,20 @@ impl RunOptions {
 
     loop_setters!();
 
-    /// The time between polls. Default: 1500 ms. Less than 10 ms counts as 10 ms.
+    /// The time between polls, or the longest such time if polling is adaptive. Default: 1500 ms.
+    /// Less than 10 ms counts as 10 ms.
     pub fn poll_interval(mut self, interval: Duration) -> Self {
         self.poll_interval = interval.max(Duration::from_millis(10));
+        self
+    }
+
+    /// The schedule of polls. Default: [`Polling::fixed`].
+    ///
+    /// ```
+    /// let options = aist_client::RunOptions::new().polling(aist_client::Polling::adaptive());
+    /// ```
+    pub fn polling(mut self, polling: Polling) -> Self {
+        self.polling = polling;
         self
     }
 
@@ -146,6 +160,7 @@ impl fmt::Debug for RunOptions {
             .field("tools", &self.shared.tools)
             .field("timeout", &self.shared.timeout)
             .field("poll_interval", &self.poll_interval)
+            .field("polling", &self.polling)
             .field("max_rounds", &self.max_rounds)
             .finish_non_exhaustive()
     }

@@ -1,12 +1,12 @@
-//! The service's rules: one account, its token and its tasks.
+//! The service's rules: one account, with its token, tasks and files.
 
 use serde_json::{Value, json};
 use wiremock::{Request, ResponseTemplate};
 
 use super::assistant::Assistant;
 use super::bodies::{self, Refusal};
-use super::{Route, Script};
-use crate::task::TaskStatus;
+use super::{FakeFile, Route, Script};
+use crate::task::{Item, TaskStatus};
 
 const MAX_ACTIVE_TASKS: usize = 5;
 
@@ -14,13 +14,21 @@ type Answer = Result<ResponseTemplate, Refusal>;
 
 pub(super) struct Account {
     pub(super) token: String,
+    pub(super) uploads: Vec<FakeFile>,
+    storage_url: String,
     script: Script,
     assistants: Vec<Assistant>,
 }
 
 impl Account {
-    pub(super) fn new(script: Script) -> Self {
-        Self { token: "fake-service-token".into(), script, assistants: Vec::new() }
+    pub(super) fn new(script: Script, base_url: &str) -> Self {
+        Self {
+            token: "fake-service-token".into(),
+            uploads: Vec::new(),
+            storage_url: format!("{base_url}/storage"),
+            script,
+            assistants: Vec::new(),
+        }
     }
 
     /// One per task, oldest first, all up to date.
@@ -37,17 +45,40 @@ impl Account {
         request: &Request,
         staleness: usize,
     ) -> Answer {
-        let authorization = request.headers.get("authorization");
-        if authorization.is_none_or(|value| *value != format!("Bearer {}", self.token)) {
-            return Err(Refusal::new(401, "the token is missing or wrong"));
-        }
+        self.check_token(route, request)?;
         match route {
             Route::CreateTask => self.create(&request.body),
             Route::GetTask => Ok(reply(200, &self.find(id)?.view(staleness))),
             Route::SubmitToolResults => self.submit(id, &request.body),
             Route::CancelTask => self.cancel(id, &request.body),
             Route::CancelInterruptedTasks => self.cancel_interrupted(&request.body),
+            Route::UploadFile => self.upload(request),
+            Route::GetStorageBase => Ok(reply(200, &json!({ "url": self.storage_url }))),
+            Route::DownloadFile => self.download(id),
         }
+    }
+
+    fn check_token(&self, route: Route, request: &Request) -> Result<(), Refusal> {
+        match (route, request.headers.get("authorization")) {
+            (Route::DownloadFile, None) => Ok(()),
+            (Route::DownloadFile, Some(_)) => Err(Refusal::new(400, "storage must get no token")),
+            (_, Some(value)) if *value == format!("Bearer {}", self.token) => Ok(()),
+            _ => Err(Refusal::new(401, "the token is missing or wrong")),
+        }
+    }
+
+    fn upload(&mut self, request: &Request) -> Answer {
+        let file = FakeFile::from_upload((self.uploads.len() + 1).to_string(), request)?;
+        let created = reply(201, file.item().as_json());
+        self.uploads.push(file);
+        Ok(created)
+    }
+
+    fn download(&self, id: &str) -> Answer {
+        let outputs = self.assistants.iter().flat_map(|assistant| &assistant.output_files);
+        let file = self.uploads.iter().chain(outputs).find(|file| file.id == id);
+        let file = file.ok_or_else(|| Refusal::new(404, "no such file"))?;
+        Ok(ResponseTemplate::new(200).set_body_bytes(&*file.content))
     }
 
     fn find(&mut self, uuid: &str) -> Result<&mut Assistant, Refusal> {
@@ -62,7 +93,9 @@ impl Account {
             return Err(Refusal::new(429, "too many active tasks"));
         }
         let uuid = format!("00000000-0000-4000-8000-{:012}", self.assistants.len() + 1);
-        let assistant = Assistant::new(uuid, request, self.script.clone());
+        let uploaded = |item: &Item| self.uploads.iter().find(|file| file.item() == *item).cloned();
+        let files = request.input.iter().filter_map(uploaded).collect();
+        let assistant = Assistant::new(uuid, request, files, self.script.clone());
         let created = reply(201, &assistant.view(0));
         self.assistants.push(assistant);
         Ok(created)

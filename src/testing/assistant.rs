@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::script::Step;
-use super::{FakeRound, FakeTask, Script};
+use super::{FakeFile, FakeRound, FakeTask, Script};
 use crate::task::{Item, TaskRequest, TaskStatus, ToolCall, ToolResult};
 
 /// It has no timer: whoever looks at it first lets it [`catch_up`](Self::catch_up).
@@ -19,19 +19,26 @@ pub(super) struct Assistant {
     clock: Instant,
     thinking: Duration,
     output: Vec<Item>,
+    pub(super) output_files: Vec<FakeFile>,
     cost: Option<f64>,
 }
 
 impl Assistant {
-    pub(super) fn new(uuid: String, request: TaskRequest, script: Script) -> Self {
+    pub(super) fn new(
+        uuid: String,
+        request: TaskRequest,
+        files: Vec<FakeFile>,
+        script: Script,
+    ) -> Self {
         let status = TaskStatus::PENDING;
         let mut assistant = Self {
-            task: FakeTask { uuid, status, request, rounds: Vec::new(), error: None },
+            task: FakeTask { uuid, status, request, files, rounds: Vec::new(), error: None },
             history: Vec::new(),
             script,
             clock: Instant::now(),
             thinking: Duration::ZERO,
             output: Vec::new(),
+            output_files: Vec::new(),
             cost: None,
         };
         assistant.enter(TaskStatus::PENDING);
@@ -94,6 +101,12 @@ impl Assistant {
             }
             Some(Step::Calls(calls)) => self.interrupt(calls),
             Some(Step::Reply(item)) => self.output.push(item),
+            Some(Step::File(name, content)) => {
+                let id = format!("{}-{}", self.task.uuid, self.output_files.len() + 1);
+                let file = FakeFile { id, name, content };
+                self.output.push(file.item());
+                self.output_files.push(file);
+            }
             Some(Step::Cost(total)) => self.cost = Some(total),
             Some(Step::Fail(error)) => self.end(TaskStatus::FAILED, error),
             Some(Step::Then(choose)) => match catch_unwind(AssertUnwindSafe(|| choose(&self.task)))

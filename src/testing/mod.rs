@@ -24,7 +24,8 @@
 //! # Ok(()) }
 //! ```
 //!
-//! The service runs on a thread of its own and on real time, so do not pause tokio's clock.
+//! The service runs on a thread of its own and on real time, so do not pause tokio's clock. It holds
+//! files in memory, so keep them small.
 //!
 //! # Which answers are guesses
 //!
@@ -45,6 +46,9 @@
 //! | A canceled task's `error` | the cancel's reason |
 //! | `canceled` in the reply to `cancel-interrupted` | a number |
 //! | A turn's `messages` | the input and the output, without tool calls |
+//! | An upload whose extension is not a documented one | 422 |
+//! | A storage request with an `Authorization` header | 400, so that a leak shows |
+//! | The storage URL | `/storage` on the same port |
 //! | Any `assistant_id`, unknown field or unknown item type | accepted |
 //!
 //! [`Client`]: crate::Client
@@ -58,9 +62,11 @@ mod route;
 mod script;
 mod server;
 mod service;
+mod storage;
 
 pub use fault::Fault;
 pub use record::{FakeRound, FakeTask};
 pub use route::Route;
 pub use script::Script;
 pub use service::FakeService;
+pub use storage::FakeFile;

@@ -1,5 +1,6 @@
 //! What a test can read about a task afterwards.
 
+use super::FakeFile;
 use crate::task::{Item, TaskRequest, TaskStatus, ToolCall, ToolOutput, ToolResult};
 
 /// A task as the fake service knows it.
@@ -12,6 +13,8 @@ pub struct FakeTask {
     pub status: TaskStatus,
     /// The request that created it.
     pub request: TaskRequest,
+    /// The uploaded files that its input names.
+    pub files: Vec<FakeFile>,
     /// Its interrupts so far, oldest first.
     pub rounds: Vec<FakeRound>,
     /// Why it failed, or the reason that it was canceled with.

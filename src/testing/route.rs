@@ -16,6 +16,12 @@ pub enum Route {
     CancelTask,
     /// `POST /api/tasks/cancel-interrupted`
     CancelInterruptedTasks,
+    /// `POST /api/files`
+    UploadFile,
+    /// `GET /api/storage/base`
+    GetStorageBase,
+    /// `GET` of a file in storage
+    DownloadFile,
 }
 
 impl Route {
@@ -28,6 +34,9 @@ impl Route {
             ("GET", ["api", "tasks", uuid]) => (Self::GetTask, uuid),
             ("POST", ["api", "tasks", uuid, "tool-results"]) => (Self::SubmitToolResults, uuid),
             ("POST", ["api", "tasks", uuid, "cancel"]) => (Self::CancelTask, uuid),
+            ("POST", ["api", "files"]) => (Self::UploadFile, ""),
+            ("GET", ["api", "storage", "base"]) => (Self::GetStorageBase, ""),
+            ("GET", ["storage", "files", id]) => (Self::DownloadFile, id),
             _ => return None,
         })
     }

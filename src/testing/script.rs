@@ -40,6 +40,7 @@ pub(super) enum Step {
     Call(String, Value),
     Calls(Vec<ToolCall>),
     Reply(Item),
+    File(String, Arc<[u8]>),
     Cost(f64),
     Fail(String),
     Then(Arc<dyn Fn(&FakeTask) -> Script + Send + Sync>),
@@ -74,6 +75,11 @@ impl Script {
     /// Adds text to the answer, made from the task's request and the results that it got.
     pub fn reply_with(self, text: impl Fn(&FakeTask) -> String + Send + Sync + 'static) -> Self {
         self.then(move |task| Self::new().reply(text(task)))
+    }
+
+    /// Adds a file to the answer, which can then be downloaded.
+    pub fn reply_file(self, name: impl Into<String>, content: impl Into<Vec<u8>>) -> Self {
+        self.step(Step::File(name.into(), content.into().into()))
     }
 
     /// Adds any item to the answer, such as search results.

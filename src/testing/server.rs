@@ -32,7 +32,7 @@ impl Server {
         // `MockServer::start` takes from a pool, where a late cancel could reach another test.
         let listener = MockServer::builder().disable_request_recording().start().await;
         let state = State {
-            account: Account::new(script),
+            account: Account::new(script, &listener.uri()),
             faults: Faults::default(),
             requests: HashMap::new(),
             reply: None,

@@ -8,7 +8,7 @@ use tokio::time::timeout;
 use wiremock::MockServer;
 
 use super::server::Server;
-use super::{FakeTask, Fault, Route, Script};
+use super::{FakeFile, FakeTask, Fault, Route, Script};
 use crate::client::{Client, ClientBuilder};
 use crate::error::{Error, ErrorKind, Result};
 use crate::stop::timed_out;
@@ -82,6 +82,11 @@ impl FakeService {
     pub fn tasks(&self) -> Vec<FakeTask> {
         let mut state = self.server.state();
         state.account.assistants().iter().map(|assistant| assistant.task.clone()).collect()
+    }
+
+    /// Every uploaded file so far, oldest first.
+    pub fn uploads(&self) -> Vec<FakeFile> {
+        self.server.state().account.uploads.clone()
     }
 
     /// How many requests have reached `route`, refused and lost ones included.

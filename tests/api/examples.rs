@@ -79,3 +79,13 @@ async fn chat_runs_on_its_scripted_server() {
     assert_mentions(stdout(&mut example("chat")).await, &["get_weather(Moscow)", "It is 21 °C"]);
     assert_mentions(failure(example("chat").env("CHAT_MODEL", "m")).await, &["CHAT_BASE_URL"]);
 }
+
+#[tokio::test]
+async fn summarize_file_uploads_and_saves_the_attachment() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("мой отчёт.txt");
+    std::fs::write(&file, "12345").unwrap();
+    stdout(example("summarize_file").arg(&file).arg(folder.path())).await;
+    let saved = std::fs::read_to_string(folder.path().join("attachment-1")).unwrap();
+    assert_eq!(saved, "мой отчёт.txt has 5 bytes.");
+}

@@ -124,7 +124,11 @@ async fn the_largest_option_values_work() {
     let policy =
         RetryPolicy::new().budget(max).create_budget(max).delays(max, max).max_retry_after(max);
     let (service, client) = fake_with(one_call(), |builder| {
-        let builder = builder.connect_timeout(max).request_timeout(max).retry_policy(policy);
+        let builder = builder
+            .connect_timeout(max)
+            .request_timeout(max)
+            .stall_timeout(max)
+            .retry_policy(policy);
         builder.max_reply_bytes(usize::MAX).max_active_tasks(usize::MAX)
     })
     .await;

@@ -1,0 +1,51 @@
+//! When polls come. With an interval of an hour, only an adaptive gap lets a run end.
+
+use std::time::{Duration, Instant};
+
+use aist_client::testing::{Fault, Route};
+use aist_client::{Polling, RunOptions, Verdict};
+
+use crate::support::*;
+
+fn adaptive() -> RunOptions {
+    options().poll_interval(HOUR).polling(Polling::adaptive()).tools([work_tool().0])
+}
+
+#[tokio::test]
+async fn by_default_the_first_poll_comes_after_1500_ms() {
+    let (_server, client) = polled_as([task("completed")]).await;
+    let started = Instant::now();
+    client.run_task(request(), RunOptions::new()).await.unwrap();
+    assert!(started.elapsed() >= Duration::from_millis(1500));
+}
+
+#[tokio::test]
+async fn adaptive_polls_come_early_but_not_within_250_ms() {
+    let (_service, client) = fake(one_call()).await;
+    let started = Instant::now();
+    client.run_task(request(), adaptive().timeout(Duration::from_secs(60))).await.unwrap();
+    assert!(started.elapsed() >= Duration::from_millis(500));
+}
+
+#[tokio::test]
+async fn after_a_429_the_gap_is_the_whole_interval() {
+    let (service, client) = fake(endless()).await;
+    service.inject(Route::GetTask, [Fault::Status(429)]);
+    client.run_task(request(), adaptive().timeout(Duration::from_secs(2))).await.unwrap_err();
+    assert!(service.request_count(Route::GetTask) <= 2);
+}
+
+#[tokio::test]
+async fn a_submit_starts_the_schedule_again() {
+    let (service, client) = fake(one_call()).await;
+    service.inject(Route::GetTask, [Fault::Status(429)]);
+    let takes_hours = |_, _| async {
+        tokio::time::pause();
+        tokio::time::advance(10 * HOUR).await;
+        tokio::time::resume();
+        Ok(Verdict::allow())
+    };
+    let options = adaptive().guard(takes_hours).timeout(10 * HOUR + Duration::from_secs(60));
+    client.run_task(request(), options).await.unwrap();
+    assert_eq!(statuses(&service), ["completed"]);
+}
