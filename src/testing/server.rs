@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use futures_util::FutureExt;
 use tokio::sync::Notify;
+use tokio::task::coop::unconstrained;
 use wiremock::matchers::any;
 use wiremock::{Mock, MockServer, Request, ResponseTemplate};
 
@@ -27,8 +29,21 @@ pub(super) struct State {
     reply: Option<ResponseTemplate>,
 }
 
+/// Serves until it is dropped.
+pub(super) struct Listener {
+    pub(super) url: String,
+    wiremock: Option<MockServer>,
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        // Wiremock's drop blocks on a tokio lock, and spins for ever if the task's budget is spent.
+        unconstrained(async { drop(self.wiremock.take()) }).now_or_never();
+    }
+}
+
 impl Server {
-    pub(super) async fn start(script: Script) -> (Arc<Self>, MockServer) {
+    pub(super) async fn start(script: Script) -> (Arc<Self>, Listener) {
         // `MockServer::start` takes from a pool, where a late cancel could reach another test.
         let listener = MockServer::builder().disable_request_recording().start().await;
         let state = State {
@@ -52,7 +67,7 @@ impl Server {
             .respond_with_err(|_: &Request| io::Error::from(io::ErrorKind::ConnectionReset))
             .mount(&listener)
             .await;
-        (server, listener)
+        (server, Listener { url: listener.uri(), wiremock: Some(listener) })
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::timeout;
-use wiremock::MockServer;
 
-use super::server::Server;
+use super::server::{Listener, Server};
 use super::{FakeFile, FakeTask, Fault, Route, Script};
 use crate::client::{Client, ClientBuilder};
 use crate::error::{Error, ErrorKind, Result};
@@ -21,7 +20,7 @@ const WAIT_LIMIT: Duration = Duration::from_secs(30);
 /// The [module's page](super) has an example, and lists which answers are guesses.
 pub struct FakeService {
     server: Arc<Server>,
-    listener: MockServer,
+    listener: Listener,
 }
 
 impl FakeService {
@@ -37,7 +36,7 @@ impl FakeService {
 
     /// The base URL.
     pub fn url(&self) -> String {
-        self.listener.uri()
+        self.listener.url.clone()
     }
 
     /// The token that the service accepts.

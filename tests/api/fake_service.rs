@@ -91,3 +91,21 @@ async fn thinking_holds_the_task_and_a_broken_script_fails_it() {
     let (_service, client) = fake(Script::new().then(|_| panic!("broken"))).await;
     assert_eq!(client.run_task(request(), options()).await.unwrap().status, TaskStatus::FAILED);
 }
+
+#[tokio::test]
+async fn it_can_be_dropped_by_a_task_that_has_not_yielded_for_long() {
+    use tokio::task::coop::{consume_budget, has_budget_remaining};
+
+    let service = FakeService::start(Script::new()).await;
+    // On a thread of its own, so that a drop that hangs fails the test.
+    let dropping = std::thread::spawn(|| {
+        tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+            while has_budget_remaining() {
+                consume_budget().await;
+            }
+            drop(service);
+        });
+    });
+    until(|| dropping.is_finished()).await;
+    dropping.join().unwrap();
+}
