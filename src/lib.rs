@@ -58,4 +58,6 @@ mod manual {
     mod chat {}
     #[doc = include_str!("../docs/files.md")]
     mod files {}
+    #[doc = include_str!("../docs/performance.md")]
+    mod performance {}
 }

@@ -115,16 +115,18 @@ impl Http {
     }
 
     fn api_request(&self, request: &Request, token: Option<&Token>) -> RequestBuilder {
-        let mut headers = self.headers.clone();
+        // Filled in place: the builder's setters would copy each header a second time.
+        let mut outgoing = reqwest::Request::new(request.method.clone(), request.url.clone());
+        let headers = outgoing.headers_mut();
+        *headers = self.headers.clone();
         if let Some(token) = token {
             headers.insert(AUTHORIZATION, token.header());
         }
-        let mut outgoing = self.connector.request(request.method.clone(), request.url.clone());
         if let Some(json) = &request.json {
             headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-            outgoing = outgoing.body(json.clone());
+            *outgoing.body_mut() = Some(json.clone().into());
         }
-        outgoing.headers(headers)
+        RequestBuilder::from_parts(self.connector.clone(), outgoing)
     }
 }
 

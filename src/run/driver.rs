@@ -67,8 +67,7 @@ impl<'a> Driver<'a> {
             if !is_due {
                 sleep(self.gap()).await;
             }
-            // Boxed, so that a sleeping run does not carry a request's state.
-            Box::pin(self.client.get_task(uuid)).await
+            self.client.get_task(uuid).await
         };
         let detach = self.options.detach_token.as_ref().filter(|_| self.rounds.is_settled());
         let task = tokio::select! {
@@ -101,8 +100,7 @@ impl<'a> Driver<'a> {
         let number = self.rounds.count() + 1;
         let round = Round { number, calls: &calls, task_uuid: Some(uuid), stop: self.stop };
         let mut outputs = BTreeMap::new();
-        Box::pin(self.tools.answer(round, |index, output| drop(outputs.insert(index, output))))
-            .await?;
+        self.tools.answer(round, |index, output| drop(outputs.insert(index, output))).await?;
         let answers = calls.iter().zip(outputs.into_values());
         let results = answers.map(|(call, output)| ToolResult::new(&call.id, output)).collect();
         self.rounds.record_answer(calls, results);
@@ -114,7 +112,7 @@ impl<'a> Driver<'a> {
     async fn submit(&mut self, uuid: &str) -> Result<()> {
         self.client.observer().forget_rate_limit();
         let results = self.rounds.latest_results();
-        let outcome = Box::pin(self.client.submit(uuid, results, Repeat::Never)).await;
+        let outcome = self.client.submit(uuid, results, Repeat::Never).await;
         match &outcome {
             Ok(()) => {
                 let (round, count) = (self.rounds.count(), results.len());

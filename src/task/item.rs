@@ -24,17 +24,18 @@ impl Item {
 
     /// The text, if this is a text item.
     pub fn text(&self) -> Option<&str> {
-        self.payload("text")?.as_str()
+        text_of(&self.0)
     }
 
     /// The file, if this is a file item.
     pub fn file(&self) -> Option<TaskFile> {
-        self.payload("file").filter(|file| file.is_object()).map(|_| TaskFile(self.clone()))
+        payload(&self.0, "file").filter(|file| file.is_object()).map(|_| TaskFile(self.clone()))
     }
 
     /// The pages found, if this is a search item.
     pub fn search_results(&self) -> Vec<SearchResult> {
-        let results = self.payload("search").and_then(|search| search.get("results")?.as_array());
+        let results =
+            payload(&self.0, "search").and_then(|search| search.get("results")?.as_array());
         results.into_iter().flatten().cloned().map(SearchResult).collect()
     }
 
@@ -42,11 +43,15 @@ impl Item {
     pub fn as_json(&self) -> &Value {
         &self.0
     }
+}
 
-    /// An item keeps its content under the name of its type.
-    fn payload(&self, kind: &str) -> Option<&Value> {
-        self.0.get(kind).filter(|_| self.kind() == Some(kind))
-    }
+/// An item keeps its content under the name of its type.
+fn payload<'a>(item: &'a Value, kind: &str) -> Option<&'a Value> {
+    item.get(kind).filter(|_| item.get("type").is_some_and(|named| named == kind))
+}
+
+pub(super) fn text_of(item: &Value) -> Option<&str> {
+    payload(item, "text")?.as_str()
 }
 
 impl From<Value> for Item {

@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::item::text_of;
 use super::lenient::{any_as_text, null_as_default};
 use super::{Item, SearchResult, TaskFile, TaskStatus, ToolCall, Turn};
 use crate::error::{Error, ErrorKind, Result};
@@ -45,8 +46,8 @@ pub struct Task {
 impl Task {
     /// The answer's text items, joined by line breaks. Empty until the task has completed.
     pub fn text(&self) -> String {
-        let items: Vec<Item> = self.output().collect();
-        items.iter().filter_map(Item::text).collect::<Vec<_>>().join("\n")
+        let items = self.turn.iter().flat_map(|turn| turn.items("output"));
+        items.filter_map(text_of).collect::<Vec<_>>().join("\n")
     }
 
     /// Parses the answer as JSON: the whole text, or the one code fence in it.

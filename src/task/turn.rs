@@ -16,12 +16,12 @@ pub struct Turn(Map<String, Value>);
 impl Turn {
     /// The items that were sent.
     pub fn input(&self) -> impl Iterator<Item = Item> {
-        self.items("input")
+        self.items("input").cloned().map(Item::from)
     }
 
     /// The items of the answer.
     pub fn output(&self) -> impl Iterator<Item = Item> {
-        self.items("output")
+        self.items("output").cloned().map(Item::from)
     }
 
     /// The model that answered, which can differ from the assistant's first choice.
@@ -40,8 +40,8 @@ impl Turn {
         &self.0
     }
 
-    fn items(&self, field: &str) -> impl Iterator<Item = Item> {
+    pub(super) fn items(&self, field: &str) -> impl Iterator<Item = &Value> {
         let items = self.0.get(field).and_then(Value::as_array);
-        items.into_iter().flatten().cloned().map(Item::from)
+        items.into_iter().flatten()
     }
 }

@@ -1,8 +1,8 @@
 //! One call, from its arguments to its output: validation, guards, the handler, validation.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
-use serde_json::Value;
 use tokio::time::timeout;
 
 use super::guard::Guard;
@@ -80,16 +80,15 @@ impl Action {
     pub(super) async fn perform(
         &self,
         call: &ToolCall,
-        mut context: ToolContext,
+        context: ToolContext,
         run: Surroundings<'_>,
     ) -> Result<Answer> {
-        context.token = context.token.child_token();
         let abandonment = context.token.clone().drop_guard();
         let fault = |cause| {
             let kind = ErrorKind::Handler { tool: excerpt(&call.name), call_id: excerpt(&call.id) };
             Error::new(kind).caused_by(cause)
         };
-        let admission = catch_panic(self.admit(call.clone(), &context, &run)).await;
+        let admission = catch_panic(self.admit(call, &context, &run)).await;
         let answer = match admission.map_err(fault)? {
             Admission::Denied(answer) => answer,
             Admission::Granted(handler) => {
@@ -105,20 +104,20 @@ impl Action {
 
     async fn admit(
         &self,
-        mut call: ToolCall,
+        call: &ToolCall,
         context: &ToolContext,
         run: &Surroundings<'_>,
     ) -> HandlerResult<Admission> {
-        let validated = self.validate(&mut call.arguments, run.input_schema);
-        let handler = match validated.and_then(|()| (self.bind)(&call)) {
-            Ok(handler) => handler,
+        let validated = self.validate(call, run.input_schema);
+        let (handler, call) = match validated.and_then(|call| Ok(((self.bind)(&call)?, call))) {
+            Ok(admissible) => admissible,
             Err(problem) => {
                 let message = format!("invalid arguments: {problem}");
                 return Ok(Admission::Denied(failure(ToolOutcome::InvalidArguments, message)));
             }
         };
         for guard in run.guards.iter().chain(&self.guards) {
-            if let Some(message) = guard(call.clone(), context.clone()).await?.refusal {
+            if let Some(message) = guard(ToolCall::clone(&call), context.clone()).await?.refusal {
                 return Ok(Admission::Denied(failure(ToolOutcome::Refused, message)));
             }
         }
@@ -144,17 +143,26 @@ impl Action {
         Ok((ToolOutcome::Content, output))
     }
 
-    fn validate(&self, arguments: &mut Value, from_request: Option<&Schema>) -> Result<(), String> {
-        if !arguments.is_object() {
+    /// Gives the call as the handler is to see it.
+    fn validate<'a>(
+        &self,
+        call: &'a ToolCall,
+        from_request: Option<&Schema>,
+    ) -> Result<Cow<'a, ToolCall>, String> {
+        if !call.arguments.is_object() {
             return Err("they must be one complete JSON object".into());
         }
         let Some(schema) = self.input_schema.as_ref().or(from_request) else {
-            return Ok(());
+            return Ok(Cow::Borrowed(call));
         };
-        if self.is_typed {
-            schema.drop_refused_nulls(arguments);
+        match schema.check(&call.arguments) {
+            Err(_) if self.is_typed => {
+                let mut call = call.clone();
+                schema.drop_refused_nulls(&mut call.arguments);
+                schema.check(&call.arguments).map(|()| Cow::Owned(call))
+            }
+            verdict => verdict.map(|()| Cow::Borrowed(call)),
         }
-        schema.check(arguments)
     }
 
     fn check_output(&self, text: &str) -> Result<(), BoxError> {

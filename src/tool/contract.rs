@@ -177,6 +177,7 @@ impl Tool {
         let name = self.definition.name();
         self.action.check_usable(name)?;
         context.tool_name = name.into();
+        context.token = context.token.child_token();
         let call = ToolCall::new(context.call_id(), name, arguments);
         let alone = Surroundings { input_schema: None, guards: &[], stop: &Stop::new(None, None) };
         Ok(self.action.perform(&call, context, alone).await?.1)

@@ -103,10 +103,11 @@ fn bind<A: Send + 'static, Shape>(
 }
 
 fn read<A: DeserializeOwned>(arguments: &Value) -> Result<A, String> {
-    serde_path_to_error::deserialize(arguments).or_else(|error| {
-        // No arguments are `{}` on the wire, and `null` to `()` and to unit structs.
-        let is_empty = arguments.as_object().is_some_and(Map::is_empty);
-        let unit = is_empty.then(|| A::deserialize(Value::Null).ok()).flatten();
-        unit.ok_or_else(|| excerpt(&error.to_string()))
-    })
+    // No arguments are `{}` on the wire, and `null` to `()` and to unit structs.
+    let is_empty = arguments.as_object().is_some_and(Map::is_empty);
+    A::deserialize(arguments)
+        .or_else(|error| if is_empty { A::deserialize(Value::Null) } else { Err(error) })
+        // Tracking the path costs time, so only arguments that failed are read again for it.
+        .or_else(|_| serde_path_to_error::deserialize(arguments))
+        .map_err(|error| excerpt(&error.to_string()))
 }

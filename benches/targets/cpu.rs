@@ -1,0 +1,86 @@
+//! The client's CPU time per three-round run: against a bare loop, and as runs multiply.
+
+use std::time::Duration;
+
+use aist_client::Client;
+use anyhow::ensure;
+use cpu_time::ProcessTime;
+use tokio::task::JoinSet;
+
+use crate::bare::Bare;
+use crate::report::{Report, median};
+use crate::workload::{TICK, TOKEN, options, question, request, run};
+
+const RUNS_PER_SAMPLE: u32 = 1000;
+const SAMPLES: usize = 41;
+const THREE_ROUNDS: [Duration; 4] = [Duration::ZERO; 4];
+
+/// Microseconds per run, measured within a second or two of each other.
+struct Sample {
+    bare: f64,
+    hundred: f64,
+    thousand: f64,
+}
+
+pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()> {
+    let with_new_client = || {
+        let (client, options) = (Client::new(url, TOKEN)?, options().poll_interval(TICK));
+        anyhow::Ok(move || run(client.clone(), request(&THREE_ROUNDS), options.clone()))
+    };
+    let (bare, small, large) = (Bare::new(url)?, with_new_client()?, with_new_client()?);
+    let bare = move || bare.clone().run(question(&THREE_ROUNDS));
+
+    // A shared machine's speed drifts by more than the targets allow, so the samples are short, in
+    // turns, and compared only with their neighbours.
+    let mut samples = Vec::new();
+    for _ in 0..=SAMPLES {
+        samples.push(Sample {
+            bare: micros_per_run(100, &bare).await?,
+            hundred: micros_per_run(100, &small).await?,
+            thousand: micros_per_run(1000, &large).await?,
+        });
+    }
+    // The first one opened the connections.
+    let typical = |of: fn(&Sample) -> f64| median(samples[1..].iter().map(of));
+    println!(
+        "CPU per run: bare {:.0} µs, crate {:.0} µs, crate with 1,000 at once {:.0} µs",
+        typical(|sample| sample.bare),
+        typical(|sample| sample.hundred),
+        typical(|sample| sample.thousand),
+    );
+    report.at_most(
+        "CPU against the bare loop",
+        typical(|sample| sample.hundred / sample.bare),
+        1.2,
+        "x",
+    );
+    report.at_most(
+        "CPU with 1,000 runs against 100",
+        typical(|sample| sample.thousand / sample.hundred),
+        1.2,
+        "x",
+    );
+    Ok(())
+}
+
+async fn micros_per_run<F, E>(
+    at_once: u32,
+    one: &(impl Fn() -> F + Clone + Send + 'static),
+) -> anyhow::Result<f64>
+where
+    F: Future<Output = Result<String, E>> + Send,
+    E: Into<anyhow::Error>,
+{
+    let (started, mut workers) = (ProcessTime::now(), JoinSet::new());
+    for _ in 0..at_once {
+        let one = one.clone();
+        workers.spawn(async move {
+            for _ in 0..RUNS_PER_SAMPLE / at_once {
+                ensure!(one().await.map_err(Into::into)? == "Warm.", "a wrong answer");
+            }
+            Ok(())
+        });
+    }
+    workers.join_all().await.into_iter().collect::<anyhow::Result<()>>()?;
+    Ok((started.elapsed() / RUNS_PER_SAMPLE).as_secs_f64() * 1e6)
+}

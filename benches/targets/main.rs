@@ -1,0 +1,52 @@
+//! Measures the targets in `docs/performance.md`, and fails if one is missed.
+//!
+//! `cargo bench -- cpu` runs only the groups whose name holds `cpu`.
+
+mod bare;
+mod cpu;
+mod heap;
+mod lag;
+mod memory;
+mod report;
+mod server;
+mod stopping;
+mod wall_time;
+mod workload;
+
+use std::env;
+
+use report::Report;
+use server::Server;
+
+/// One thread, so that the server has a core to itself on a two-core machine.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    if arguments == ["--serve"] {
+        return server::serve().await;
+    }
+    // `cargo test --all-targets` runs this too, unoptimized and without the flag.
+    if !arguments.iter().any(|argument| argument == "--bench") {
+        return Ok(());
+    }
+    let filter = arguments.iter().find(|argument| !argument.starts_with('-'));
+    let wants = |group: &str| filter.is_none_or(|filter| group.contains(filter));
+
+    let (server, mut report) = (Server::spawn()?, Report::default());
+    if wants("lag") {
+        lag::measure(&mut report);
+    }
+    if wants("wall_time") {
+        wall_time::measure(&server.url, &mut report).await?;
+    }
+    if wants("cpu") {
+        cpu::measure(&server.url, &mut report).await?;
+    }
+    if wants("memory") {
+        memory::measure(&server.url, &mut report).await?;
+    }
+    if wants("stopping") {
+        stopping::measure(&server.url, &mut report).await?;
+    }
+    report.verdict()
+}
