@@ -1,4 +1,59 @@
-//! An unofficial client for the AiST Agent API.
+//! An unofficial client for the AiST Agent API. It is built from the service's public docs and from
+//! public clients, and has not yet been tried on the live service.
+//!
+//! [`Client::run_task`] creates a task, polls it, runs your closures when the model calls a tool,
+//! and returns the finished task.
+//!
+//! ```
+//! use aist_client::{Client, RunOptions, TaskRequest, Tool, text_input};
+//!
+//! #[derive(serde::Deserialize, schemars::JsonSchema)]
+//! struct Weather {
+//!     /// The city's name.
+//!     city: String,
+//! }
+//!
+//! # #[tokio::main] async fn main() -> aist_client::Result<()> {
+//! # let script = aist_client::testing::Script::new()
+//! #     .call("get_weather", serde_json::json!({ "city": "Moscow" }))
+//! #     .reply_with(|task| task.outputs()[0].text().into());
+//! # let service = aist_client::testing::FakeService::start(script).await;
+//! # let (base_url, token, assistant_id) = (service.url(), service.token(), 1);
+//! let client = Client::new(base_url, token)?;
+//! let weather = Tool::typed("get_weather", "Current weather in a city.", |args: Weather| async move {
+//!     format!("21 °C in {}", args.city)
+//! });
+//! let request = TaskRequest::new(assistant_id, [text_input("What's the weather in Moscow?")]);
+//! let task = client.run_task(request, RunOptions::new().tools([weather])).await?;
+//! println!("{}", task.error_for_status()?.text());
+//! # Ok(()) }
+//! ```
+//!
+//! A run that ends early or is dropped cancels its task, and a lost request or reply never makes it
+//! run a handler or create a task twice. Await [`Client::wait_for_cleanup`] before the program exits.
+//!
+//! # Where to look
+//!
+//! | To | See |
+//! |---|---|
+//! | Share a client within the account's five slots | [`Client`], [`ClientBuilder::max_active_tasks`] |
+//! | Write a tool | [`Tool`], [`Handler`], [`ToolOutput`] |
+//! | Give tools per-user state | [`RunOptions::state`], [`ToolContext`] |
+//! | Approve or refuse calls | [`Tool::guard`], [`Verdict`] |
+//! | Limit, stop or watch a run | [`RunOptions`], [`Event`] |
+//! | Read the answer, and ask on | [`Task`], [`Turn`] |
+//! | Send and fetch files | [`Client::upload_file`], [`Client::download_file`] |
+//! | Act on a failure | [`Error`], [`Cleanup`], [`RetryPolicy`] |
+//! | Go on after a restart | [`RunOptions::on_created`], [`Client::resume_task`] |
+//!
+//! The package's `docs` folder has the manual.
+//!
+//! # Features
+//!
+//! Neither is on by default.
+//!
+//! - `chat`: the module `chat`, which runs the same tools on any chat-completions model.
+//! - `testing`: the module `testing`, a fake service for your tests.
 
 #![forbid(unsafe_code)]
 #![cfg_attr(
@@ -36,6 +91,16 @@ pub use error::{Cleanup, Error, ErrorKind, Result};
 pub use event::{Event, ToolOutcome};
 pub use http::{Progress, RetryPolicy};
 pub use run::{Polling, RunOptions};
+/// The version of `schemars` that [`Tool::typed`] needs, for a program that has another or none.
+///
+/// ```
+/// #[derive(serde::Deserialize, aist_client::schemars::JsonSchema)]
+/// #[schemars(crate = "aist_client::schemars")]
+/// struct Weather {
+///     city: String,
+/// }
+/// ```
+pub use schemars;
 pub use task::{
     Item, SearchResult, Task, TaskFile, TaskRequest, TaskStatus, ToolCall, ToolDefinition,
     ToolOutput, ToolResult, Turn, text_input,
@@ -60,4 +125,6 @@ mod manual {
     mod files {}
     #[doc = include_str!("../docs/performance.md")]
     mod performance {}
+    #[doc = include_str!("../docs/testing.md")]
+    mod testing {}
 }

@@ -119,6 +119,8 @@ impl Tool {
     /// It may wait, as for a person's approval; the run's deadline and token still apply. Its `Err`
     /// is a fault, as a handler's is. The run's guards come first, then the tool's, in order.
     ///
+    /// The arguments fit the handler's type by now, so `A::deserialize(call.arguments)?` reads them.
+    ///
     /// ```
     /// use aist_client::{Tool, Verdict};
     ///

@@ -30,7 +30,7 @@ use crate::text::excerpt;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a tool handler",
     label = "expected `|args: A| async {{ … }}` or `|args: A, context: ToolContext| async {{ … }}`",
-    note = "a handler is async, takes its arguments by value, and names their types",
+    note = "a handler is async, takes its arguments by value, and names their types; `|(): ()|` takes none",
     note = "it returns `String`, `&'static str`, `Value`, `Json<T>`, `()` or `ToolOutput`, or a `HandlerResult` of one",
     note = "it is called many times and from any thread: clone what it captures before `async move`, and hold nothing that is not `Send` across an `await`"
 )]
