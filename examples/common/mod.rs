@@ -1,12 +1,12 @@
 //! Chooses the server that an example talks to.
 
+mod assistant;
 mod exit;
 
 use std::env;
 
 use aist_client::ClientBuilder;
 use aist_client::testing::{FakeService, Script};
-use anyhow::Context;
 
 pub(crate) use exit::exit_code;
 
@@ -25,7 +25,5 @@ pub(crate) async fn server(script: Script) -> anyhow::Result<Server> {
         return Ok(Server { builder: fake.client_builder(), assistant_id: 1, _fake: Some(fake) });
     }
     let builder = ClientBuilder::from_env()?;
-    let id = env::var("AIST_ASSISTANT_ID").context("AIST_ASSISTANT_ID is needed too")?;
-    let assistant_id = id.trim().parse().context("AIST_ASSISTANT_ID must be a whole number")?;
-    Ok(Server { builder, assistant_id, _fake: None })
+    Ok(Server { builder, assistant_id: assistant::id_from_env()?, _fake: None })
 }

@@ -52,15 +52,12 @@ async fn batch_totals_the_cost() {
 #[tokio::test]
 async fn ctrl_c_in_batch_leaves_no_task_behind() {
     use aist_client::testing::Route;
-    use std::process::{Command, Stdio};
+
+    use crate::support::example::interrupt_when;
 
     let (service, _) = fake(endless()).await;
-    let child = example_on("batch", &service).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-    let mut child = child.unwrap();
-    until(|| service.request_count(Route::GetTask) >= 5).await;
-    let interrupt = format!("kill -INT {}", child.id().unwrap());
-    assert!(Command::new("sh").args(["-c", &interrupt]).status().unwrap().success());
-    assert_eq!(child.wait().await.unwrap().code(), Some(1));
+    let is_busy = || service.request_count(Route::GetTask) >= 5;
+    interrupt_when(&mut example_on("batch", &service), is_busy).await;
     assert_eq!(statuses(&service), ["canceled"; 5]);
 }
 

@@ -9,6 +9,7 @@ mod chat_quirks;
 mod chat_stopping;
 mod cleanup;
 mod configuration;
+mod conformance;
 mod context;
 mod downloads;
 mod error_bodies;

@@ -1,6 +1,7 @@
 //! Runs the examples as a user would.
 
 use std::env;
+use std::process::Stdio;
 
 use aist_client::testing::FakeService;
 use tokio::process::Command;
@@ -16,7 +17,7 @@ pub(crate) fn example(name: &str) -> Command {
             command.env_remove(name);
         }
     }
-    command.kill_on_drop(true);
+    command.stdin(Stdio::null()).kill_on_drop(true);
     command
 }
 
@@ -41,4 +42,14 @@ pub(crate) async fn failure(command: &mut Command) -> String {
     let output = command.output().await.unwrap();
     assert_eq!(output.status.code(), Some(1));
     String::from_utf8(output.stderr).unwrap()
+}
+
+/// Presses Ctrl-C once `condition` holds, and waits for the command to fail.
+#[cfg(unix)]
+pub(crate) async fn interrupt_when(command: &mut Command, condition: impl Fn() -> bool) {
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    super::until(condition).await;
+    let interrupt = format!("kill -INT {}", child.id().unwrap());
+    assert!(Command::new("sh").args(["-c", &interrupt]).status().await.unwrap().success());
+    assert_eq!(child.wait().await.unwrap().code(), Some(1));
 }
