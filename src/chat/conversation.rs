@@ -17,7 +17,7 @@ use super::Message;
 /// assert_eq!(serde_json::from_str::<Conversation>(&saved)?, conversation);
 /// # Ok::<(), serde_json::Error>(())
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(expecting = "a conversation")]
 pub struct Conversation {
     #[serde(default)]
@@ -57,7 +57,7 @@ impl Extend<Message> for Conversation {
 }
 
 /// The stored format's version. A later one is refused rather than misread.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "u32", try_from = "u32")]
 struct Version;
 

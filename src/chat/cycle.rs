@@ -19,7 +19,23 @@ use crate::tool::{Dispatcher, Round};
 /// conversation is valid to send again: calls that finished keep their results, and the others get a
 /// tool error with the reason `abandoned`.
 ///
-/// The [module's page](super) has an example.
+/// ```
+/// use aist_client::chat::{self, ChatOptions, Conversation, Message};
+/// # use aist_client::chat::{ChatRequest, Completion, Provider};
+/// # struct Greeter;
+/// # impl Provider for Greeter {
+/// #     async fn complete(&self, _: ChatRequest) -> aist_client::HandlerResult<Completion> {
+/// #         Ok(Completion::new(Message::assistant("Hello!")))
+/// #     }
+/// # }
+///
+/// # #[tokio::main] async fn main() -> aist_client::Result<()> {
+/// # let provider = Greeter;
+/// let mut conversation = Conversation::from_iter([Message::user("Say hello.")]);
+/// let reply = chat::execute(&provider, &mut conversation, ChatOptions::new()).await?;
+/// assert_eq!(conversation.messages().last(), Some(&reply.message));
+/// # Ok(()) }
+/// ```
 ///
 /// # Errors
 ///

@@ -16,7 +16,7 @@ use crate::task::{ToolCall, ToolOutput};
 /// let message = Message::user("Hello");
 /// assert_eq!((message.role(), message.text().as_str()), ("user", "Hello"));
 /// ```
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 #[must_use]
 pub struct Message(pub(super) Map<String, Value>);

@@ -18,11 +18,19 @@ impl Client {
     ///
     /// Storage is another host, so neither the token nor the extra headers go there.
     ///
-    /// ```no_run
-    /// # async fn example(client: aist_client::Client, task: aist_client::Task) -> aist_client::Result<()> {
+    /// ```
+    /// # use aist_client::testing::{FakeService, Script};
+    /// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+    /// # let service = FakeService::start(Script::new().reply_file("a.txt", "abc")).await;
+    /// # let client = service.client_builder().build()?;
+    /// # let request = aist_client::TaskRequest::new(1, [aist_client::text_input("Go.")]);
+    /// # let task = client.get_task(client.create_task(&request).await?.uuid).await?;
+    /// # let scratch = tempfile::tempdir()?;
+    /// # let folder = scratch.path();
     /// for (index, file) in task.files().iter().enumerate() {
-    ///     client.download_file(file).to_path(format!("output-{index}")).await?;
+    ///     client.download_file(file).to_path(folder.join(format!("output-{index}"))).await?;
     /// }
+    /// # assert_eq!(std::fs::read(folder.join("output-0"))?, b"abc");
     /// # Ok(()) }
     /// ```
     pub fn download_file(&self, file: &TaskFile) -> Download {

@@ -12,6 +12,22 @@ use crate::task::{Task, TaskRequest, ToolResult, number};
 impl Client {
     /// Creates a task, and leaves it to you. [`run_task`](Self::run_task) does the whole cycle.
     ///
+    /// ```
+    /// use aist_client::{TaskRequest, ToolOutput, ToolResult, text_input};
+    /// # use aist_client::testing::{FakeService, Script};
+    ///
+    /// # #[tokio::main] async fn main() -> aist_client::Result<()> {
+    /// # let service = FakeService::start(Script::new().call("get_time", serde_json::json!({}))).await;
+    /// # let client = service.client_builder().build()?;
+    /// let uuid = client.create_task(&TaskRequest::new(1, [text_input("Time?")])).await?.uuid;
+    ///
+    /// // Later, once the task is interrupted:
+    /// let calls = client.get_task(&uuid).await?.pending_tool_calls;
+    /// let results = calls.iter().map(|call| ToolResult::new(&call.id, ToolOutput::content("12:00")));
+    /// client.submit_tool_results(&uuid, results).await?;
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     ///
     /// [`Api`](crate::ErrorKind::Api) if the service refuses, or a failure of the connection. The
@@ -49,6 +65,18 @@ impl Client {
     }
 
     /// Cancels one task, which frees its slot.
+    ///
+    /// ```
+    /// # use aist_client::testing::{FakeService, Script};
+    /// # #[tokio::main] async fn main() -> aist_client::Result<()> {
+    /// # let service = FakeService::start(Script::new().think(std::time::Duration::MAX)).await;
+    /// # let client = service.client_builder().build()?;
+    /// # let request = aist_client::TaskRequest::new(1, [aist_client::text_input("Go.")]);
+    /// # let uuid = client.create_task(&request).await?.uuid;
+    /// client.cancel_task(&uuid, "the user left").await?;
+    /// assert_eq!(client.get_task(&uuid).await?.status, aist_client::TaskStatus::CANCELED);
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     ///

@@ -25,12 +25,16 @@ const CHUNK_BYTES: usize = 64 * 1024;
 impl Client {
     /// Starts an upload of the file at `path`, which is streamed from disk.
     ///
-    /// ```no_run
+    /// ```
     /// use aist_client::{TaskRequest, text_input};
     ///
-    /// # async fn example(client: aist_client::Client) -> aist_client::Result<()> {
+    /// # #[tokio::main] async fn main() -> aist_client::Result<()> {
+    /// # let service = aist_client::testing::FakeService::start(Default::default()).await;
+    /// # let client = service.client_builder().build()?;
+    /// # let file = tempfile::NamedTempFile::with_suffix(".pdf").unwrap();
+    /// # let path = file.path();
     /// let report = client
-    ///     .upload_file("report.pdf")
+    ///     .upload_file(path)
     ///     .on_progress(|progress| println!("{} bytes", progress.transferred))
     ///     .send()
     ///     .await?;

@@ -26,7 +26,7 @@ const MAX_DELAY: Duration = Duration::from_secs(24 * 3600);
 /// let client = Client::builder("https://aist.example", "my-token").retry_policy(patient).build()?;
 /// # Ok::<(), aist_client::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct RetryPolicy {
     budget: Duration,

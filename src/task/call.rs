@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use super::lenient::null_as_default;
 
 /// One call that the model wants answered.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolCall {
     /// Ties the result to the call. A later round may use the same id again.

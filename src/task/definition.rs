@@ -17,10 +17,10 @@ use super::lenient::null_as_default;
 /// let weather = ToolDefinition::new("get_weather", "Current weather in a city.", schema);
 /// let clock = ToolDefinition::new("get_time", "The current time.", None);
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ToolDefinition(Arc<Fields>);
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Fields {
     name: String,
     #[serde(default, deserialize_with = "null_as_default")]

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 ///
 /// It wraps the JSON as it came, so nothing is lost. Make one with [`text_input`], by uploading a
 /// file, or from JSON with [`From`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Item(Value);
 
@@ -61,7 +61,7 @@ impl From<Value> for Item {
 }
 
 /// A file in the service's storage. Turn it into an [`Item`] to use it as input or to save it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TaskFile(Item);
 
 impl TaskFile {
@@ -97,7 +97,7 @@ impl From<TaskFile> for Item {
 }
 
 /// A page that the assistant found on the web.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SearchResult(Value);
 
 impl SearchResult {

@@ -9,7 +9,7 @@ use super::{Item, number};
 ///
 /// It wraps the JSON as it came, unknown fields included. Store it with serde, and pass it to
 /// [`TaskRequest::turns`](crate::TaskRequest::turns()) to continue the conversation.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Turn(Map<String, Value>);
 

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::action::{Action, Answer, Surroundings, failure};
-use super::progress::Progress;
+use super::report::CallReport;
 use super::schema::Schema;
 use super::{LoopSettings, ToolContext};
 use crate::error::{Error, ErrorKind, Result};
@@ -83,9 +83,9 @@ impl<'a> Dispatcher<'a> {
 
     async fn answer_one(&self, call: &ToolCall, round: Round<'_>) -> Result<ToolOutput> {
         round.stop.check()?;
-        let mut progress = Progress::start(&self.settings.events, call, round.number);
+        let mut report = CallReport::start(&self.settings.events, call, round.number);
         let (outcome, mut output) =
-            match self.perform(call, round).instrument(progress.span.clone()).await {
+            match self.perform(call, round).instrument(report.span.clone()).await {
                 Ok(answer) => answer,
                 Err(error) if !matches!(error.kind(), ErrorKind::Handler { .. }) => {
                     return Err(error);
@@ -95,14 +95,14 @@ impl<'a> Dispatcher<'a> {
                     failure(ToolOutcome::Fault, excerpt(&cause))
                 }
                 Err(fault) => {
-                    progress.finish(ToolOutcome::Fault, None);
+                    report.finish(ToolOutcome::Fault, None);
                     return Err(fault);
                 }
             };
         if let Some(limit) = self.settings.max_result_bytes {
             output.cut_to(limit);
         }
-        progress.finish(outcome, Some(&output));
+        report.finish(outcome, Some(&output));
         Ok(output)
     }
 

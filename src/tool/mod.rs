@@ -8,7 +8,7 @@ mod dispatch;
 mod guard;
 mod handler;
 mod output;
-mod progress;
+mod report;
 mod schema;
 mod set;
 mod settings;

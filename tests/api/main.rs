@@ -31,6 +31,7 @@ mod slots;
 mod stopping;
 mod stored_formats;
 mod support;
+mod threads;
 mod token_refresh;
 mod typed_schemas;
 mod uploads;

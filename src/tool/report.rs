@@ -9,7 +9,7 @@ use crate::task::{ToolCall, ToolOutput};
 use crate::text::excerpt;
 
 /// Reports the call as abandoned if it is dropped unfinished.
-pub(super) struct Progress<'a> {
+pub(super) struct CallReport<'a> {
     events: &'a Events,
     call: &'a ToolCall,
     round: u32,
@@ -18,7 +18,7 @@ pub(super) struct Progress<'a> {
     pub(super) span: Span,
 }
 
-impl<'a> Progress<'a> {
+impl<'a> CallReport<'a> {
     pub(super) fn start(events: &'a Events, call: &'a ToolCall, round: u32) -> Self {
         let span = tracing::info_span!(
             "execute_tool",
@@ -47,7 +47,7 @@ impl<'a> Progress<'a> {
     }
 }
 
-impl Drop for Progress<'_> {
+impl Drop for CallReport<'_> {
     fn drop(&mut self) {
         self.finish(ToolOutcome::Abandoned, None);
     }
