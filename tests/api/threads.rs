@@ -10,16 +10,15 @@ use serde_json::json;
 
 use crate::support::*;
 
-const fn shareable<T: Send + Sync + 'static>() {}
-
-const _: () = {
-    shareable::<(Client, ClientBuilder, Upload, Download, Error, Event)>();
-    shareable::<(RunOptions, Tool, HandlerMap, ToolContext, Task, TaskRequest)>();
-    shareable::<(ChatOptions, Conversation, OpenAiCompatible, FakeService, Script)>();
-};
+/// Checked by the compiler.
+fn assert_shareable<T: Send + Sync + 'static>() {}
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_route_works_in_a_spawned_task() {
+    assert_shareable::<(Client, ClientBuilder, Upload, Download, Error, Event)>();
+    assert_shareable::<(RunOptions, Tool, HandlerMap, ToolContext, Task, TaskRequest)>();
+    assert_shareable::<(ChatOptions, Conversation, OpenAiCompatible, FakeService, Script)>();
+
     let (service, client) = fake(one_call()).await;
     let work = tokio::spawn(async move {
         let file = client.upload_bytes("a.txt", "abc").send().await?.file().unwrap();
