@@ -9,7 +9,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::Client;
 use super::staged_file::StagedFile;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::http::{BaseUrl, OnProgress, Progress, Request};
 use crate::task::TaskFile;
 
@@ -60,13 +60,13 @@ impl Download {
     ///
     /// # Errors
     ///
-    /// As [`to_writer`](Self::to_writer), and [`InvalidInput`](ErrorKind::InvalidInput) if `path` is
+    /// As [`to_writer`](Self::to_writer), and [`InvalidInput`](crate::ErrorKind::InvalidInput) if `path` is
     /// a folder: the server's name for the file never chooses where it goes.
     pub async fn to_path(self, path: impl AsRef<Path>) -> Result<u64> {
         let path = path.as_ref();
         let mut staged = StagedFile::create(path)?;
         let size = self.copy(&mut staged.file, Some(path)).await?;
-        staged.commit().await.map_err(Error::io("write", path))?;
+        staged.commit().await.map_err(Error::io("write", Some(path)))?;
         Ok(size)
     }
 
@@ -74,10 +74,10 @@ impl Download {
     ///
     /// # Errors
     ///
-    /// - [`Io`](ErrorKind::Io) if writing fails.
-    /// - [`Stalled`](ErrorKind::Stalled) if nothing arrives for the
+    /// - [`Io`](crate::ErrorKind::Io) if writing fails.
+    /// - [`Stalled`](crate::ErrorKind::Stalled) if nothing arrives for the
     ///   [stall timeout](crate::ClientBuilder::stall_timeout).
-    /// - [`Api`](ErrorKind::Api), or a failure of the connection. Nothing is retried once the first
+    /// - [`Api`](crate::ErrorKind::Api), or a failure of the connection. Nothing is retried once the first
     ///   byte has been written.
     pub async fn to_writer(self, mut writer: impl AsyncWrite + Unpin) -> Result<u64> {
         self.copy(&mut writer, None).await
@@ -88,10 +88,7 @@ impl Download {
         writer: &mut (impl AsyncWrite + Unpin),
         path: Option<&Path>,
     ) -> Result<u64> {
-        let unwritten = |error| {
-            Error::new(ErrorKind::Io { action: "write", path: path.map(Into::into) })
-                .caused_by(error)
-        };
+        let unwritten = &Error::io("write", path);
         let request = self.locate().await?;
         let mut incoming =
             self.client.shared.http.download(&request, &self.client.observer).await?;

@@ -32,10 +32,10 @@ impl StagedFile {
         }
         let staging =
             destination.with_file_name(format!(".{:016x}.part", RandomState::new().hash_one(())));
-        let file = fs::File::create_new(&staging).map_err(Error::io("write", path))?;
+        let file = fs::File::create_new(&staging).map_err(Error::io("write", Some(path)))?;
         let staging = Removal(staging);
         if let Some(older) = older {
-            file.set_permissions(older.permissions()).map_err(Error::io("write", path))?;
+            file.set_permissions(older.permissions()).map_err(Error::io("write", Some(path)))?;
         }
         Ok(Self { file: file.into(), staging, destination })
     }

@@ -105,7 +105,7 @@ impl Upload {
         let open = || async {
             let reader = match &self.source {
                 Source::Path(path) => {
-                    Either::Left(File::open(path).await.map_err(Error::io("read", path))?)
+                    Either::Left(File::open(path).await.map_err(Error::io("read", Some(path)))?)
                 }
                 Source::Bytes(content) => Either::Right(Cursor::new(content.clone())),
             };
@@ -139,7 +139,7 @@ impl Source {
             Self::Bytes(content) => return Ok(content.len() as u64),
             Self::Path(path) => path,
         };
-        let metadata = fs::metadata(path).await.map_err(Error::io("read", path))?;
+        let metadata = fs::metadata(path).await.map_err(Error::io("read", Some(path)))?;
         if !metadata.is_file() {
             return Err(Error::invalid_input(format!(
                 "`{}` is not a regular file",

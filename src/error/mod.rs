@@ -132,8 +132,11 @@ impl Error {
         Self::new(ErrorKind::InvalidTool { tool: tool.into(), problem: problem.into() })
     }
 
-    pub(crate) fn io(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Self {
-        move |error| Self::new(ErrorKind::Io { action, path: Some(path.into()) }).caused_by(error)
+    /// With no path, it was a download's writer that failed.
+    pub(crate) fn io(action: &'static str, path: Option<&Path>) -> impl Fn(io::Error) -> Self {
+        move |error| {
+            Self::new(ErrorKind::Io { action, path: path.map(Into::into) }).caused_by(error)
+        }
     }
 
     pub(crate) fn caused_by(mut self, source: impl Into<BoxError>) -> Self {
