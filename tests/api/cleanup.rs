@@ -60,8 +60,7 @@ async fn a_dropped_run_cancels_in_the_background() {
     let (service, client) = fake(one_call()).await;
     service.inject(Route::CancelTask, [Fault::Status(503); 3]);
     let started = CancellationToken::new();
-    let (runner, options) = (client.clone(), options().tools([stuck_tool("work", &started)]));
-    let run = tokio::spawn(async move { runner.run_task(request(), options).await });
+    let run = spawn_run(&client, options().tools([stuck_tool("work", &started)]));
     started.cancelled().await;
     run.abort();
     assert!(run.await.unwrap_err().is_cancelled());
@@ -94,8 +93,7 @@ fn a_run_can_be_dropped_outside_its_runtime_and_after_it() {
 #[tokio::test]
 async fn a_panic_in_on_status_still_cancels() {
     let (service, client) = fake(endless()).await;
-    let (runner, options) = (client.clone(), options().on_status(|_| panic!("oops")));
-    let run = tokio::spawn(async move { runner.run_task(request(), options).await });
+    let run = spawn_run(&client, options().on_status(|_| panic!("oops")));
     assert!(run.await.unwrap_err().is_panic());
     client.wait_for_cleanup().await;
     assert_eq!(statuses(&service), ["canceled"]);

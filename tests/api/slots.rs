@@ -17,11 +17,6 @@ async fn limited(script: Script, limit: usize) -> (FakeService, Client) {
     fake_with(script, |builder| builder.max_active_tasks(limit)).await
 }
 
-fn spawn_run(client: &Client, options: RunOptions) -> JoinHandle<Result<Task>> {
-    let client = client.clone();
-    tokio::spawn(async move { client.run_task(request(), options).await })
-}
-
 async fn spawn_queued(client: &Client, options: RunOptions) -> JoinHandle<Result<Task>> {
     let (options, events) = with_events(options);
     let run = spawn_run(client, options);

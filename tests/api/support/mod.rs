@@ -9,10 +9,11 @@ use std::time::Duration;
 
 use aist_client::testing::{FakeService, Script};
 use aist_client::{
-    CancellationToken, Client, ClientBuilder, Error, Event, RetryPolicy, RunOptions, TaskRequest,
-    Tool, text_input,
+    CancellationToken, Client, ClientBuilder, Error, Event, Result, RetryPolicy, RunOptions, Task,
+    TaskRequest, Tool, text_input,
 };
 use serde_json::{Value, json};
+use tokio::task::JoinHandle;
 use wiremock::matchers::{any, method, path};
 use wiremock::{Mock, MockServer, ResponseTemplate};
 
@@ -78,6 +79,11 @@ pub(crate) async fn fake_with(
     let service = FakeService::start(script).await;
     let client = configure(builder(service.url(), service.token())).build().unwrap();
     (service, client)
+}
+
+pub(crate) fn spawn_run(client: &Client, options: RunOptions) -> JoinHandle<Result<Task>> {
+    let client = client.clone();
+    tokio::spawn(async move { client.run_task(request(), options).await })
 }
 
 /// Calls `work` once, then completes.
