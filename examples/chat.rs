@@ -5,13 +5,13 @@
 
 #[path = "common/exit.rs"]
 mod exit;
+#[path = "common/model.rs"]
+mod model;
 
-use std::env;
 use std::process::ExitCode;
 
 use aist_client::Tool;
 use aist_client::chat::{self, ChatOptions, Conversation, Message, OpenAiCompatible};
-use anyhow::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -34,18 +34,14 @@ async fn main() -> ExitCode {
 }
 
 async fn run() -> anyhow::Result<()> {
-    let variables = ["CHAT_BASE_URL", "CHAT_MODEL", "CHAT_API_KEY"];
     let scripted;
-    let builder = if variables.iter().all(|name| env::var_os(name).is_none()) {
-        eprintln!("Using a scripted server. For a real one, set {}.", variables.join(", "));
-        scripted = scripted_server().await;
-        OpenAiCompatible::builder(scripted.uri(), "scripted")
+    let provider = if let Some(provider) = model::from_env()? {
+        provider
     } else {
-        let needed = |name| env::var(name).with_context(|| format!("{name} is needed too"));
-        OpenAiCompatible::builder(needed("CHAT_BASE_URL")?, needed("CHAT_MODEL")?)
-            .api_key(env::var("CHAT_API_KEY").unwrap_or_default())
+        eprintln!("Using a scripted server. For a real one, set {}.", model::VARIABLES.join(", "));
+        scripted = scripted_server().await;
+        OpenAiCompatible::builder(scripted.uri(), "scripted").build()?
     };
-    let provider = builder.extra_field("temperature", 0).build()?;
 
     let options = ChatOptions::new().tools([Tool::typed(
         "get_weather",

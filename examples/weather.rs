@@ -1,6 +1,10 @@
 //! The whole cycle: a question, a tool call, and the answer.
+//!
+//! With `CHAT_BASE_URL`, `CHAT_MODEL` and `CHAT_API_KEY` set, that model plays the assistant.
 
 mod common;
+#[path = "common/model.rs"]
+mod model;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -9,7 +13,7 @@ use aist_client::testing::Script;
 use aist_client::{RunOptions, TaskRequest, Tool, text_input};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 #[derive(Deserialize, JsonSchema)]
 struct Weather {
@@ -17,9 +21,9 @@ struct Weather {
     city: String,
 }
 
-async fn get_weather(args: Weather) -> String {
+async fn get_weather(args: Weather) -> Value {
     println!("call:   get_weather({})", args.city);
-    format!("21 °C in {}", args.city)
+    json!({ "city": args.city, "temperature_c": 21 })
 }
 
 #[tokio::main]
@@ -28,7 +32,8 @@ async fn main() -> ExitCode {
 }
 
 async fn run() -> anyhow::Result<()> {
-    let server = common::server(fake_assistant()).await?;
+    let assistant = model::from_env()?.map_or_else(fake_assistant, Script::from_provider);
+    let server = common::server(assistant).await?;
     let client = server.builder.build()?;
 
     let request =
@@ -47,5 +52,8 @@ fn fake_assistant() -> Script {
     Script::new()
         .think(Duration::from_secs(2))
         .call("get_weather", json!({ "city": "Moscow" }))
-        .reply_with(|task| format!("It is {}.", task.outputs()[0].text()))
+        .reply_with(|task| {
+            let weather: Value = task.outputs()[0].text().parse().unwrap_or_default();
+            format!("It is {} °C in Moscow.", weather["temperature_c"])
+        })
 }

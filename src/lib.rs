@@ -70,10 +70,12 @@
     )
 )]
 
+mod answer;
 mod client;
 mod error;
 mod event;
 mod http;
+mod json;
 mod panic;
 mod run;
 mod stop;
@@ -90,7 +92,7 @@ pub use client::{Client, ClientBuilder, Download, Upload};
 pub use error::{Cleanup, Error, ErrorKind, Result};
 pub use event::{Event, ToolOutcome};
 pub use http::{Progress, RetryPolicy};
-pub use run::{Polling, RunOptions};
+pub use run::{Polling, RunOptions, TypedAnswer};
 /// The version of `schemars` that [`Tool::typed`] needs, for a program that has another or none.
 ///
 /// ```
@@ -119,6 +121,8 @@ mod manual {
     mod failures {}
     #[doc = include_str!("../docs/tools.md")]
     mod tools {}
+    #[doc = include_str!("../docs/answers.md")]
+    mod answers {}
     #[doc = include_str!("../docs/chat.md")]
     mod chat {}
     #[doc = include_str!("../docs/files.md")]

@@ -76,5 +76,5 @@ pub(crate) fn cancelled() -> Error {
 }
 
 pub(crate) fn timed_out(limit: Duration) -> Error {
-    Error::new(ErrorKind::Timeout { limit, last_status: None })
+    Error::new(ErrorKind::Timeout { limit, last_status: None, last_failure: None })
 }

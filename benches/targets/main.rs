@@ -7,6 +7,7 @@ mod cpu;
 mod heap;
 mod lag;
 mod memory;
+mod reading;
 mod report;
 mod server;
 mod stopping;
@@ -35,6 +36,9 @@ async fn main() -> anyhow::Result<()> {
     let (server, mut report) = (Server::spawn()?, Report::default());
     if wants("lag") {
         lag::measure(&mut report);
+    }
+    if wants("reading") {
+        reading::measure(&mut report);
     }
     if wants("wall_time") {
         wall_time::measure(&server.url, &mut report).await?;

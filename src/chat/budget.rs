@@ -3,11 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Message;
 use crate::error::{BoxError, Error, ErrorKind};
 use crate::task::ToolDefinition;
+
+/// What a model charges for an image does not depend on the length of its data URL.
+const TOKENS_PER_IMAGE: usize = 1000;
 
 /// Chooses what is sent, before every request. The conversation itself keeps everything.
 ///
@@ -36,7 +39,7 @@ pub trait ContextPolicy: Send + Sync {
 /// use aist_client::chat::{ChatOptions, TokenBudget};
 ///
 /// // Leave room in the model's window for its reply.
-/// let options = ChatOptions::new().context_policy(TokenBudget::new(6000));
+/// let options = ChatOptions::new().context_policy(TokenBudget::new(3000));
 /// ```
 #[derive(Clone)]
 #[must_use]
@@ -46,7 +49,7 @@ pub struct TokenBudget {
 }
 
 impl TokenBudget {
-    /// A budget that estimates one token per three bytes.
+    /// A budget that estimates one token per three bytes, and 1,000 per image.
     pub fn new(max_tokens: usize) -> Self {
         Self { max_tokens, estimator: Arc::new(|json| json.len().div_ceil(3)) }
     }
@@ -60,7 +63,11 @@ impl TokenBudget {
     fn cost(&self, parts: impl IntoIterator<Item: serde::Serialize>) -> usize {
         parts
             .into_iter()
-            .map(|part| (self.estimator)(&json!(part).to_string()))
+            .map(|part| {
+                let mut part = json!(part);
+                let images = remove_images(&mut part);
+                (self.estimator)(&part.to_string()).saturating_add(images * TOKENS_PER_IMAGE)
+            })
             .fold(0, usize::saturating_add)
     }
 }
@@ -74,7 +81,7 @@ impl ContextPolicy for TokenBudget {
         let is_system = |message: &Message| matches!(message.role(), "system" | "developer");
         let cost_of_turn =
             |turn: &[Message]| self.cost(turn.iter().filter(|message| !is_system(message)));
-        let mut turns = messages.chunk_by(|_, next| next.role() != "user").rev();
+        let mut turns = turns(messages).into_iter().rev();
         let current = turns.next().unwrap_or_default();
 
         let system = self.cost(messages.iter().filter(|message| is_system(message)));
@@ -92,6 +99,34 @@ impl ContextPolicy for TokenBudget {
         let (old, kept) = messages.split_at(first_kept);
         Ok(old.iter().filter(|message| is_system(message)).chain(kept).cloned().collect())
     }
+}
+
+/// A user who speaks between a call and its result starts no turn.
+fn turns(messages: &[Message]) -> Vec<&[Message]> {
+    let (mut turns, mut rest, mut awaits_call) = (Vec::new(), messages, false);
+    for (index, message) in messages.iter().enumerate().rev() {
+        match message.role() {
+            "tool" => awaits_call = true,
+            "assistant" if !message.tool_calls().is_empty() => awaits_call = false,
+            "user" if !awaits_call => {
+                let (earlier, turn) = rest.split_at(index);
+                turns.push(turn);
+                rest = earlier;
+            }
+            _ => {}
+        }
+    }
+    turns.extend((!rest.is_empty()).then_some(rest));
+    turns.reverse();
+    turns
+}
+
+/// Gives how many there were.
+fn remove_images(message: &mut Value) -> usize {
+    let Some(Value::Array(parts)) = message.get_mut("content") else { return 0 };
+    let count = parts.len();
+    parts.retain(|part| part.get("image_url").is_none());
+    count - parts.len()
 }
 
 impl fmt::Debug for TokenBudget {

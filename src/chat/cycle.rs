@@ -65,10 +65,12 @@ async fn cycle(
 ) -> Result<Completion> {
     let mut usage = None;
     for iteration in 1..=options.max_iterations {
-        let reply = provider.complete(request(conversation, options, iteration)?).await;
+        let request = request(conversation, options, iteration)?;
+        let offered = request.tools.clone();
+        let reply = provider.complete(request).await;
         let mut reply = reply.map_err(|error| own_or(ErrorKind::Provider {}, error))?;
         usage = usage.into_iter().chain(reply.usage).reduce(Usage::plus);
-        let calls = repair(&mut reply.message, conversation.messages());
+        let calls = repair(&mut reply, conversation.messages(), &offered);
         conversation.push(reply.message.clone());
         if calls.is_empty() {
             return Ok(Completion { usage, ..reply });

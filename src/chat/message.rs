@@ -1,8 +1,11 @@
 //! One entry of a conversation.
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::answer::read_answer;
+use crate::error::Result;
 use crate::task::{ToolCall, ToolOutput};
 
 /// A message in the chat-completions format.
@@ -64,6 +67,23 @@ impl Message {
         }
     }
 
+    /// Reads the text as [`Task::json`](crate::Task::json) reads an answer.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidAnswer`](crate::ErrorKind::InvalidAnswer), whose source says why.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        read_answer(&self.text())
+    }
+
+    /// Why the model declined to answer, if it said so in the field meant for that.
+    pub fn refusal(&self) -> Option<&str> {
+        let mut parts = self.0.get("content").and_then(Value::as_array).into_iter().flatten();
+        let own = self.0.get("refusal").and_then(Value::as_str);
+        own.or_else(|| parts.find_map(|part| part.get("refusal")?.as_str()))
+            .filter(|text| !text.is_empty())
+    }
+
     /// The calls that an assistant's message makes.
     pub fn tool_calls(&self) -> Vec<ToolCall> {
         let entries = self.0.get("tool_calls").and_then(Value::as_array);
@@ -81,7 +101,7 @@ impl Message {
     }
 
     /// The format has no mark for a tool error, so one is sent as `{"error": …, "reason": …}`.
-    pub(super) fn tool_result(call: &ToolCall, output: &ToolOutput) -> Self {
+    pub(crate) fn tool_result(call: &ToolCall, output: &ToolOutput) -> Self {
         let content =
             if output.is_error() { json!(output).to_string() } else { output.text().into() };
         let mut message = Self::new("tool", content);

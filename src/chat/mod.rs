@@ -33,3 +33,5 @@ pub use message::Message;
 pub use openai::{OpenAiCompatible, OpenAiCompatibleBuilder};
 pub use options::ChatOptions;
 pub use provider::{ChatRequest, Completion, Provider, Usage};
+#[cfg(feature = "testing")]
+pub(crate) use repair::repair;

@@ -85,6 +85,13 @@ impl Completion {
     pub fn new(message: Message) -> Self {
         Self { message, finish_reason: None, usage: None }
     }
+
+    pub(crate) fn was_cut_off(&self) -> bool {
+        let reason = self.finish_reason.as_deref().unwrap_or_default();
+        ["length", "max_tokens", "model_length"]
+            .iter()
+            .any(|limit| reason.eq_ignore_ascii_case(limit))
+    }
 }
 
 /// Counts of tokens.

@@ -112,8 +112,8 @@ impl Upload {
             Ok(ReaderStream::with_capacity(reader.take(size), CHUNK_BYTES))
         };
         let reply = shared.http.upload(&request, observer, file, open).await?;
-        let item: Item = reply.json()?;
-        item.file().map(Item::from).ok_or_else(|| reply.misshapen("file", "it is not a file item"))
+        Item::from_upload(reply.json()?)
+            .ok_or_else(|| reply.misshapen("file", "it is not a file item"))
     }
 
     fn check(&self, size: u64) -> Result<()> {

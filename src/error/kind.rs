@@ -201,13 +201,15 @@ pub enum ErrorKind {
     #[non_exhaustive]
     Provider {},
     /// The deadline passed.
-    #[error("timed out after {limit:?}{}", status_note(last_status.as_ref()))]
+    #[error("timed out after {limit:?}{}{}", status_note(last_status.as_ref()), failure_note(last_failure.as_deref()))]
     #[non_exhaustive]
     Timeout {
         /// The time that was allowed.
         limit: Duration,
         /// The task's status at the last poll, if there was one.
         last_status: Option<TaskStatus>,
+        /// The message of the failure that the run was waiting out, if it was.
+        last_failure: Option<String>,
     },
     /// The cancellation token fired.
     #[error("stopped by the cancellation token")]
@@ -253,4 +255,8 @@ fn status_note(status: Option<&TaskStatus>) -> String {
     status.map_or_else(String::new, |status| {
         format!(" with the task in status `{}`", excerpt(status.as_str()))
     })
+}
+
+fn failure_note(failure: Option<&str>) -> String {
+    failure.map_or_else(String::new, |failure| format!(", while waiting out: {failure}"))
 }

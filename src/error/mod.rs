@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fmt, io};
 
-use crate::task::TaskStatus;
+use crate::task::{Task, TaskStatus};
 use crate::text::excerpt;
 pub use cleanup::Cleanup;
 pub use kind::ErrorKind;
@@ -42,6 +42,9 @@ struct Inner {
     task_uuid: Option<String>,
     is_unclear_create: bool,
     cleanup: Cleanup,
+    /// What the server said, beyond its status, about trying again.
+    retry_advice: Option<bool>,
+    last_task: Option<Task>,
 }
 
 impl Error {
@@ -67,17 +70,18 @@ impl Error {
     }
 
     /// Whether the cause may pass by itself: a failed or stalled connection, or HTTP 408, 429 or 5xx.
+    /// A server that says otherwise is believed, as when the quota is spent.
     ///
     /// That does not make a new run safe; see
     /// [`may_have_created_task`](Self::may_have_created_task).
     pub fn is_transient(&self) -> bool {
-        matches!(
+        self.0.retry_advice.unwrap_or(matches!(
             self.kind(),
             ErrorKind::Connect { .. }
                 | ErrorKind::Transport { .. }
                 | ErrorKind::Stalled { .. }
                 | ErrorKind::Api { status: 408 | 429 | 500..=599, .. }
-        )
+        ))
     }
 
     /// Whether the failed run or create made a task, or may have.
@@ -85,12 +89,17 @@ impl Error {
     /// If not, nothing was billed and no handler ran, so the same request can be sent again. If so,
     /// and there is no [`task_uuid`](Self::task_uuid), the reply to the create was lost.
     pub fn may_have_created_task(&self) -> bool {
-        self.0.task_uuid.is_some() || self.0.is_unclear_create
+        self.0.task_uuid.is_some() || self.0.is_unclear_create || self.0.last_task.is_some()
     }
 
     /// What became of the run's task.
     pub fn cleanup(&self) -> Cleanup {
         self.0.cleanup
+    }
+
+    /// The last task that [`run_typed`](crate::Client::run_typed) saw end before it failed.
+    pub fn last_task(&self) -> Option<&Task> {
+        self.0.last_task.as_ref()
     }
 
     /// Whether the request that failed with this error surely changed nothing on the server.
@@ -121,6 +130,8 @@ impl Error {
             task_uuid: None,
             is_unclear_create: false,
             cleanup: Cleanup::NotNeeded,
+            retry_advice: None,
+            last_task: None,
         }))
     }
 
@@ -159,10 +170,28 @@ impl Error {
         self
     }
 
+    pub(crate) fn with_retry_advice(mut self, advice: Option<bool>) -> Self {
+        self.0.retry_advice = advice;
+        self
+    }
+
+    pub(crate) fn with_last_task(mut self, task: Option<Task>) -> Self {
+        self.0.last_task = task;
+        self
+    }
+
     /// Lets a timeout name the status that the task was stuck in.
     pub(crate) fn with_last_status(mut self, status: Option<TaskStatus>) -> Self {
         if let ErrorKind::Timeout { last_status, .. } = &mut self.0.kind {
             *last_status = status;
+        }
+        self
+    }
+
+    /// Lets a timeout name the failure that was being waited out.
+    pub(crate) fn with_last_failure(mut self, failure: Option<String>) -> Self {
+        if let ErrorKind::Timeout { last_failure, .. } = &mut self.0.kind {
+            *last_failure = failure;
         }
         self
     }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-/// `message`, `error` or `detail`, followed by any `errors: {field: [text]}`.
+/// The innermost `message`, `error` or `detail`, followed by any `errors: {field: [text]}`.
 pub(super) fn explanation(body: &Value) -> Option<String> {
     let fields = body.get("errors").and_then(Value::as_object).into_iter().flatten();
     let parts: Vec<String> = headline(body)
@@ -12,14 +12,34 @@ pub(super) fn explanation(body: &Value) -> Option<String> {
     (!parts.is_empty()).then(|| parts.join("; "))
 }
 
+/// Whether `body` reports what waiting cannot cure, under a status that is otherwise retried.
+pub(super) fn is_permanent(body: &str) -> bool {
+    let body = body.to_lowercase().replace('_', " ");
+    let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| body.contains(phrase));
+    mentions(&["insufficient quota", "billing hard limit", "insufficient balance"])
+        || (mentions(&["context size", "context length", "context window"])
+            && mentions(&["exceed", "maximum", "too long"]))
+}
+
 fn headline(body: &Value) -> Option<String> {
-    ["message", "error", "detail"].into_iter().find_map(|name| match body.get(name)? {
+    if let Value::Array(entries) = body {
+        return entries.iter().find_map(headline);
+    }
+    // A gateway keeps its upstream's error in the first, and a failed choice its own in the second.
+    let places = ["/metadata/raw", "/choices/0/error", "/message", "/error", "/detail"];
+    places.into_iter().find_map(|place| match body.pointer(place)? {
         nested @ Value::Object(_) => headline(nested),
-        words @ (Value::String(_) | Value::Array(_)) => {
-            Some(plain(words)).filter(|text| !text.trim().is_empty())
+        list @ Value::Array(_) => headline(list).or_else(|| words(list)),
+        Value::String(text) => {
+            let quoted_body = serde_json::from_str(text).ok();
+            quoted_body.as_ref().and_then(headline).or_else(|| words(&text.as_str().into()))
         }
         _ => None,
     })
+}
+
+fn words(value: &Value) -> Option<String> {
+    Some(plain(value)).filter(|text| !text.trim().is_empty())
 }
 
 fn plain(value: &Value) -> String {

@@ -1,5 +1,6 @@
 //! One request: authorization, time and size limits, retries and error bodies.
 
+mod connectors;
 mod credentials;
 mod explanation;
 mod observer;
@@ -20,6 +21,7 @@ use tracing::{Instrument, field};
 
 use crate::error::Result;
 use crate::stop::fired;
+use connectors::Connectors;
 use credentials::Credentials;
 pub(crate) use credentials::TokenProvider;
 pub(crate) use observer::Observer;
@@ -34,7 +36,7 @@ pub(crate) use transfer::{FilePart, OnProgress};
 pub(crate) use url::BaseUrl;
 
 pub(crate) struct Http {
-    connector: reqwest::Client,
+    connectors: Connectors,
     credentials: Credentials,
     headers: HeaderMap,
     retry: RetryPolicy,
@@ -49,9 +51,10 @@ impl Http {
         token: Option<Token>,
         provider: Option<TokenProvider>,
     ) -> Result<Self> {
+        settings.check_timeouts()?;
         Ok(Self {
             headers: settings.api_headers()?,
-            connector: settings.connector()?,
+            connectors: Connectors::new(settings)?,
             credentials: Credentials::new(token, provider, settings.request_timeout),
             retry: settings.retry.clone(),
             request_timeout: settings.request_timeout,
@@ -94,7 +97,10 @@ impl Http {
         let mut retries = None;
         loop {
             let error = match attempt().await {
-                Ok(reply) => return Ok(reply),
+                Ok(reply) => {
+                    observer.replace_failure(None);
+                    return Ok(reply);
+                }
                 Err(error) => error,
             };
             observer.failed(&error);
@@ -126,7 +132,7 @@ impl Http {
             headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
             *outgoing.body_mut() = Some(json.clone().into());
         }
-        RequestBuilder::from_parts(self.connector.clone(), outgoing)
+        RequestBuilder::from_parts(self.connectors.for_url(&request.url).clone(), outgoing)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Lets a run learn of the failures that retries hide from it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use crate::error::Error;
@@ -10,11 +11,12 @@ use crate::event::{Event, Events};
 pub(crate) struct Observer {
     pub(crate) events: Events,
     was_rate_limited: AtomicBool,
+    last_failure: Mutex<Option<String>>,
 }
 
 impl Observer {
     pub(crate) fn new(events: Events) -> Self {
-        Self { events, was_rate_limited: AtomicBool::new(false) }
+        Self { events, ..Self::default() }
     }
 
     pub(crate) fn was_rate_limited(&self) -> bool {
@@ -25,7 +27,15 @@ impl Observer {
         self.was_rate_limited.store(false, Ordering::Relaxed);
     }
 
+    pub(crate) fn replace_failure(&self, failure: Option<String>) -> Option<String> {
+        std::mem::replace(
+            &mut self.last_failure.lock().unwrap_or_else(PoisonError::into_inner),
+            failure,
+        )
+    }
+
     pub(super) fn failed(&self, error: &Error) {
+        self.replace_failure(Some(error.to_string()));
         self.was_rate_limited.fetch_or(error.status() == Some(429), Ordering::Relaxed);
     }
 

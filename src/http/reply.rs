@@ -3,13 +3,15 @@
 use std::time::{Duration, SystemTime};
 
 use reqwest::Response;
-use reqwest::header::{HeaderName, LOCATION, RETRY_AFTER};
+use reqwest::header::{AsHeaderName, LOCATION, RETRY_AFTER};
 use serde::de::{DeserializeOwned, Error as _};
 use serde_json::Value;
 
-use super::explanation::explanation;
+use super::explanation::{explanation, is_permanent};
+use super::settings::DEFAULT_MAX_REPLY_BYTES;
 use super::{Request, Token};
 use crate::error::{Error, ErrorKind, Result};
+use crate::json::check_value_count;
 use crate::text::{excerpt, prefix};
 
 const ERROR_BYTES_READ: usize = 64 * 1024;
@@ -35,7 +37,7 @@ impl<'a> Reply<'a> {
         if status.is_success() {
             return Ok(reply);
         }
-        if let Some(location) = reply.header(&LOCATION).filter(|_| status.is_redirection()) {
+        if let Some(location) = reply.header(LOCATION).filter(|_| status.is_redirection()) {
             return Err(Error::new(ErrorKind::Redirect {
                 route: request.route(),
                 status: status.as_u16(),
@@ -48,7 +50,12 @@ impl<'a> Reply<'a> {
     }
 
     pub(super) async fn with_body(mut self, limit: usize) -> Result<Self> {
+        if self.response.content_length().is_some_and(|length| length > limit as u64) {
+            return Err(self.too_large(limit));
+        }
         self.read(limit).await?;
+        check_value_count(&self.body, limit.div_ceil(DEFAULT_MAX_REPLY_BYTES))
+            .map_err(|cause| self.misshapen(".", &cause.to_string()))?;
         Ok(self)
     }
 
@@ -64,14 +71,15 @@ impl<'a> Reply<'a> {
             let room = limit.saturating_sub(self.body.len());
             self.body.extend_from_slice(chunk.get(..room).unwrap_or(&chunk));
             if chunk.len() > room {
-                return Err(Error::new(ErrorKind::ReplyTooLarge {
-                    route: self.request.route(),
-                    status: self.response.status().as_u16(),
-                    limit,
-                }));
+                return Err(self.too_large(limit));
             }
         }
         Ok(())
+    }
+
+    fn too_large(&self, limit: usize) -> Error {
+        let (route, status) = (self.request.route(), self.response.status().as_u16());
+        Error::new(ErrorKind::ReplyTooLarge { route, status, limit })
     }
 
     pub(crate) fn json<T: DeserializeOwned>(&self) -> Result<T> {
@@ -105,16 +113,26 @@ impl<'a> Reply<'a> {
             None if body.trim().is_empty() => status.canonical_reason().unwrap_or("no explanation"),
             None => &body,
         };
+        let advice = self.header("x-should-retry").and_then(|text| text.parse().ok());
         Error::new(ErrorKind::Api {
             route: self.request.route(),
             status: status.as_u16(),
             message: self.quote(message),
             body: prefix(&body, ERROR_BYTES_KEPT).into(),
-            retry_after: self.header(&RETRY_AFTER).and_then(parse_retry_after),
+            retry_after: self.retry_after(),
         })
+        .with_retry_advice(
+            advice.or_else(|| is_permanent(prefix(&body, ERROR_BYTES_KEPT)).then_some(false)),
+        )
     }
 
-    fn header(&self, name: &HeaderName) -> Option<&str> {
+    fn retry_after(&self) -> Option<Duration> {
+        let millis = self.header("retry-after-ms").and_then(|text| text.parse::<f64>().ok());
+        let precise = millis.and_then(|millis| Duration::try_from_secs_f64(millis / 1e3).ok());
+        precise.or_else(|| parse_retry_after(self.header(RETRY_AFTER)?))
+    }
+
+    fn header(&self, name: impl AsHeaderName) -> Option<&str> {
         self.response.headers().get(name)?.to_str().ok()
     }
 

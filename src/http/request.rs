@@ -14,6 +14,9 @@ use crate::text::excerpt;
 pub(crate) enum Repeat {
     /// Doing it twice is the same as doing it once.
     Always,
+    /// Unless our own timeout ended it: the server may still be at work, and billing for it.
+    #[cfg(feature = "chat")]
+    UnlessTimedOut,
     /// Only if it surely had no effect.
     IfNotAccepted,
     /// The caller decides.

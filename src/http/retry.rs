@@ -111,6 +111,8 @@ impl<'a> Retries<'a> {
     pub(super) fn delay_after(&mut self, error: &Error) -> Option<Duration> {
         let budget = match self.repeat {
             Repeat::Always => self.policy.budget,
+            #[cfg(feature = "chat")]
+            Repeat::UnlessTimedOut => (!is_own_timeout(error)).then_some(self.policy.budget)?,
             Repeat::IfNotAccepted if error.had_no_effect() => self.policy.create_budget,
             Repeat::IfNotAccepted | Repeat::Never => return None,
         };
@@ -120,6 +122,12 @@ impl<'a> Retries<'a> {
         }
         Some(self.backoff.next_backoff()?.max(error.retry_after().unwrap_or_default()))
     }
+}
+
+#[cfg(feature = "chat")]
+fn is_own_timeout(error: &Error) -> bool {
+    let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref());
+    !error.had_no_effect() && cause.is_some_and(reqwest::Error::is_timeout)
 }
 
 #[cfg(test)]

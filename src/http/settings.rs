@@ -3,14 +3,12 @@
 use std::time::Duration;
 
 use reqwest::header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Certificate, Proxy, redirect};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::RetryPolicy;
 use crate::error::{Error, Result};
 
-/// Below common keep-alive limits, so that a connection is seldom reused just as it is closed.
-const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(2);
+pub(super) const DEFAULT_MAX_REPLY_BYTES: usize = 64 * 1024 * 1024;
 
 /// Kept as given, and checked when the client is built.
 #[derive(Clone, Debug)]
@@ -31,7 +29,7 @@ impl Default for Settings {
             connect_timeout: Duration::from_secs(10),
             request_timeout: Duration::from_secs(30),
             stall_timeout: Duration::from_secs(60),
-            max_reply_bytes: 64 * 1024 * 1024,
+            max_reply_bytes: DEFAULT_MAX_REPLY_BYTES,
             headers: Vec::new(),
             proxy: None,
             root_certificates: Vec::new(),
@@ -41,7 +39,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    pub(super) fn connector(&self) -> Result<reqwest::Client> {
+    pub(super) fn check_timeouts(&self) -> Result<()> {
         if [self.connect_timeout, self.request_timeout, self.stall_timeout]
             .contains(&Duration::ZERO)
         {
@@ -49,23 +47,7 @@ impl Settings {
                 "a timeout of zero would fail every request; use `Duration::MAX` for no limit",
             ));
         }
-        let mut builder = reqwest::Client::builder()
-            .user_agent(concat!("aist-client/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            .connect_timeout(self.connect_timeout)
-            .pool_idle_timeout(POOL_IDLE_TIMEOUT);
-        if let Some(url) = &self.proxy {
-            builder = builder.proxy(Proxy::all(url.expose_secret().trim()).map_err(|error| {
-                Error::invalid_input("the proxy URL is not valid").caused_by(error.without_url())
-            })?);
-        }
-        for pem in &self.root_certificates {
-            builder = builder.tls_certs_merge(certificates(pem)?);
-        }
-        builder.build().map_err(|error| {
-            Error::invalid_input("TLS cannot be set up; check the root certificates")
-                .caused_by(error)
-        })
+        Ok(())
     }
 
     /// These go with each API request, and not with the connector, which also talks to storage.
@@ -88,14 +70,6 @@ impl Settings {
     }
 }
 
-fn certificates(pem: &[u8]) -> Result<Vec<Certificate>> {
-    let invalid = || {
-        Error::invalid_input("the root certificates are not PEM (`-----BEGIN CERTIFICATE-----`)")
-    };
-    let found = Certificate::from_pem_bundle(pem).map_err(|error| invalid().caused_by(error))?;
-    if found.is_empty() { Err(invalid()) } else { Ok(found) }
-}
-
 /// The setters of a builder that keeps its [`Settings`] in the field `http`.
 macro_rules! connection_setters {
     () => {
@@ -112,6 +86,7 @@ macro_rules! connection_setters {
         }
 
         /// The size above which a JSON reply is refused, while it streams. Default: 64 MiB.
+        /// A reply may also hold about 400,000 objects or 8 million values for each 64 MiB.
         pub fn max_reply_bytes(mut self, limit: usize) -> Self {
             self.http.max_reply_bytes = limit;
             self
@@ -123,8 +98,9 @@ macro_rules! connection_setters {
             self
         }
 
-        /// Sends all requests through this HTTP or HTTPS proxy; the URL may hold a user name and
-        /// password. Default: what `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` say.
+        /// Sends all requests through this HTTP, HTTPS or SOCKS proxy; the URL may hold a user name
+        /// and password. Default: what `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` say, except that
+        /// loopback is reached directly.
         pub fn proxy(mut self, url: impl Into<String>) -> Self {
             self.http.proxy = Some(url.into().into());
             self

@@ -7,6 +7,8 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::error::{Error, Result};
 
+const SHORTEST_SECRET: usize = 8;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Token(Arc<Forms>);
 
@@ -19,21 +21,23 @@ struct Forms {
 impl Token {
     /// Reads a token as people paste it. A blank one is `None`.
     pub(crate) fn parse(pasted: &str) -> Result<Option<Self>> {
-        let invalid = || {
-            Error::invalid_input(
-                "the token holds a space, a line break or a non-ASCII character; copy it again",
-            )
-        };
-        let mut words = pasted.split_whitespace().peekable();
-        words.next_if(|word| word.eq_ignore_ascii_case("bearer"));
-        let Some(bare) = words.next() else {
+        let bare = unwrapped(pasted);
+        if bare.is_empty() {
             return Ok(None);
-        };
-        if words.next().is_some() || !bare.is_ascii() {
-            return Err(invalid());
+        }
+        let invalid = |problem| Error::invalid_input(format!("the token {problem}"));
+        let unsendable = "holds a space, a line break or a non-ASCII character; copy it again";
+        if bare.contains('…') || bare.contains("...") {
+            return Err(invalid("was shortened for display; copy all of it"));
+        }
+        if is_variable_name(bare) {
+            return Err(invalid("is the name of a variable, which nothing has expanded"));
+        }
+        if !bare.chars().all(|c| c.is_ascii_graphic()) {
+            return Err(invalid(unsendable));
         }
         let mut header = HeaderValue::try_from(format!("Bearer {bare}"))
-            .map_err(|error| invalid().caused_by(error))?;
+            .map_err(|error| invalid(unsendable).caused_by(error))?;
         header.set_sensitive(true);
         Ok(Some(Self(Arc::new(Forms { bare: bare.into(), header }))))
     }
@@ -47,8 +51,33 @@ impl Token {
         self.0.header.clone()
     }
 
-    /// Servers and proxies echo requests in their error pages.
+    /// Servers and proxies echo requests in their error pages. A placeholder such as `x` is no
+    /// secret, and replacing it would shred the text.
     pub(super) fn redact(&self, text: &str) -> String {
-        text.replace(self.0.bare.expose_secret(), "[token]")
+        let bare = self.0.bare.expose_secret();
+        if bare.len() < SHORTEST_SECRET { text.into() } else { text.replace(bare, "[token]") }
     }
+}
+
+/// Without the quotes, invisible marks, header name or assignment that were copied with it.
+fn unwrapped(mut text: &str) -> &str {
+    let is_wrapping = |c: char| c.is_whitespace() || "\"'`“”‘’«»<>,;\u{feff}\u{200b}".contains(c);
+    loop {
+        text = text.trim_matches(is_wrapping);
+        let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+        let is_label = ["bearer", "authorization:", "export"]
+            .iter()
+            .any(|label| word.eq_ignore_ascii_case(label));
+        text = match text.split_once('=') {
+            _ if is_label => rest,
+            Some((name, value)) if name.ends_with("_TOKEN") || name.ends_with("_API_KEY") => value,
+            _ => return text,
+        };
+    }
+}
+
+/// Such as `$AIST_TOKEN`, `${AIST_TOKEN}` or `%AIST_TOKEN%`.
+fn is_variable_name(text: &str) -> bool {
+    text.starts_with(['$', '%'])
+        && text.chars().all(|c| c.is_ascii_uppercase() || "$%{}_".contains(c))
 }

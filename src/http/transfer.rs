@@ -79,7 +79,11 @@ impl Http {
         observer: &Observer,
     ) -> Result<Incoming<'a>> {
         let attempt = || async {
-            let reply = exchange(request, self.connector.get(request.url.clone()), None);
+            let reply = exchange(
+                request,
+                self.connectors.for_url(&request.url).get(request.url.clone()),
+                None,
+            );
             timeout(self.stall_timeout, reply).await.map_err(|_| self.stalled(request))?
         };
         let response = self.retrying(request, observer, attempt).await?.into_response();

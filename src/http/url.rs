@@ -34,6 +34,14 @@ impl BaseUrl {
         Ok(Self(url))
     }
 
+    /// This URL without `suffix`, if its path ends in that.
+    #[cfg(feature = "chat")]
+    pub(crate) fn without_suffix(mut self, suffix: &str) -> Self {
+        let path = self.0.path().trim_end_matches(suffix).to_owned();
+        self.0.set_path(&path);
+        self
+    }
+
     /// Adds each of `segments` as exactly one path segment, whatever it holds.
     pub(crate) fn join(&self, segments: &[&str]) -> Result<Url> {
         // A URL drops these instead of escaping them, and would then name another resource.

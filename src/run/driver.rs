@@ -48,7 +48,17 @@ impl<'a> Driver<'a> {
     pub(super) async fn drive(&mut self, uuid: &str, lease: &mut Lease) -> Result<Task> {
         self.waiting_since = Instant::now();
         loop {
-            let task = self.poll(uuid, lease).await?;
+            let task = match self.poll(uuid, lease).await {
+                Err(error)
+                    if error.status() == Some(404)
+                        && self.last_status.is_none()
+                        && !lease.is_unread()
+                        && !self.rounds.is_surely_missing(Instant::now().into_std()) =>
+                {
+                    continue;
+                }
+                outcome => outcome?,
+            };
             match self.rounds.after_poll(&task, Instant::now().into_std()) {
                 Next::Finish => return Ok(task),
                 Next::Fail(error) => return Err(error),

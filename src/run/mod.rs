@@ -6,6 +6,7 @@ mod lease;
 mod options;
 mod polling;
 mod rounds;
+mod typed;
 
 use tracing::{Instrument, field};
 
@@ -14,13 +15,14 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::event::Event;
 use crate::http::{Observer, Request};
 use crate::panic::catch_panic;
-use crate::stop::{cancelled, fired};
+use crate::stop::{Stop, cancelled, fired};
 use crate::task::{Task, TaskRequest};
 use crate::tool::Dispatcher;
 use driver::Driver;
 use lease::Lease;
 pub use options::RunOptions;
 pub use polling::Polling;
+pub use typed::TypedAnswer;
 
 enum Start<'a> {
     Create(Box<Request>),
@@ -65,7 +67,7 @@ impl Client {
         let start = Start::Create(Box::new(self.create_request(&request)?));
         drop(request);
         let slot = self.wait_for_slot(&options).await?;
-        self.supervise(start, slot, tools, &options).await
+        self.supervise(start, slot, tools, &options, &options.shared.stop()).await
     }
 
     /// Drives a task that exists already, as [`run_task`](Self::run_task) does a new one.
@@ -95,7 +97,8 @@ impl Client {
     pub async fn resume_task(&self, uuid: impl AsRef<str>, options: RunOptions) -> Result<Task> {
         let tools = Dispatcher::new(&options.shared, &[])?;
         let slot = self.slots().map(Slots::seize);
-        self.supervise(Start::Resume(uuid.as_ref()), slot, tools, &options).await
+        self.supervise(Start::Resume(uuid.as_ref()), slot, tools, &options, &options.shared.stop())
+            .await
     }
 
     async fn wait_for_slot(&self, options: &RunOptions) -> Result<Option<Slot>> {
@@ -116,15 +119,16 @@ impl Client {
         slot: Option<Slot>,
         tools: Dispatcher<'_>,
         options: &RunOptions,
+        stop: &Stop,
     ) -> Result<Task> {
         let client = self.observed_by(Observer::new(options.shared.events.clone()));
-        let stop = options.shared.stop();
+
         let mut lease = Lease::new(&client, slot, options)?;
         if let Start::Resume(uuid) = start {
             lease.adopt(uuid);
         }
         let span = tracing::info_span!("run_task", aist.task.uuid = field::Empty);
-        let mut driver = Driver::new(&client, tools, options, &stop);
+        let mut driver = Driver::new(&client, tools, options, stop);
         let cycle = async {
             let uuid = match start {
                 Start::Create(request) => create(*request, &mut lease, options).await?,
@@ -136,7 +140,9 @@ impl Client {
         match stop.race(cycle).instrument(span.clone()).await {
             Ok(task) => Ok(task),
             Err(error) => {
-                let error = error.with_last_status(driver.last_status);
+                let error = error
+                    .with_last_status(driver.last_status)
+                    .with_last_failure(client.observer().replace_failure(None));
                 Err(lease.end_early(error, options.cleanup_timeout).instrument(span).await)
             }
         }

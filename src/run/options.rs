@@ -34,6 +34,7 @@ pub struct RunOptions {
     pub(super) poll_interval: Duration,
     pub(super) polling: Polling,
     pub(super) max_rounds: u32,
+    pub(super) answer_retries: u32,
     pub(super) grace: Grace,
     pub(super) detach_token: Option<CancellationToken>,
     pub(super) keep_task_on_error: bool,
@@ -49,6 +50,7 @@ impl Default for RunOptions {
             poll_interval: Duration::from_millis(1500),
             polling: Polling::fixed(),
             max_rounds: 10,
+            answer_retries: 1,
             grace: Grace { polls: 3, time: Duration::from_secs(2) },
             detach_token: None,
             keep_task_on_error: false,
@@ -95,6 +97,13 @@ impl RunOptions {
     /// Default: 10.
     pub fn max_rounds(mut self, limit: u32) -> Self {
         self.max_rounds = limit;
+        self
+    }
+
+    /// How often [`Client::run_typed`](crate::Client::run_typed) asks again after an answer that
+    /// does not fit. Default: 1.
+    pub fn answer_retries(mut self, limit: u32) -> Self {
+        self.answer_retries = limit;
         self
     }
 

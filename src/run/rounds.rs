@@ -47,6 +47,7 @@ struct Submission {
 #[derive(Clone, Copy, PartialEq)]
 enum Sight {
     Working,
+    Missing,
     NoCalls,
     LatestRound,
     EarlierRound(usize),
@@ -79,11 +80,16 @@ impl Rounds {
                 self.latest.task_moved_on |= self.latest.was_accepted || is_fresh;
                 Next::Wait
             }
+            Sight::Missing => Next::Wait,
             _ if !is_fresh => Next::Wait,
             Sight::NoCalls => Next::Fail(Error::new(ErrorKind::EmptyInterrupt {})),
             Sight::LatestRound if !self.latest.task_moved_on => self.latest.resend_or_fail(),
             Sight::LatestRound | Sight::EarlierRound(_) => Next::Answer,
         }
+    }
+
+    pub(super) fn is_surely_missing(&mut self, now: Instant) -> bool {
+        self.outlasts_grace(Sight::Missing, now)
     }
 
     pub(super) fn record_answer(&mut self, calls: Vec<ToolCall>, results: Vec<ToolResult>) {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 use super::lenient::null_as_default;
+use crate::json::check_value_count;
 
 /// One call that the model wants answered.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +35,10 @@ impl ToolCall {
             extra: Map::new(),
         }
     }
+
+    pub(crate) fn mended(&self, name: &str, arguments: Value) -> Self {
+        Self { id: self.id.clone(), name: name.into(), arguments, extra: self.extra.clone() }
+    }
 }
 
 fn no_arguments() -> Value {
@@ -50,11 +55,13 @@ fn normalize(arguments: Value) -> Value {
         Value::Null => no_arguments(),
         Value::Array(items) if items.is_empty() => no_arguments(),
         Value::String(text) if text.trim().is_empty() => no_arguments(),
-        Value::String(text) => serde_json::from_str(text)
-            .map(normalize)
-            .ok()
-            .filter(Value::is_object)
-            .unwrap_or(arguments),
+        Value::String(text) if check_value_count(text.as_bytes(), 1).is_ok() => {
+            serde_json::from_str(text)
+                .map(normalize)
+                .ok()
+                .filter(Value::is_object)
+                .unwrap_or(arguments)
+        }
         _ => arguments,
     }
 }

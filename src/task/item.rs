@@ -43,6 +43,15 @@ impl Item {
     pub fn as_json(&self) -> &Value {
         &self.0
     }
+
+    /// Reads an upload's reply: a file item, one that lacks its `type`, or the bare file.
+    pub(crate) fn from_upload(mut reply: Value) -> Option<Self> {
+        if reply.get("file").is_none() && reply.get("provider_data").is_some() {
+            reply = json!({ "file": reply });
+        }
+        reply.as_object_mut()?.entry("type").or_insert_with(|| "file".into());
+        Self(reply).file().map(Self::from)
+    }
 }
 
 /// An item keeps its content under the name of its type.

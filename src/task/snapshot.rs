@@ -1,6 +1,5 @@
 //! A task as one read saw it.
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -8,7 +7,6 @@ use super::item::text_of;
 use super::lenient::{any_as_text, null_as_default};
 use super::{Item, SearchResult, TaskFile, TaskStatus, ToolCall, Turn};
 use crate::error::{Error, ErrorKind, Result};
-use crate::text::excerpt;
 
 /// A task, as the service last reported it. It can be stored with serde.
 ///
@@ -50,22 +48,6 @@ impl Task {
         items.filter_map(text_of).collect::<Vec<_>>().join("\n")
     }
 
-    /// Parses the answer as JSON: the whole text, or the one code fence in it.
-    ///
-    /// # Errors
-    ///
-    /// [`ErrorKind::InvalidAnswer`] if that is not a `T`. The source says where it differs.
-    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        let text = self.text();
-        serde_json::from_str(&text)
-            .or_else(|error| fenced(&text).map_or(Err(error), serde_json::from_str))
-            .map_err(|error| {
-                Error::new(ErrorKind::InvalidAnswer { excerpt: excerpt(&text) })
-                    .caused_by(error)
-                    .about_task(&self.uuid)
-            })
-    }
-
     /// The files in the answer.
     pub fn files(&self) -> Vec<TaskFile> {
         self.output().filter_map(|item| item.file()).collect()
@@ -97,25 +79,18 @@ impl Task {
     ///
     /// [`ErrorKind::TaskFailed`], which still holds the task.
     pub fn error_for_status(self) -> Result<Self> {
-        if !matches!(self.status, TaskStatus::FAILED | TaskStatus::CANCELED) {
+        if !self.has_failed() {
             return Ok(self);
         }
         let uuid = self.uuid.clone();
         Err(Error::new(ErrorKind::TaskFailed { task: Box::new(self) }).about_task(&uuid))
     }
 
+    pub(crate) fn has_failed(&self) -> bool {
+        matches!(self.status, TaskStatus::FAILED | TaskStatus::CANCELED)
+    }
+
     fn output(&self) -> impl Iterator<Item = Item> {
         self.turn.iter().flat_map(Turn::output)
     }
-}
-
-/// What stands between the first and the last fence, less the name of the language.
-fn fenced(text: &str) -> Option<&str> {
-    let (_, rest) = text.split_once("```")?;
-    let (block, _) = rest.rsplit_once("```")?;
-    let block = block.trim_matches('`').trim_start_matches(' ');
-    Some(match block.split_at_checked("json".len()) {
-        Some((language, json)) if language.eq_ignore_ascii_case("json") => json,
-        _ => block,
-    })
 }

@@ -10,10 +10,15 @@ use crate::task::{Item, TaskStatus};
 
 const MAX_ACTIVE_TASKS: usize = 5;
 
+/// Shaped like a JWT, since some clients check that: `{"alg":"HS256","typ":"JWT"}`,
+/// `{"sub":"fake"}`, and a signature that is only the word.
+const TOKEN: &str = "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9.eyJzdWIiOiJmYWtlIn0.c2lnbmF0dXJl";
+
 type Answer = Result<ResponseTemplate, Refusal>;
 
 pub(super) struct Account {
     pub(super) token: String,
+    pub(super) has_unique_call_ids: bool,
     pub(super) uploads: Vec<FakeFile>,
     storage_url: String,
     script: Script,
@@ -23,7 +28,8 @@ pub(super) struct Account {
 impl Account {
     pub(super) fn new(script: Script, base_url: &str) -> Self {
         Self {
-            token: "fake-service-token".into(),
+            token: TOKEN.into(),
+            has_unique_call_ids: false,
             uploads: Vec::new(),
             storage_url: format!("{base_url}/storage"),
             script,
@@ -95,7 +101,10 @@ impl Account {
         let uuid = format!("00000000-0000-4000-8000-{:012}", self.assistants.len() + 1);
         let uploaded = |item: &Item| self.uploads.iter().find(|file| file.item() == *item).cloned();
         let files = request.input.iter().filter_map(uploaded).collect();
-        let assistant = Assistant::new(uuid, request, files, self.script.clone());
+        let mut assistant = Assistant::new(uuid, request, files, self.script.clone());
+        if self.has_unique_call_ids {
+            assistant.call_id_prefix = format!("call-{}", self.assistants.len() + 1);
+        }
         let created = reply(201, &assistant.view(0));
         self.assistants.push(assistant);
         Ok(created)

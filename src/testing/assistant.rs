@@ -3,11 +3,17 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use serde_json::{Value, json};
+use tokio::runtime::Handle;
+use tokio::task::coop::unconstrained;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::script::Step;
 use super::{FakeFile, FakeRound, FakeTask, Script};
 use crate::task::{Item, TaskRequest, TaskStatus, ToolCall, ToolResult};
+
+const MODEL_CHECK_INTERVAL: Duration = Duration::from_millis(10);
 
 /// It has no timer: whoever looks at it first lets it [`catch_up`](Self::catch_up).
 pub(super) struct Assistant {
@@ -21,6 +27,12 @@ pub(super) struct Assistant {
     output: Vec<Item>,
     pub(super) output_files: Vec<FakeFile>,
     cost: Option<f64>,
+    /// What the ids that the service makes up start with.
+    pub(super) call_id_prefix: String,
+    /// A model's work on the next steps.
+    model: Option<AbortOnDropHandle<Script>>,
+    /// The service's own, where a model works.
+    runtime: Handle,
 }
 
 impl Assistant {
@@ -40,6 +52,9 @@ impl Assistant {
             output: Vec::new(),
             output_files: Vec::new(),
             cost: None,
+            call_id_prefix: "call".into(),
+            model: None,
+            runtime: Handle::current(),
         };
         assistant.enter(TaskStatus::PENDING);
         assistant
@@ -56,7 +71,10 @@ impl Assistant {
     pub(super) fn time_to_next_step(&self) -> Option<Duration> {
         let status = &self.task.status;
         let is_working = !status.is_terminal() && *status != TaskStatus::INTERRUPTED;
-        is_working.then(|| self.thinking.saturating_sub(self.clock.elapsed()))
+        is_working.then(|| match &self.model {
+            Some(model) if !model.is_finished() => MODEL_CHECK_INTERVAL,
+            _ => self.thinking.saturating_sub(self.clock.elapsed()),
+        })
     }
 
     pub(super) fn accept(&mut self, results: Vec<ToolResult>) {
@@ -69,6 +87,7 @@ impl Assistant {
     }
 
     pub(super) fn end(&mut self, status: TaskStatus, error: String) {
+        self.model = None;
         self.task.error = Some(error);
         self.enter(status);
     }
@@ -89,6 +108,10 @@ impl Assistant {
     }
 
     fn take_step(&mut self) {
+        if let Some(model) = self.model.take() {
+            let steps = unconstrained(model).now_or_never().and_then(Result::ok);
+            self.script.prepend(steps.unwrap_or_else(|| Script::new().fail("the model panicked")));
+        }
         match self.script.take_step() {
             None => self.enter(TaskStatus::COMPLETED),
             Some(Step::Think(time)) => {
@@ -96,7 +119,7 @@ impl Assistant {
                 self.enter(running());
             }
             Some(Step::Call(tool, arguments)) => {
-                let id = format!("call-{}", self.task.rounds.len() + 1);
+                let id = format!("{}-{}", self.call_id_prefix, self.task.rounds.len() + 1);
                 self.interrupt(vec![ToolCall::new(id, tool, arguments)]);
             }
             Some(Step::Calls(calls)) => self.interrupt(calls),
@@ -109,6 +132,10 @@ impl Assistant {
             }
             Some(Step::Cost(total)) => self.cost = Some(total),
             Some(Step::Fail(error)) => self.end(TaskStatus::FAILED, error),
+            Some(Step::WaitFor(ask)) => {
+                self.model = Some(AbortOnDropHandle::new(self.runtime.spawn(ask())));
+                self.enter(running());
+            }
             Some(Step::Then(choose)) => match catch_unwind(AssertUnwindSafe(|| choose(&self.task)))
             {
                 Ok(steps) => self.script.prepend(steps),

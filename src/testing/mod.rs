@@ -57,6 +57,8 @@ mod account;
 mod assistant;
 mod bodies;
 mod fault;
+#[cfg(feature = "chat")]
+mod model;
 mod record;
 mod route;
 mod script;

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use super::FakeTask;
@@ -44,6 +45,9 @@ pub(super) enum Step {
     Cost(f64),
     Fail(String),
     Then(Arc<dyn Fn(&FakeTask) -> Script + Send + Sync>),
+    /// Works until the future gives the next steps.
+    #[cfg_attr(not(feature = "chat"), expect(dead_code, reason = "only a model is waited for"))]
+    WaitFor(Arc<dyn Fn() -> BoxFuture<'static, Script> + Send + Sync>),
 }
 
 impl Script {
@@ -102,7 +106,7 @@ impl Script {
         self.step(Step::Then(Arc::new(choose)))
     }
 
-    fn step(mut self, step: Step) -> Self {
+    pub(super) fn step(mut self, step: Step) -> Self {
         self.steps.push_back(step);
         self
     }

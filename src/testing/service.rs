@@ -49,6 +49,12 @@ impl FakeService {
         self.server.state().account.token = token.into();
     }
 
+    /// Gives the calls of [`Script::call`] ids that no other task has, such as `call-2-1`. By
+    /// default they count from `call-1` in every task.
+    pub fn use_unique_call_ids(&self) {
+        self.server.state().account.has_unique_call_ids = true;
+    }
+
     /// Makes the next requests to `route` go wrong, one fault each, after those already waiting.
     ///
     /// ```

@@ -1,12 +1,12 @@
 //! One call, from its arguments to its output: validation, guards, the handler, validation.
 
-use std::borrow::Cow;
 use std::time::Duration;
 
 use tokio::time::timeout;
 
 use super::guard::Guard;
 use super::handler::{Bind, Bound};
+use super::mend::mend_call;
 use super::schema::Schema;
 use super::{HandlerResult, ToolContext};
 use crate::error::{BoxError, Error, ErrorKind, Result};
@@ -22,8 +22,6 @@ pub(super) struct Action {
     bind: Bind,
     pub(super) input_schema: Option<Schema>,
     pub(super) output_schema: Option<(Schema, OutputForm)>,
-    /// Whether a `null` that the schema refuses counts as a field left out.
-    pub(super) is_typed: bool,
     pub(super) guards: Vec<Guard>,
     pub(super) timeout: Option<Duration>,
     /// Why the tool cannot be used. It is reported when a run starts, so that tools need no `?`.
@@ -62,7 +60,6 @@ impl Action {
             bind,
             input_schema: None,
             output_schema: None,
-            is_typed: false,
             guards: Vec::new(),
             timeout: None,
             defect: None,
@@ -84,8 +81,9 @@ impl Action {
         run: Surroundings<'_>,
     ) -> Result<Answer> {
         let abandonment = context.token.clone().drop_guard();
+        let tool = excerpt(context.tool_name());
         let fault = |cause| {
-            let kind = ErrorKind::Handler { tool: excerpt(&call.name), call_id: excerpt(&call.id) };
+            let kind = ErrorKind::Handler { tool: tool.clone(), call_id: excerpt(&call.id) };
             Error::new(kind).caused_by(cause)
         };
         let admission = catch_panic(self.admit(call, &context, &run)).await;
@@ -108,7 +106,8 @@ impl Action {
         context: &ToolContext,
         run: &Surroundings<'_>,
     ) -> HandlerResult<Admission> {
-        let validated = self.validate(call, run.input_schema);
+        let schema = self.input_schema.as_ref().or(run.input_schema);
+        let validated = mend_call(call, context.tool_name(), schema);
         let (handler, call) = match validated.and_then(|call| Ok(((self.bind)(&call)?, call))) {
             Ok(admissible) => admissible,
             Err(problem) => {
@@ -141,28 +140,6 @@ impl Action {
         }
         self.check_output(output.text()).map_err(BrokenOutput)?;
         Ok((ToolOutcome::Content, output))
-    }
-
-    /// Gives the call as the handler is to see it.
-    fn validate<'a>(
-        &self,
-        call: &'a ToolCall,
-        from_request: Option<&Schema>,
-    ) -> Result<Cow<'a, ToolCall>, String> {
-        if !call.arguments.is_object() {
-            return Err("they must be one complete JSON object".into());
-        }
-        let Some(schema) = self.input_schema.as_ref().or(from_request) else {
-            return Ok(Cow::Borrowed(call));
-        };
-        match schema.check(&call.arguments) {
-            Err(_) if self.is_typed => {
-                let mut call = call.clone();
-                schema.drop_refused_nulls(&mut call.arguments);
-                schema.check(&call.arguments).map(|()| Cow::Owned(call))
-            }
-            verdict => verdict.map(|()| Cow::Borrowed(call)),
-        }
     }
 
     fn check_output(&self, text: &str) -> Result<(), BoxError> {

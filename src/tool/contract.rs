@@ -8,9 +8,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::action::{Action, OutputForm, Surroundings};
-use super::derive::{full_schema, portable};
 use super::handler::bind_arguments;
-use super::schema::Schema;
+use super::schema::{Schema, full_schema, portable};
 use super::{Handler, HandlerResult, ToolContext, Verdict, guard};
 use crate::error::Result;
 use crate::stop::Stop;
@@ -18,8 +17,9 @@ use crate::task::{ToolCall, ToolDefinition, ToolOutput};
 
 /// A definition with its handler. Cheap to clone.
 ///
-/// Arguments are validated before the handler sees them. Bad ones give the model a tool error with
-/// the reason `invalid_arguments`, which names the fields at fault.
+/// Arguments are validated before the handler sees them. Those with exactly one valid reading, such
+/// as `"5"` for an integer, are mended. Other bad ones give the model a tool error with the reason
+/// `invalid_arguments`, which names the fields at fault.
 ///
 /// ```
 /// use aist_client::{HandlerResult, Tool, ToolContext};
@@ -68,7 +68,6 @@ impl Tool {
         let schema = full_schema::<A>();
         let definition = ToolDefinition::new(name, description, schema.clone().map(portable));
         let mut tool = Self { definition, action: Action::new(bind_arguments(handler)) };
-        tool.action.is_typed = true;
         match schema {
             Some(schema) => tool.action.input_schema = tool.compile(schema.as_value(), "input"),
             None => tool.action.defect = Some("its arguments must be a struct, or `()`".into()),

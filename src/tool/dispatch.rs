@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::action::{Action, Answer, Surroundings, failure};
+use super::mend::resolve_name;
 use super::report::CallReport;
 use super::schema::Schema;
 use super::{LoopSettings, ToolContext};
@@ -21,8 +22,8 @@ use crate::text::excerpt;
 /// A run's tools, checked and ready.
 pub(crate) struct Dispatcher<'a> {
     settings: &'a LoopSettings,
-    /// The schemas of the request's own definitions.
-    request_schemas: Vec<(ToolDefinition, Schema)>,
+    /// The request's own definitions, with their schemas.
+    in_request: Vec<(ToolDefinition, Option<Schema>)>,
 }
 
 #[derive(Clone, Copy)]
@@ -43,16 +44,13 @@ impl<'a> Dispatcher<'a> {
         for entry in entries {
             entry.action.check_usable(&entry.name)?;
         }
-        let mut request_schemas = Vec::new();
-        for definition in in_request {
-            if let Some(schema) = definition.input_schema() {
-                let schema = Schema::compile(schema, "input");
-                let schema =
-                    schema.map_err(|defect| Error::invalid_tool(definition.name(), defect))?;
-                request_schemas.push((definition.clone(), schema));
-            }
-        }
-        Ok(Self { settings, request_schemas })
+        let compile = |tool: &ToolDefinition| {
+            let schema = tool.input_schema().map(|schema| Schema::compile(schema, "input"));
+            let schema =
+                schema.transpose().map_err(|defect| Error::invalid_tool(tool.name(), defect))?;
+            Ok((tool.clone(), schema))
+        };
+        Ok(Self { settings, in_request: in_request.iter().map(compile).collect::<Result<_>>()? })
     }
 
     /// Hands `on_output` each output as soon as it is ready, with the index of its call.
@@ -62,7 +60,8 @@ impl<'a> Dispatcher<'a> {
         mut on_output: impl FnMut(usize, ToolOutput),
     ) -> Result<()> {
         if !self.settings.report_faults
-            && let Some(call) = round.calls.iter().find(|call| self.action_for(call).is_none())
+            && let Some(call) =
+                round.calls.iter().find(|call| self.action_for(self.name_meant(call)).is_none())
         {
             return Err(self.missing_handler(call));
         }
@@ -107,7 +106,8 @@ impl<'a> Dispatcher<'a> {
     }
 
     async fn perform(&self, call: &ToolCall, round: Round<'_>) -> Result<Answer> {
-        let Some(action) = self.action_for(call) else {
+        let name = self.name_meant(call);
+        let Some(action) = self.action_for(name) else {
             let (name, known) = (excerpt(&call.name), self.names().join(", "));
             return Ok(failure(
                 ToolOutcome::UnknownTool,
@@ -116,20 +116,27 @@ impl<'a> Dispatcher<'a> {
         };
         let context = ToolContext {
             call_id: call.id.clone(),
-            tool_name: call.name.clone(),
+            tool_name: name.into(),
             round: round.number,
             task_uuid: round.task_uuid.map(Into::into),
             token: CancellationToken::new(),
             state: self.settings.state.clone(),
         };
-        let in_request = self.request_schemas.iter().find(|(tool, _)| tool.name() == call.name);
-        let input_schema = in_request.map(|(_, schema)| schema);
+        let in_request = self.in_request.iter().find(|(tool, _)| tool.name() == name);
+        let input_schema = in_request.and_then(|(_, schema)| schema.as_ref());
         let run = Surroundings { input_schema, guards: &self.settings.guards, stop: round.stop };
         action.perform(call, context, run).await
     }
 
-    fn action_for(&self, call: &ToolCall) -> Option<&Action> {
-        let named = self.settings.tools.entries().iter().find(|entry| entry.name == call.name);
+    /// The tool that `call` spells, or its name as it is if it spells none.
+    fn name_meant<'b>(&'b self, call: &'b ToolCall) -> &'b str {
+        let handled = self.settings.tools.entries().iter().map(|entry| entry.name.as_str());
+        let known = handled.chain(self.in_request.iter().map(|(tool, _)| tool.name()));
+        resolve_name(&call.name, &known).unwrap_or(&call.name)
+    }
+
+    fn action_for(&self, name: &str) -> Option<&Action> {
+        let named = self.settings.tools.entries().iter().find(|entry| entry.name == name);
         named.map(|entry| &entry.action).or(self.settings.fallback.as_deref())
     }
 

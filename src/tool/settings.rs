@@ -34,6 +34,11 @@ impl LoopSettings {
         Stop::new(self.cancellation_token.clone(), self.timeout)
     }
 
+    /// Leaves nothing to run: a call that the model makes anyway gets a tool error.
+    pub(crate) fn remove_tools(&mut self) {
+        (self.tools, self.fallback, self.report_faults) = (ToolSet::default(), None, true);
+    }
+
     pub(crate) fn set_fallback<F>(&mut self, answer: impl Fn(ToolCall) -> F + Send + Sync + 'static)
     where
         F: Future<Output: IntoToolOutput> + Send + 'static,

@@ -60,3 +60,22 @@ async fn the_policy_applies_before_every_request_until_the_minimum_does_not_fit(
     assert!(conversation.messages().starts_with(history().messages()));
     assert_eq!(results(&conversation).len(), 4);
 }
+
+#[test]
+fn an_image_has_a_flat_cost() {
+    let url = format!("data:image/png;base64,{}", "A".repeat(100_000));
+    let content = json!([{ "type": "image_url", "image_url": { "url": url } }]);
+    let message = [serde_json::from_value(json!({ "role": "user", "content": content })).unwrap()];
+    assert_eq!(TokenBudget::new(8000).select(&message, &[]).unwrap(), message);
+    assert!(TokenBudget::new(500).select(&message, &[]).is_err());
+}
+
+#[test]
+fn a_user_who_speaks_between_a_call_and_its_result_does_not_part_them() {
+    let mut messages = history().messages().to_vec();
+    messages.insert(5, Message::user("!"));
+    for (tokens, kept) in [(5, "s3"), (6, "s3"), (7, "s2c!ra3")] {
+        let selected = budget(tokens).select(&messages, &[]).unwrap();
+        assert_eq!(selected.iter().map(Message::text).collect::<String>(), kept);
+    }
+}

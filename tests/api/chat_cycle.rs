@@ -27,7 +27,7 @@ async fn a_round_trip_sends_exactly_this_and_sums_the_usage() {
     let function =
         json!({ "name": "work", "description": "Works.", "parameters": { "type": "object" } });
     let expected = json!({
-        "model": "m",
+        "model": "m", "stream": false,
         "tools": [{ "type": "function", "function": function }],
         "messages": [
             { "role": "user", "content": "Hello" },

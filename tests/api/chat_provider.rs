@@ -19,8 +19,7 @@ async fn pasted_urls_work_and_the_key_is_optional() {
         execute(&provider, &mut hello(), ChatOptions::new()).await.unwrap();
         let seen = server.received_requests().await.unwrap().remove(0);
         assert_eq!(seen.headers.get("authorization").map(|value| value.to_str().unwrap()), header);
-        let expected =
-            json!({ "model": "m", "messages": [{ "role": "user", "content": "Hello" }] });
+        let expected = json!({ "model": "m", "stream": false, "messages": [{ "role": "user", "content": "Hello" }] });
         assert_eq!(seen.body_json::<Value>().unwrap(), expected);
     }
 }
@@ -42,9 +41,14 @@ fn a_wrong_setting_is_named() {
 #[tokio::test]
 async fn extra_fields_pass_through_but_a_call_is_forced_in_the_first_request_only() {
     let named = json!({ "type": "function", "function": { "name": "work" } });
-    for (choice, later) in
-        [(json!("required"), Value::Null), (named, Value::Null), (json!("auto"), json!("auto"))]
-    {
+    let allowed = |mode| json!({ "type": "allowed_tools", "allowed_tools": { "mode": mode, "tools": [named] } });
+    for (choice, later) in [
+        (json!("required"), Value::Null),
+        (named.clone(), Value::Null),
+        (json!("auto"), json!("auto")),
+        (allowed("required"), allowed("auto")),
+        (allowed("auto"), allowed("auto")),
+    ] {
         let (server, _) = model([asks(&[call("c1", "work", "{}")]), says("Done.")]).await;
         let builder = provider_for(&server)
             .extra_field("temperature", 0)
@@ -91,4 +95,14 @@ async fn a_passing_failure_is_retried_and_reported() {
     let options = ChatOptions::new().on_event(move |event| log.push(format!("{event:?}")));
     execute(&provider, &mut hello(), options).await.unwrap();
     assert_mentions(events.entries().concat(), &["Retry", "503"]);
+}
+
+#[tokio::test]
+async fn a_whole_endpoint_with_a_query_is_used_as_it_is() {
+    let (server, _) = model([says("Hi.")]).await;
+    let url = format!("{}/v1/chat/completions?api-version=2024-10-21", server.uri());
+    let provider = OpenAiCompatible::builder(url, "m").build().unwrap();
+    execute(&provider, &mut hello(), ChatOptions::new()).await.unwrap();
+    let seen = server.received_requests().await.unwrap().remove(0);
+    assert_eq!(seen.url.query(), Some("api-version=2024-10-21"));
 }

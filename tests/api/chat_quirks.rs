@@ -83,3 +83,54 @@ async fn provider_fields_are_replayed_unchanged() {
     let message = json!({ "role": "assistant", "content": "", "reasoning_content": "Hm.", "tool_calls": [signed] });
     assert_eq!(play(&[reply(&message, "tool_calls")]).await.replayed, message);
 }
+
+#[tokio::test]
+async fn blank_arguments_at_the_token_limit_were_cut_off() {
+    let calls = [call("c1", "work", ""), call("c2", "work", "")];
+    let played = play(&[reply(&json!({ "tool_calls": calls }), "length")]).await;
+    assert_eq!(played.runs.len(), 1);
+    assert_mentions(&results(&played.conversation)[1], &["invalid_arguments", "cut off"]);
+}
+
+#[tokio::test]
+async fn a_call_is_replayed_as_it_was_read_under_a_name_that_any_server_takes() {
+    let long = "é".repeat(70);
+    let calls = ["functions.work", "multi_tool_use.parallel", &long];
+    let played = play(&[asks(&calls.map(|name| call(name, name, "{\"n\": 1,}")))]).await;
+    let replayed = |index: usize| &played.replayed["tool_calls"][index]["function"];
+    assert_eq!(*replayed(0), json!({ "name": "work", "arguments": "{\"n\":1}" }));
+    assert_eq!(replayed(1)["name"], "multi_tool_use_parallel");
+    assert_eq!(replayed(2)["name"], "_".repeat(64));
+    assert_eq!(played.runs, [json!({ "n": 1 })]);
+    assert_mentions(&results(&played.conversation)[1], &["unknown_tool"]);
+}
+
+#[tokio::test]
+async fn a_call_outside_a_list_runs() {
+    let function = json!({ "name": "work", "arguments": "{}" });
+    for message in
+        [json!({ "function_call": function }), json!({ "tool_calls": call("c1", "work", "{}") })]
+    {
+        assert_eq!(play(&[reply(&message, "stop")]).await.runs.len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn what_is_sent_has_no_user_right_after_a_result_and_no_empty_answer() {
+    let (server, provider) = model([says("Done.")]).await;
+    let mut conversation: Conversation = serde_json::from_value(json!({ "messages": [
+        { "role": "assistant", "tool_calls": [call("x", "work", "{}")] },
+        { "role": "tool", "content": "r", "tool_call_id": "x" },
+        { "role": "user", "content": "Never mind." },
+        { "role": "assistant", "content": "" },
+        { "role": "user", "content": "Well?" },
+    ] }))
+    .unwrap();
+    execute(&provider, &mut conversation, ChatOptions::new()).await.unwrap();
+    let messages: Vec<Message> =
+        serde_json::from_value(sent(&server).await[0]["messages"].take()).unwrap();
+    let roles: Vec<_> = messages.iter().map(Message::role).collect();
+    assert_eq!(roles, ["assistant", "tool", "assistant", "user", "assistant", "user"]);
+    assert!(messages[1..].iter().all(|message| !message.text().is_empty()));
+    assert_eq!(conversation.messages().len(), 6);
+}

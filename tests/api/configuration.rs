@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aist_client::Client;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
@@ -17,6 +17,10 @@ async fn pasted_urls_and_tokens_work() {
     for (url, token, expected_path) in [
         ("{}", "abc", "/api/tasks/t1"),
         ("  {}/ \n", "abc\r\n", "/api/tasks/t1"),
+        ("{}", "\u{feff}\"abc\",", "/api/tasks/t1"),
+        ("{}", "'Authorization: Bearer abc'", "/api/tasks/t1"),
+        ("{}", "export AIST_TOKEN=“abc”\u{200b}", "/api/tasks/t1"),
+        ("{}", "Bearer Bearer <abc>", "/api/tasks/t1"),
         ("{}/agent/v2", "Bearer abc", "/agent/v2/api/tasks/t1"),
         ("{}/agent//#top", " bearer  abc\n", "/agent/api/tasks/t1"),
     ] {
@@ -46,6 +50,10 @@ fn a_wrong_setting_is_named() {
         (valid().header("x", "a\nb"), "invalid value"),
         (valid().header("Authorization", TOKEN), "made from the token"),
         (valid().proxy("http://"), "proxy URL"),
+        (valid().proxy(format!("htp://me:{TOKEN}@127.0.0.1:1")), "proxy URL"),
+        (valid().proxy("http:/127.0.0.1:99999"), "proxy URL"),
+        (Client::builder("https://aist.example", format!("{TOKEN}…")), "shortened"),
+        (Client::builder("https://aist.example", "$AIST_TOKEN"), "variable"),
         (valid().root_certificates("ca.pem"), "not PEM"),
         (valid().max_active_tasks(0), "no run start"),
         (valid().request_timeout(Duration::ZERO), "timeout of zero"),
@@ -101,4 +109,20 @@ async fn a_private_certificate_is_trusted_only_when_given() {
 
     let trusting = builder(url, TOKEN).root_certificates(identity.cert.pem()).build().unwrap();
     assert_eq!(trusting.get_task("t1").await.unwrap().uuid, "t1");
+}
+
+#[tokio::test]
+async fn a_socks_proxy_is_spoken_to_and_never_bypassed() {
+    let (origin, _) = answering(json_reply(200, &task("pending"))).await;
+    let versions = Log::new();
+    let log = versions.clone();
+    let port = listen(move |mut stream| {
+        let log = log.clone();
+        async move { stream.read_u8().await.map(|version| log.push(version)) }
+    })
+    .await;
+    let builder = builder(origin.uri(), TOKEN).retry_policy(no_retries());
+    let client = builder.proxy(format!("socks5://127.0.0.1:{port}")).build().unwrap();
+    assert_kind!(client.get_task("t1").await.unwrap_err(), Connect { .. });
+    assert_eq!(versions.entries(), [5]);
 }

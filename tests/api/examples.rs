@@ -86,3 +86,22 @@ async fn summarize_file_uploads_and_saves_the_attachment() {
     let saved = std::fs::read_to_string(folder.path().join("attachment-1")).unwrap();
     assert_eq!(saved, "мой отчёт.txt has 5 bytes.");
 }
+
+#[tokio::test]
+async fn a_proxy_in_the_environment_is_not_used_for_loopback() {
+    let proxy = mock_server().await;
+    stdout(example("handler_map").env("HTTP_PROXY", proxy.uri()).env_remove("NO_PROXY")).await;
+    assert!(proxy.received_requests().await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn weather_asks_the_chat_model_that_the_environment_names() {
+    use crate::support::chat::{asks, call, model, says, sent};
+
+    let omsk = asks(&[call("c1", "get_weather", r#"{"city": "Omsk"}"#)]);
+    let (server, _) = model([omsk, says("Mild, I think.")]).await;
+    let mut command = example("weather");
+    command.env("CHAT_BASE_URL", server.uri() + "/v1").env("CHAT_MODEL", "m");
+    assert_mentions(stdout(&mut command).await, &["get_weather(Omsk)", "Mild, I think."]);
+    assert_mentions(&sent(&server).await[1]["messages"][2], &["temperature_c"]);
+}

@@ -109,3 +109,15 @@ async fn it_can_be_dropped_by_a_task_that_has_not_yielded_for_long() {
     until(|| dropping.is_finished()).await;
     dropping.join().unwrap();
 }
+
+#[tokio::test]
+async fn the_token_looks_like_a_jwt_and_call_ids_can_be_unique() {
+    let (service, client) = fake(one_call()).await;
+    assert_eq!(service.token().split('.').count(), 3);
+    service.use_unique_call_ids();
+    for _ in 0..2 {
+        client.create_task(&request()).await.unwrap();
+    }
+    let tasks = service.tasks();
+    assert_ne!(tasks[0].rounds[0].calls[0].id, tasks[1].rounds[0].calls[0].id);
+}

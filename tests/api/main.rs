@@ -1,25 +1,32 @@
 //! Behaviour through the public API, over real HTTP. One file per behaviour, and one binary for all,
 //! since linking is most of the time that tests take.
 
+mod answers;
 mod chat_context;
 mod chat_cycle;
 mod chat_live;
 mod chat_provider;
 mod chat_quirks;
+mod chat_replies;
 mod chat_stopping;
 mod cleanup;
 mod configuration;
 mod conformance;
 mod context;
+mod costly_input;
 mod downloads;
 mod error_bodies;
 mod events;
 mod examples;
 mod execution;
+mod fake_model;
 mod fake_service;
 mod fault_property;
+mod given_schemas;
 mod guards;
 mod hostile_replies;
+mod mending;
+mod mending_property;
 mod polling;
 mod reading_tasks;
 mod restarts;
@@ -33,6 +40,7 @@ mod stored_formats;
 mod support;
 mod threads;
 mod token_refresh;
+mod typed_answers;
 mod typed_schemas;
 mod uploads;
 mod validation;

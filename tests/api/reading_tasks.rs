@@ -67,7 +67,7 @@ async fn json_is_read_with_or_without_a_fence() {
     ] {
         assert_eq!(answer(text).await.json::<Vec<String>>().unwrap(), ["```"], "{text}");
     }
-    for text in ["Sorry, no.", "```\n[]\n```\nor\n```\n[]\n```"] {
+    for text in ["Sorry, no.", "```\n[]\n```\nor\n```\n[\"a\"]\n```"] {
         assert_kind!(answer(text).await.json::<Vec<String>>().unwrap_err(), InvalidAnswer { .. });
     }
 }

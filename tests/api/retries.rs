@@ -46,7 +46,7 @@ async fn polls_that_keep_failing_end_the_run_with_the_last_failure() {
 
 #[tokio::test]
 async fn a_refusal_fails_at_once() {
-    for status in [400, 401, 403, 404, 422] {
+    for status in [400, 401, 403, 422] {
         let (service, client) = fake(endless()).await;
         service.inject(Route::GetTask, [Fault::Status(status)]);
         let error = client.run_task(request(), options()).await.unwrap_err();
@@ -134,5 +134,26 @@ async fn a_retry_after_of_days_fails_at_once_and_names_the_wait() {
         let error = client.run_task(request(), options().tools([work_tool().0])).await.unwrap_err();
         assert_mentions(error, &["429", "259200 s"]);
         assert_eq!(service.request_count(route), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_new_task_that_is_not_found_gets_the_grace() {
+    let (service, client) = fake(Script::new()).await;
+    service.inject(Route::GetTask, [Fault::Status(404); 3]);
+    client.run_task(request(), options()).await.unwrap();
+    service.inject(Route::GetTask, repeat(Fault::Status(404)));
+    assert_eq!(client.run_task(request(), options()).await.unwrap_err().status(), Some(404));
+}
+
+#[tokio::test]
+async fn a_timeout_names_the_failure_that_it_was_waiting_out() {
+    for route in [Route::CreateTask, Route::GetTask, Route::SubmitToolResults] {
+        let (service, client) = fake(one_call()).await;
+        service.inject(route, [Fault::RetryAfter(30)]);
+        let options = options().tools([work_tool().0]).timeout(Duration::from_secs(2));
+        let error = client.run_task(request(), options).await.unwrap_err();
+        assert_kind!(error, Timeout { .. });
+        assert_mentions(error, &["429", "30 s"]);
     }
 }

@@ -65,10 +65,7 @@ fn a_schema_is_inlined_documented_and_free_of_null_and_true() {
             "near": place,
             "note": { "type": "string" },
             "unit": { "type": "string", "enum": ["C", "F"] },
-            "detail": {
-                "description": "How much.",
-                "oneOf": [{ "type": "string", "const": "Short", "description": "One line." }],
-            },
+            "detail": { "type": "string", "enum": ["Short"], "description": "How much.\nShort: One line." },
             "anything": { "type": "array", "items": {} },
             "labels": { "type": "object", "properties": {}, "additionalProperties": { "type": "boolean" } },
             "nothing": { "type": "object", "properties": {} },
@@ -89,7 +86,7 @@ fn the_root_is_always_an_object_with_properties() {
 }
 
 #[tokio::test]
-async fn a_recursive_type_keeps_its_references_and_validates() {
+async fn a_recursive_type_is_written_out_without_references_and_validates() {
     #[derive(Deserialize, JsonSchema)]
     struct Node {
         name: String,
@@ -99,8 +96,10 @@ async fn a_recursive_type_keeps_its_references_and_validates() {
     struct List {
         first: Node,
     }
-    assert_eq!(schema::<Node>()["properties"]["next"], json!({ "$ref": "#" }));
-    assert!(!schema::<List>().to_string().contains("null"));
+    assert_eq!(schema::<Node>()["properties"]["next"]["properties"]["name"]["type"], "string");
+    for sent in [schema::<Node>(), schema::<List>()].map(|schema| schema.to_string()) {
+        assert!(!sent.contains("null") && !sent.contains('$'), "{sent}");
+    }
     for (name, is_error) in [(json!("b"), false), (json!(2), true)] {
         let list = json!({ "first": { "name": "a", "next": { "name": name, "next": null } } });
         assert_eq!(
@@ -115,4 +114,65 @@ async fn a_type_that_is_no_object_is_a_defect() {
     let error = tool::<String>().call(json!({}), ToolContext::new()).await.unwrap_err();
     assert_kind!(error, InvalidTool { .. });
     assert_mentions(error, &["`work`", "struct"]);
+}
+
+#[tokio::test]
+async fn a_tagged_enum_at_the_root_is_one_object_and_a_wrong_mix_is_still_refused() {
+    #[derive(Deserialize, JsonSchema)]
+    #[serde(tag = "action")]
+    enum Edit {
+        /// Adds text.
+        Insert {
+            line: u8,
+            text: String,
+        },
+        Delete {
+            line: u8,
+        },
+    }
+    let mut sent = schema::<Edit>();
+    let description = sent.as_object_mut().unwrap().remove("description").unwrap_or_default();
+    assert_mentions(description, &["Insert", "line, text", "Adds text.", "Delete"]);
+    let properties = json!({
+        "action": { "type": "string", "enum": ["Insert", "Delete"] },
+        "line": { "type": "integer", "minimum": 0, "maximum": 255 },
+        "text": { "type": "string" },
+    });
+    assert_eq!(
+        sent,
+        json!({ "type": "object", "properties": properties, "required": ["action", "line"] })
+    );
+    let mix = json!({ "action": "Insert", "line": 1 });
+    assert_mentions(tool::<Edit>().call(mix, ToolContext::new()).await.unwrap().text(), &["text"]);
+}
+
+#[test]
+fn only_keywords_that_every_provider_knows_are_sent() {
+    #[derive(Deserialize, JsonSchema)]
+    enum Shape {
+        Dot,
+        Circle { radius: f32 },
+    }
+    #[derive(Deserialize, JsonSchema)]
+    #[serde(deny_unknown_fields)]
+    struct Drawing {
+        shape: Shape,
+        at: (u8, String),
+        layers: HashMap<u32, std::collections::BTreeSet<usize>>,
+        step: std::num::NonZeroI8,
+        host: std::net::Ipv4Addr,
+        /// A property that is named like a keyword.
+        title: String,
+    }
+    let sent = schema::<Drawing>();
+    let text = sent.to_string();
+    for keyword in
+        ["oneOf", "const", "format", "prefixItems", "patternProperties", "uniqueItems", "not"]
+    {
+        assert!(!text.contains(&format!("\"{keyword}\":")), "{keyword} is in {text}");
+    }
+    assert_mentions(&sent["properties"]["host"]["description"], &["ipv4"]);
+    assert_eq!(sent["properties"]["title"]["type"], "string");
+    assert_eq!(sent["properties"]["layers"]["additionalProperties"]["type"], "array");
+    assert_eq!(sent["properties"]["at"]["items"]["anyOf"][1], json!({ "type": "string" }));
 }

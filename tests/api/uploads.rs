@@ -133,3 +133,13 @@ async fn a_slow_upload_outlives_both_timeouts() {
     let client = builder.stall_timeout(Duration::from_millis(2900)).build().unwrap();
     client.upload_bytes("a.txt", vec![0; MEBIBYTES << 20]).send().await.unwrap();
 }
+
+#[tokio::test]
+async fn a_reply_that_is_the_bare_file_is_read_like_the_item() {
+    let file = serde_json::json!({ "id": "42", "name": "a.txt", "provider_data": { "path": "f" } });
+    let item = serde_json::json!({ "type": "file", "file": file });
+    for reply in [serde_json::json!({ "file": file }), file] {
+        let (_server, client) = answering(json_reply(201, &reply)).await;
+        assert_eq!(*client.upload_bytes("a.txt", "abc").send().await.unwrap().as_json(), item);
+    }
+}

@@ -59,8 +59,7 @@ impl OpenAiCompatibleBuilder {
     /// `messages`, `tools` and `stream: true` cannot be extra fields.
     pub fn build(self) -> Result<OpenAiCompatible> {
         let base_url =
-            self.base_url.trim().trim_end_matches('/').trim_end_matches("/chat/completions");
-        let base_url = BaseUrl::parse(base_url, "base URL")?;
+            BaseUrl::parse(&self.base_url, "base URL")?.without_suffix("/chat/completions");
         let model = self.model.trim().to_owned();
         if model.is_empty() {
             return Err(Error::invalid_input("the model's name is empty"));

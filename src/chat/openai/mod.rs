@@ -15,7 +15,8 @@ pub use builder::OpenAiCompatibleBuilder;
 
 /// A model behind `POST {base URL}/chat/completions`: llama.cpp, Ollama, vLLM, OpenAI and others.
 ///
-/// Cheap to clone. A request is retried as a read is, since repeating it runs no tool.
+/// Cheap to clone. A request is retried as a read is, since repeating it runs no tool. One that
+/// passed the request timeout is not, since it would be billed again.
 ///
 /// ```
 /// let provider = aist_client::chat::OpenAiCompatible::builder("http://localhost:8080/v1", "smol")
@@ -47,9 +48,10 @@ impl OpenAiCompatible {
 impl Provider for OpenAiCompatible {
     async fn complete(&self, request: ChatRequest) -> Result<Completion, BoxError> {
         let Shared { base_url, model, extra, http } = &*self.0;
-        let post = Request::post(base_url.join(&["chat", "completions"])?, Repeat::Always);
+        let post = Request::post(base_url.join(&["chat", "completions"])?, Repeat::UnlessTimedOut);
         let post = post.json(&wire::body(model, &request, extra))?;
-        Ok(wire::completion(&http.fetch(&post, &request.observer).await?)?)
+        let alternatives = extra.get("n").and_then(Value::as_u64).is_some_and(|count| count > 1);
+        Ok(wire::completion(&http.fetch(&post, &request.observer).await?, alternatives)?)
     }
 }
 

@@ -1,6 +1,7 @@
 //! What most tests need: quick settings, servers and small tools.
 
 pub(crate) mod chat;
+pub(crate) mod drawn;
 pub(crate) mod example;
 pub(crate) mod socket;
 
@@ -10,7 +11,7 @@ use std::time::Duration;
 use aist_client::testing::{FakeService, Script};
 use aist_client::{
     CancellationToken, Client, ClientBuilder, Error, Event, Result, RetryPolicy, RunOptions, Task,
-    TaskRequest, Tool, text_input,
+    TaskRequest, Tool, ToolOutput, text_input,
 };
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
@@ -212,4 +213,17 @@ pub(crate) async fn until(condition: impl Fn() -> bool) {
         }
     };
     tokio::time::timeout(Duration::from_secs(30), wait).await.expect("the condition never held");
+}
+
+/// The tool `echo`, which answers with its arguments.
+pub(crate) fn echo_tool(schema: Value) -> Tool {
+    Tool::new("echo", "Echoes.", schema, |arguments: Value| async { arguments })
+}
+
+/// The JSON that a tool answered with, or why it refused its arguments.
+pub(crate) fn echoed(output: &ToolOutput) -> Result<Value, String> {
+    match output.reason() {
+        Some("invalid_arguments") => Err(output.text().into()),
+        _ => Ok(serde_json::from_str(output.text()).unwrap()),
+    }
 }

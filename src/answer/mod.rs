@@ -1,0 +1,98 @@
+//! Reads a model's answer as JSON. No I/O.
+
+mod scan;
+mod shape;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::json::{Unreadable, read_lenient};
+use crate::task::Task;
+use crate::text::excerpt;
+use scan::{Candidate, candidates};
+
+impl Task {
+    /// Reads the answer: the one JSON value, outside the model's reasoning, that is a `T`.
+    ///
+    /// Prose and code fences around it are passed over, and trailing commas and comments in it are
+    /// forgiven. [`Client::run_typed`](crate::Client::run_typed) also asks for such an answer.
+    ///
+    /// # Errors
+    ///
+    /// - [`ErrorKind::TaskFailed`] if the task failed or was canceled.
+    /// - [`ErrorKind::InvalidAnswer`] if no value is a `T`, if two different ones are, or if the
+    ///   JSON is cut off. The source says which.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        if self.has_failed() {
+            self.clone().error_for_status()?;
+        }
+        read_answer(&self.text()).map_err(|error| error.about_task(&self.uuid))
+    }
+}
+
+/// Why a text has no answer.
+#[derive(Debug, thiserror::Error)]
+enum NoAnswer {
+    #[error("it holds no JSON outside the model's reasoning")]
+    NoJson,
+    #[error("it holds two different values that both fit")]
+    Ambiguous,
+    #[error(transparent)]
+    Unreadable(#[from] Unreadable),
+}
+
+pub(crate) fn read_answer<T: DeserializeOwned>(text: &str) -> Result<T> {
+    find(text).map_err(|cause| {
+        Error::new(ErrorKind::InvalidAnswer { excerpt: excerpt(text) }).caused_by(cause)
+    })
+}
+
+fn find<T: DeserializeOwned>(text: &str) -> Result<T, NoAnswer> {
+    if let Ok(whole) = read_lenient(text) {
+        return Ok(whole);
+    }
+    let mut fitting = fitting::<T>(text)?;
+    if let Some(fenced) = fitting.iter().find(|candidate| candidate.is_fenced).copied() {
+        fitting.retain(|other| other.is_fenced || !other.is_aside_to(fenced));
+    }
+    let (answer, rivals) = fitting.split_first().ok_or(NoAnswer::NoJson)?;
+    let mut rivals = rivals.iter().filter(|rival| rival.text != answer.text).peekable();
+    if rivals.peek().is_some() {
+        let value: Value = read_lenient(answer.text)?;
+        if rivals.any(|rival| read_lenient(rival.text).ok().as_ref() != Some(&value)) {
+            return Err(NoAnswer::Ambiguous);
+        }
+    }
+    Ok(read_lenient(answer.text)?)
+}
+
+/// The values in `text` that are a `T`. If none is, the error says why the longest is not.
+fn fitting<T: DeserializeOwned>(text: &str) -> Result<Vec<Candidate<'_>>, Unreadable> {
+    // Serde reads a struct from an array too, and would take a citation such as `[1]` for one.
+    let skips_arrays = shape::is_struct::<T>();
+    let (mut fitting, mut longest_misfit, mut ends_cut_off) = (Vec::new(), None, false);
+    for candidate in candidates(text) {
+        if candidate.is_cut_off {
+            ends_cut_off = true;
+        } else if candidate.is_fenced || !(skips_arrays && candidate.text.starts_with('[')) {
+            match read_lenient::<T>(candidate.text) {
+                Ok(_) => {
+                    fitting.push(candidate);
+                    ends_cut_off = false;
+                }
+                Err(cause) => {
+                    let length = candidate.text.len();
+                    longest_misfit.take_if(|(longest, _)| *longest < length);
+                    longest_misfit.get_or_insert((length, cause));
+                }
+            }
+        }
+    }
+    match longest_misfit {
+        // What was cut off may have been the model's correction of what came before it.
+        _ if ends_cut_off => Err(Unreadable::CutOff),
+        Some((_, cause)) if fitting.is_empty() => Err(cause),
+        _ => Ok(fitting),
+    }
+}

@@ -1,0 +1,68 @@
+//! Reads JSON that a model or a server wrote.
+
+use serde::de::DeserializeOwned;
+
+use crate::text::excerpt;
+
+/// Parsed JSON takes up to 90 times the memory of its text, so the text's size is no bound. This
+/// one is counted in plain values, which take 32 bytes each.
+const MAX_VALUES: usize = 8_000_000;
+const VALUES_PER_OBJECT: usize = 20;
+const VALUES_PER_ARRAY: usize = 4;
+
+/// Why a text could not be read.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unreadable {
+    #[error("the JSON is cut off")]
+    CutOff,
+    #[error("the JSON holds more than about 400,000 objects or 8 million values")]
+    TooManyValues,
+    #[error("{0}")]
+    Invalid(String),
+}
+
+/// Reads one whole value, and forgives trailing commas, comments and raw line breaks in strings.
+pub(crate) fn read_lenient<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
+    check_value_count(text.as_bytes(), 1)?;
+    if let Ok(value) = serde_json::from_str(text) {
+        return Ok(value);
+    }
+    // `\v` and `\x` stay errors: in a Windows path or a pattern they would have a second reading.
+    let mut parser = serde_json_lenient::Deserializer::from_slice_with_options(
+        text.as_bytes(),
+        false,
+        true,
+        true,
+        false,
+        false,
+    );
+    let value =
+        serde_path_to_error::deserialize(&mut parser).map_err(|error| match error.inner() {
+            cause if cause.is_eof() => Unreadable::CutOff,
+            cause if cause.is_syntax() => Unreadable::Invalid(cause.to_string()),
+            _ => Unreadable::Invalid(excerpt(&error.to_string())),
+        })?;
+    parser.end().map_err(|error| Unreadable::Invalid(error.to_string()))?;
+    Ok(value)
+}
+
+/// Refuses text that holds more than `scale` times the usual limit on values.
+pub(crate) fn check_value_count(text: &[u8], scale: usize) -> Result<(), Unreadable> {
+    let limit = MAX_VALUES.saturating_mul(scale.max(1));
+    if text.len().saturating_mul(VALUES_PER_OBJECT) <= limit {
+        return Ok(());
+    }
+    let (mut bytes, mut count, mut is_in_string) = (text.iter(), 0, false);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_in_string = !is_in_string,
+            b'\\' => drop(bytes.next()),
+            _ if is_in_string => {}
+            b'{' => count += VALUES_PER_OBJECT,
+            b'[' => count += VALUES_PER_ARRAY,
+            b',' => count += 1,
+            _ => {}
+        }
+    }
+    if count > limit { Err(Unreadable::TooManyValues) } else { Ok(()) }
+}

@@ -1,0 +1,105 @@
+//! `run_typed`: a run whose answer is a Rust value.
+
+use std::error::Error as _;
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::de::DeserializeOwned;
+
+use super::{RunOptions, Start};
+use crate::client::Client;
+use crate::error::{Error, ErrorKind, Result};
+use crate::task::{Item, Task, TaskRequest, text_input};
+use crate::tool::Dispatcher;
+
+/// What [`Client::run_typed`] gives.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct TypedAnswer<T> {
+    /// The answer.
+    pub value: T,
+    /// The task that gave it, which is the last one if it took several.
+    pub task: Task,
+}
+
+impl Client {
+    /// Runs a task as [`run_task`](Self::run_task) does, and reads its answer as a `T`.
+    ///
+    /// A request for JSON of `T`'s schema is added to the input. If the answer is no `T`, as
+    /// [`Task::json`] reads it, the model is asked again in a new task. That task has the earlier
+    /// turn and the parse error but no tools, so no side effect repeats.
+    /// [`answer_retries`](RunOptions::answer_retries) sets how often, and one timeout covers all.
+    ///
+    /// ```
+    /// use aist_client::{RunOptions, TaskRequest, text_input};
+    /// # use aist_client::testing::{FakeService, Script};
+    ///
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Review {
+    ///     approved: bool,
+    /// }
+    ///
+    /// # #[tokio::main] async fn main() -> aist_client::Result<()> {
+    /// # let service = FakeService::start(Script::new().reply(r#"{"approved": true}"#)).await;
+    /// # let client = service.client_builder().build()?;
+    /// let request = TaskRequest::new(1, [text_input("Review this patch: …")]);
+    /// let answer = client.run_typed::<Review>(request, RunOptions::new()).await?;
+    /// assert!(answer.value.approved);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As [`run_task`](Self::run_task), and as [`Task::json`] for the last task. Once a task has
+    /// ended, any error holds it as [`Error::last_task`].
+    pub async fn run_typed<T: DeserializeOwned + JsonSchema>(
+        &self,
+        mut request: TaskRequest,
+        mut options: RunOptions,
+    ) -> Result<TypedAnswer<T>> {
+        request.input.push(ask_for::<T>());
+        let mut deadline = None;
+        let mut last_task = None;
+        loop {
+            let turn = async {
+                let tools = Dispatcher::new(&options.shared, &request.client_tools)?;
+                let sent = request.clone().client_tools(options.shared.tools.definitions());
+                let start = Start::Create(Box::new(self.create_request(&sent)?));
+                let slot = self.wait_for_slot(&options).await?;
+                let stop = deadline.get_or_insert_with(|| options.shared.stop());
+                self.supervise(start, slot, tools, &options, stop).await
+            };
+            let task = turn.await.map_err(|error| error.with_last_task(last_task))?;
+            let error = match task.json() {
+                Ok(value) => return Ok(TypedAnswer { value, task }),
+                Err(error) => error,
+            };
+            if options.answer_retries == 0
+                || !matches!(error.kind(), ErrorKind::InvalidAnswer { .. })
+            {
+                return Err(error.with_last_task(Some(task)));
+            }
+            options.answer_retries -= 1;
+            options.shared.remove_tools();
+            request.client_tools.clear();
+            request.turns.extend(task.turn.clone());
+            request.input = vec![complaint(&error), ask_for::<T>()];
+            last_task = Some(task);
+        }
+    }
+}
+
+fn ask_for<T: JsonSchema>() -> Item {
+    let settings = SchemaSettings::draft2020_12().with(|settings| settings.meta_schema = None);
+    let schema = settings.into_generator().into_root_schema_for::<T>().to_value();
+    text_input(format!(
+        "Give your final answer as one JSON value, with no other text, that fits this JSON Schema:\n{schema}"
+    ))
+}
+
+fn complaint(error: &Error) -> Item {
+    let cause = error.source().map_or_else(|| error.to_string(), ToString::to_string);
+    text_input(format!(
+        "Your last answer could not be read: {cause}. Correct it, and call no tool."
+    ))
+}

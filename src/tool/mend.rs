@@ -1,0 +1,82 @@
+//! Mends a call that has exactly one reading, and refuses any other with the cause. No I/O.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::schema::Schema;
+use crate::json::read_lenient;
+use crate::task::ToolCall;
+
+/// What models put before a tool's name.
+const NAMESPACES: [&str; 5] = ["functions", "function", "tools", "tool", "default_api"];
+
+/// The one name in `known` that `called` spells.
+pub(crate) fn resolve_name<'a>(
+    called: &str,
+    known: &(impl Iterator<Item = &'a str> + Clone),
+) -> Option<&'a str> {
+    let exactly = |name: &str| known.clone().find(|known| *known == name);
+    exactly(called).or_else(|| {
+        let bare = undecorated(called);
+        exactly(bare).or_else(|| {
+            let spellings = [letters(called), letters(bare)];
+            let mut near = known.clone().filter(|name| spellings.contains(&letters(name)));
+            let first = near.next().filter(|name| !letters(name).is_empty())?;
+            near.all(|other| other == first).then_some(first)
+        })
+    })
+}
+
+/// Without a namespace, a leaked control token, `()`, or a counter such as `:0`.
+fn undecorated(name: &str) -> &str {
+    let name = name.split("<|").next().unwrap_or_default().trim().trim_end_matches("()");
+    let name = match name.rsplit_once(':') {
+        Some((stem, counter)) if counter.parse::<u32>().is_ok() => stem,
+        _ => name,
+    };
+    match name.split_once(['.', ':', '/']) {
+        Some((namespace, stem)) if NAMESPACES.contains(&namespace) => stem,
+        _ => name,
+    }
+}
+
+/// What is left of a name when letter case and separators do not count.
+fn letters(name: &str) -> String {
+    let is_separator = |c: &char| c.is_whitespace() || "_-.:/`\"'".contains(*c);
+    name.chars().filter(|c| !is_separator(c)).flat_map(char::to_lowercase).collect()
+}
+
+/// `call` as its guards and its handler are to see it: under `name`, with valid arguments.
+pub(super) fn mend_call<'a>(
+    call: &'a ToolCall,
+    name: &str,
+    schema: Option<&Schema>,
+) -> Result<Cow<'a, ToolCall>, String> {
+    let mut arguments = as_object(&call.arguments)?;
+    if let Some(schema) = schema {
+        arguments = schema.mend(arguments)?;
+    }
+    Ok(match arguments {
+        Cow::Borrowed(_) if call.name == name => Cow::Borrowed(call),
+        arguments => Cow::Owned(call.mended(name, arguments.into_owned())),
+    })
+}
+
+/// Arguments that are not strict JSON are still a string by now.
+pub(crate) fn as_object(arguments: &Value) -> Result<Cow<'_, Value>, String> {
+    const RULE: &str = "they must be one complete JSON object";
+    let value = match arguments {
+        Value::String(text) => {
+            Cow::Owned(read_lenient(unfenced(text)).map_err(|cause| format!("{RULE}: {cause}"))?)
+        }
+        other => Cow::Borrowed(other),
+    };
+    if value.is_object() { Ok(value) } else { Err(RULE.into()) }
+}
+
+fn unfenced(text: &str) -> &str {
+    let text = text.trim_start_matches('\u{feff}').trim();
+    let inside = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    inside.map_or(text, |inside| inside.trim_start_matches(char::is_alphabetic))
+}

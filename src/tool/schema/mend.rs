@@ -1,0 +1,204 @@
+//! Follows a refused value through its schema: mends what has one reading, and names the rest.
+//!
+//! Each part of the value is visited once, and the walk ends at the last problem that is shown. A
+//! part is changed only if every form that could apply to it refuses it as it is.
+
+use std::fmt::{Display, Write};
+use std::slice;
+
+use serde_json::{Map, Value};
+
+use super::outline::{Form, Node, Outline};
+use super::spelling::{readings, type_names};
+use crate::text::{excerpt, prefix};
+
+const MAX_PROBLEMS: usize = 10;
+/// As deep as a reply can nest. Strings inside strings could otherwise go on from there.
+const MAX_DEPTH: usize = 128;
+
+pub(super) struct Walk<'a> {
+    outline: &'a Outline,
+    may_mend: bool,
+    path: String,
+    depth: usize,
+    problems: Vec<String>,
+}
+
+impl<'a> Walk<'a> {
+    pub(super) fn checking(outline: &'a Outline) -> Self {
+        Self { outline, may_mend: false, path: String::new(), depth: 0, problems: Vec::new() }
+    }
+
+    pub(super) fn mending(outline: &'a Outline) -> Self {
+        Self { may_mend: true, ..Self::checking(outline) }
+    }
+
+    /// The problems that remain.
+    pub(super) fn over(mut self, value: &mut Value) -> Vec<String> {
+        self.visit(value, self.outline.root());
+        self.problems
+    }
+
+    fn visit(&mut self, value: &mut Value, forms: &[Form]) {
+        if let Some(reading) = self.reading_of(value, forms) {
+            *value = reading;
+        }
+        let forms = self.narrow(forms, value);
+        let problems_before = self.problems.len();
+        match value {
+            Value::Object(fields) => self.visit_fields(fields, &forms),
+            Value::Array(items) => self.visit_items(items, &forms),
+            _ => {}
+        }
+        // A wrong tag is the problem, and not what each variant would also need.
+        let is_explained = forms.len() > 1 && self.problems.len() > problems_before;
+        if !is_explained && !self.accepts(&forms, value) {
+            self.report(value, &forms);
+        }
+    }
+
+    fn visit_fields(&mut self, fields: &mut Map<String, Value>, forms: &[Form]) {
+        fields.retain(|name, field| {
+            if self.is_done() || forms.is_empty() {
+                return true;
+            }
+            let field_forms = self.outline.property(forms, name);
+            let is_left_out = self.may_mend
+                && (field.is_null() || field == "null")
+                && self.is_optional(forms, name)
+                && !self.accepts(&field_forms, field)
+                && !self.accepts(&field_forms, &Value::Null);
+            if !is_left_out {
+                self.descend(prefix(name, 64), field, &field_forms);
+            }
+            !is_left_out
+        });
+    }
+
+    fn visit_items(&mut self, items: &mut [Value], forms: &[Form]) {
+        let nodes = forms.iter().flat_map(|form| self.outline.nodes(form));
+        let Some(tuple_length) = nodes.map(|node| node.first_items.len()).max() else { return };
+        let mut item_forms = Vec::new();
+        for (index, item) in items.iter_mut().enumerate() {
+            if self.is_done() {
+                break;
+            }
+            if index <= tuple_length {
+                item_forms = self.outline.item(forms, index);
+            }
+            self.descend(index, item, &item_forms);
+        }
+    }
+
+    fn descend(&mut self, step: impl Display, child: &mut Value, forms: &[Form]) {
+        let parent_length = self.path.len();
+        let _ = write!(self.path, "/{step}");
+        self.depth += 1;
+        self.visit(child, forms);
+        self.depth -= 1;
+        self.path.truncate(parent_length);
+    }
+
+    fn is_done(&self) -> bool {
+        self.problems.len() >= MAX_PROBLEMS || self.depth >= MAX_DEPTH
+    }
+
+    /// What a refused string spells, if the schema asks for that type here.
+    fn reading_of(&self, value: &Value, forms: &[Form]) -> Option<Value> {
+        let text = value.as_str().filter(|_| self.may_mend && !self.accepts(forms, value))?;
+        readings(text).into_iter().find(|reading| {
+            let is_named =
+                |node: &Node| names_type_of(node, reading) || node.choices.contains(reading);
+            forms.iter().any(|form| {
+                self.outline.nodes(form).any(is_named)
+                    && self.outline.nodes(form).all(|node| node.types.is_empty() || is_named(node))
+            })
+        })
+    }
+
+    /// Drops the forms that no mending could give `value`. A test that would drop all is the last
+    /// one tried, and drops none, so that the problem is reported against the nearest forms.
+    fn narrow(&self, forms: &[Form], value: &Value) -> Vec<Form> {
+        let mut forms = forms.to_vec();
+        for test in [Self::has_type_of, Self::has_tags_of, Self::has_fields_of] {
+            if forms.len() < 2 || !forms.iter().any(|form| test(self, form, value)) {
+                break;
+            }
+            forms.retain(|form| test(self, form, value));
+        }
+        forms
+    }
+
+    fn has_type_of(&self, form: &Form, value: &Value) -> bool {
+        // The validator takes `1.0` for an integer.
+        let is_whole = value.as_f64().is_some_and(|number| number.fract() == 0.0);
+        let stand_in = if is_whole { &Value::from(0) } else { value };
+        self.outline.nodes(form).all(|node| node.types.is_empty() || names_type_of(node, stand_in))
+    }
+
+    /// A tag is a property with a fixed list of values.
+    fn has_tags_of(&self, form: &Form, value: &Value) -> bool {
+        let mut properties = self.outline.nodes(form).flat_map(|node| &node.properties);
+        properties.all(|(name, id)| {
+            let forms = self.outline.forms_of(*id);
+            let has_choices = |form| self.outline.nodes(form).any(|node| !node.choices.is_empty());
+            let tag = value.get(name).filter(|tag| !tag.is_null() && forms.iter().all(has_choices));
+            tag.is_none_or(|tag| {
+                self.accepts(forms, tag)
+                    || self.reading_of(tag, forms).is_some_and(|tag| self.accepts(forms, &tag))
+            })
+        })
+    }
+
+    fn has_fields_of(&self, form: &Form, value: &Value) -> bool {
+        let is_allowed =
+            |name: &String| !self.outline.property(slice::from_ref(form), name).is_empty();
+        value.as_object().is_none_or(|fields| {
+            let mut required = self.outline.nodes(form).flat_map(|node| &node.required);
+            required.all(|name| fields.contains_key(name))
+                && fields.iter().all(|(name, field)| field.is_null() || is_allowed(name))
+        })
+    }
+
+    fn is_optional(&self, forms: &[Form], name: &String) -> bool {
+        forms.iter().any(|form| {
+            self.outline.nodes(form).any(|node| node.properties.contains_key(name))
+                && !self.outline.nodes(form).any(|node| node.required.contains(name))
+        })
+    }
+
+    /// Whether `value` keeps the own rules of some form. Its parts are not looked at.
+    fn accepts(&self, forms: &[Form], value: &Value) -> bool {
+        forms.iter().any(|form| {
+            let mut rules = self.outline.nodes(form).filter_map(|node| node.own_rules.as_ref());
+            rules.all(|rules| rules.is_valid(value))
+        })
+    }
+
+    fn report(&mut self, value: &Value, forms: &[Form]) {
+        let outline = self.outline;
+        let broken_rules = |form| {
+            let rules = outline.nodes(form).filter_map(|node| node.own_rules.as_ref());
+            rules.flat_map(|rules| rules.iter_errors(value)).map(|error| error.masked().to_string())
+        };
+        let problems: Vec<String> = match forms {
+            [] => vec!["it is not allowed here".into()],
+            [only] => broken_rules(only).take(MAX_PROBLEMS).collect(),
+            several => {
+                let mut firsts: Vec<_> =
+                    several.iter().filter_map(|form| broken_rules(form).next()).collect();
+                firsts.sort();
+                firsts.dedup();
+                vec![firsts.join(", or ")]
+            }
+        };
+        let place = self.path.strip_prefix('/').map(|path| format!("{path}: ")).unwrap_or_default();
+        let place = place.replace(char::is_control, " ");
+        self.problems.extend(problems.iter().map(|problem| place.clone() + &excerpt(problem)));
+        self.problems.truncate(MAX_PROBLEMS);
+    }
+}
+
+fn names_type_of(node: &Node, value: &Value) -> bool {
+    node.types.iter().any(|name| type_names(value).contains(&name.as_str()))
+}

@@ -1,0 +1,153 @@
+//! JSON Schemas: deriving them, compiling them, and holding values to them.
+
+mod derive;
+mod mend;
+mod outline;
+mod pattern;
+mod portable;
+mod spelling;
+mod union;
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+
+use jsonschema::{ValidationError, Validator};
+use serde_json::Value;
+
+use crate::text::excerpt;
+pub(super) use derive::full_schema;
+use mend::Walk;
+use outline::Outline;
+pub(super) use portable::portable;
+
+const MAX_CACHED_SCHEMAS: usize = 1024;
+
+/// Kept for the process, because programs rebuild the same tools and definitions for each request.
+static COMPILED: LazyLock<Mutex<HashMap<Value, Schema>>> = LazyLock::new(Mutex::default);
+
+/// A compiled schema. Cheap to clone.
+#[derive(Clone)]
+pub(super) struct Schema(Arc<Compiled>);
+
+struct Compiled {
+    source: Value,
+    /// Gives every verdict.
+    validator: Validator,
+    /// Mends or explains a value that was refused, so it is made when the first one is.
+    outline: OnceLock<Outline>,
+}
+
+impl Schema {
+    /// The error says what is wrong with the schema of this `side` of a tool.
+    pub(super) fn compile(schema: &Value, side: &str) -> Result<Self, String> {
+        let cache = || COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(compiled) = cache().get(schema) {
+            return Ok(compiled.clone());
+        }
+        let mut source = schema.clone();
+        let validator = build(&source).or_else(|_| {
+            pattern::respell_refused_patterns(&mut source);
+            build(&source)
+        });
+        let validator = validator.map_err(|error| {
+            format!("its {side} schema is invalid: {}", located(&error, &error))
+        })?;
+        let compiled = Self(Arc::new(Compiled { source, validator, outline: OnceLock::new() }));
+        let mut cache = cache();
+        if cache.len() >= MAX_CACHED_SCHEMAS {
+            // At random, so that a program with a few schemas too many still finds most of them.
+            let lots = RandomState::new();
+            let loser = cache.iter().min_by_key(|(_, kept)| lots.hash_one(Arc::as_ptr(&kept.0)));
+            loser.map(|(key, _)| key.clone()).and_then(|key| cache.remove(&key));
+        }
+        cache.insert(schema.clone(), compiled.clone());
+        Ok(compiled)
+    }
+
+    /// The error names the fields at fault, and quotes none of their values.
+    pub(super) fn check(&self, value: &Value) -> Result<(), String> {
+        if self.0.validator.is_valid(value) {
+            return Ok(());
+        }
+        Err(self.explain(value, &Walk::checking(self.outline()).over(&mut value.clone())))
+    }
+
+    /// `value` if it is valid, or else the one valid value that it stands for. The error is as that
+    /// of [`check`](Self::check).
+    pub(super) fn mend<'a>(&self, value: Cow<'a, Value>) -> Result<Cow<'a, Value>, String> {
+        if self.0.validator.is_valid(&value) {
+            return Ok(value);
+        }
+        let mut value = value.into_owned();
+        let problems = Walk::mending(self.outline()).over(&mut value);
+        if self.0.validator.is_valid(&value) {
+            return Ok(Cow::Owned(value));
+        }
+        Err(self.explain(&value, &problems))
+    }
+
+    fn outline(&self) -> &Outline {
+        self.0.outline.get_or_init(|| Outline::new(&self.0.source, self.0.validator.draft()))
+    }
+
+    fn explain(&self, value: &Value, problems: &[String]) -> String {
+        if !problems.is_empty() {
+            return problems.join("; ");
+        }
+        // The validator knows the keywords that the outline does not. But it builds the errors of
+        // every branch of every union, at a cost that multiplies with each level.
+        let error = is_small(value, 4, &mut 1000).then(|| self.0.validator.validate(value).err());
+        error.flatten().map_or_else(
+            || "the fields are valid one by one, but not together".into(),
+            |error| located(&error, &error.masked()),
+        )
+    }
+}
+
+fn build(schema: &Value) -> Result<Validator, ValidationError<'static>> {
+    jsonschema::options()
+        // This holds even if another crate turns on jsonschema's retrieval features.
+        .offline()
+        // Older drafts enforce these, and newer ones take them for hints.
+        .should_validate_formats(false)
+        .without_content_encoding_support("base64")
+        .without_content_media_type_support("application/json")
+        .build(schema)
+}
+
+/// Whether `value` nests at most `depth` deep, and has at most `budget` values in it.
+fn is_small(value: &Value, depth: usize, budget: &mut usize) -> bool {
+    let is_small_child = |child| {
+        *budget = budget.saturating_sub(1);
+        depth > 0 && *budget > 0 && is_small(child, depth - 1, budget)
+    };
+    match value {
+        Value::Array(items) => items.iter().all(is_small_child),
+        Value::Object(fields) => fields.values().all(is_small_child),
+        _ => true,
+    }
+}
+
+fn located(error: &ValidationError<'_>, problem: &impl std::fmt::Display) -> String {
+    match error.instance_path().as_str().strip_prefix('/') {
+        Some(path) => excerpt(&format!("{path}: {problem}")),
+        None => excerpt(&problem.to_string()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_few_schemas_too_many_leave_most_of_them_compiled() {
+        let compile = |n| Schema::compile(&json!({ "minimum": n }), "input").unwrap();
+        let first: Vec<_> = (0..MAX_CACHED_SCHEMAS + 10).map(compile).collect();
+        let kept = first.iter().enumerate().filter(|(n, old)| Arc::ptr_eq(&old.0, &compile(*n).0));
+        assert!(kept.count() > MAX_CACHED_SCHEMAS * 9 / 10);
+    }
+}

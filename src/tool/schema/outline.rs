@@ -1,0 +1,226 @@
+//! A schema's structure, laid out so that a value can be followed through it without backtracking.
+//!
+//! A *node* is one subschema. A *form* is one way for a value to be valid: a set of nodes whose own
+//! rules must all hold. Each branch of a union gives a form. What the outline does not follow, such
+//! as `if` or `not`, it takes to allow anything, so it errs only towards leaving a value alone.
+
+use std::collections::HashMap;
+
+use jsonschema::{Draft, Validator};
+use serde_json::{Map, Value, json};
+
+/// With more forms than this in one place, the outline takes that place to allow anything.
+const MAX_FORMS: usize = 1024;
+
+/// The keywords that judge a value without a subschema.
+const OWN_RULES: [&str; 18] = [
+    "type",
+    "enum",
+    "const",
+    "minimum",
+    "maximum",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "multipleOf",
+    "minLength",
+    "maxLength",
+    "pattern",
+    "minItems",
+    "maxItems",
+    "uniqueItems",
+    "required",
+    "dependentRequired",
+    "minProperties",
+    "maxProperties",
+];
+
+type NodeId = usize;
+pub(super) type Form = Vec<NodeId>;
+
+pub(super) struct Outline {
+    nodes: Vec<Node>,
+    /// The forms of each node, with its references and unions written out.
+    forms: Vec<Vec<Form>>,
+}
+
+#[derive(Default)]
+pub(super) struct Node {
+    pub(super) own_rules: Option<Validator>,
+    /// The names in `type`. Empty if any type will do.
+    pub(super) types: Vec<String>,
+    /// The values in `const` or `enum`. Empty if any value will do.
+    pub(super) choices: Vec<Value>,
+    pub(super) required: Vec<String>,
+    pub(super) properties: HashMap<String, NodeId>,
+    pattern_properties: Vec<(Validator, NodeId)>,
+    other_properties: Option<NodeId>,
+    pub(super) first_items: Vec<NodeId>,
+    other_items: Option<NodeId>,
+    /// One node of each list must hold too. A `$ref`, and each part of an `allOf`, is a list of one.
+    unions: Vec<Vec<NodeId>>,
+}
+
+impl Outline {
+    pub(super) fn new(root: &Value, draft: Draft) -> Self {
+        let mut reader = Reader { root, draft, queue: Vec::new(), ids: HashMap::new() };
+        reader.id_of(root);
+        let mut nodes = Vec::new();
+        while let Some(schema) = reader.queue.get(nodes.len()) {
+            nodes.push(reader.read(schema));
+        }
+        let mut known = HashMap::new();
+        let forms = (0..nodes.len()).map(|id| expand(id, &nodes, &mut known)).collect();
+        Self { nodes, forms }
+    }
+
+    pub(super) fn root(&self) -> &[Form] {
+        self.forms_of(0)
+    }
+
+    pub(super) fn forms_of(&self, id: NodeId) -> &[Form] {
+        self.forms.get(id).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn nodes<'a>(&'a self, form: &'a Form) -> impl Iterator<Item = &'a Node> {
+        form.iter().filter_map(|id| self.nodes.get(*id))
+    }
+
+    /// The forms of the property `name` of an object that has one of `forms`.
+    pub(super) fn property(&self, forms: &[Form], name: &str) -> Vec<Form> {
+        self.children(forms, |node| {
+            let patterns = node.pattern_properties.iter();
+            let matching = patterns.filter(|(pattern, _)| pattern.is_valid(&name.into()));
+            let mut ids: Vec<_> = matching.map(|(_, id)| *id).collect();
+            ids.extend(node.properties.get(name));
+            if ids.is_empty() { Vec::from_iter(node.other_properties) } else { ids }
+        })
+    }
+
+    /// The forms of the item at `index` of an array that has one of `forms`.
+    pub(super) fn item(&self, forms: &[Form], index: usize) -> Vec<Form> {
+        self.children(forms, |node| {
+            Vec::from_iter(node.first_items.get(index).copied().or(node.other_items))
+        })
+    }
+
+    fn children(&self, forms: &[Form], ids_in: impl Fn(&Node) -> Vec<NodeId>) -> Vec<Form> {
+        either(forms.iter().flat_map(|form| {
+            let ids = self.nodes(form).flat_map(&ids_in);
+            ids.fold(anything(), |forms, id| both(&forms, self.forms_of(id)))
+        }))
+    }
+}
+
+fn expand(id: NodeId, nodes: &[Node], known: &mut HashMap<NodeId, Vec<Form>>) -> Vec<Form> {
+    if let Some(forms) = known.get(&id) {
+        return forms.clone();
+    }
+    // What a reference back to this node will find.
+    known.insert(id, anything());
+    let mut forms = vec![vec![id]];
+    for union in nodes.get(id).into_iter().flat_map(|node| &node.unions) {
+        let branches = either(union.iter().flat_map(|branch| expand(*branch, nodes, known)));
+        forms = both(&forms, &branches);
+    }
+    known.insert(id, forms.clone());
+    forms
+}
+
+fn anything() -> Vec<Form> {
+    vec![Form::new()]
+}
+
+fn either(forms: impl Iterator<Item = Form>) -> Vec<Form> {
+    let mut forms: Vec<_> = forms.take(MAX_FORMS + 1).collect();
+    if forms.len() > MAX_FORMS {
+        return anything();
+    }
+    forms.sort_unstable();
+    forms.dedup();
+    forms
+}
+
+fn both(left: &[Form], right: &[Form]) -> Vec<Form> {
+    let joined = |one: &Form, other: &Form| {
+        let mut form = [one.as_slice(), other].concat();
+        form.sort_unstable();
+        form.dedup();
+        form
+    };
+    either(left.iter().flat_map(|one| right.iter().map(move |other| joined(one, other))))
+}
+
+/// Numbers subschemas as it meets them, and makes a node of each.
+struct Reader<'a> {
+    root: &'a Value,
+    draft: Draft,
+    queue: Vec<&'a Value>,
+    ids: HashMap<*const Value, NodeId>,
+}
+
+impl<'a> Reader<'a> {
+    fn id_of(&mut self, schema: &'a Value) -> NodeId {
+        *self.ids.entry(schema).or_insert_with(|| {
+            self.queue.push(schema);
+            self.queue.len() - 1
+        })
+    }
+
+    fn ids_of(&mut self, list: &'a Value) -> Vec<NodeId> {
+        list.as_array().into_iter().flatten().map(|schema| self.id_of(schema)).collect()
+    }
+
+    fn read(&mut self, schema: &'a Value) -> Node {
+        let mut node = Node::default();
+        let Some(keywords) = schema.as_object() else {
+            // `false` is a union with no branch.
+            node.unions.extend((schema == false).then(Vec::new));
+            return node;
+        };
+        let own = keywords.iter().filter(|(keyword, _)| OWN_RULES.contains(&keyword.as_str()));
+        let own: Map<_, _> = own.map(|(keyword, rule)| (keyword.clone(), rule.clone())).collect();
+        node.own_rules = if own.is_empty() { None } else { self.compile(&own.into()) };
+        for (keyword, value) in keywords {
+            let entries = value.as_object().into_iter().flatten();
+            match keyword.as_str() {
+                "type" => node.types = names(value),
+                "required" => node.required = names(value),
+                "const" => node.choices = vec![value.clone()],
+                "enum" => node.choices = value.as_array().cloned().unwrap_or_default(),
+                "properties" => {
+                    node.properties
+                        .extend(entries.map(|(name, of)| (name.clone(), self.id_of(of))));
+                }
+                "patternProperties" => {
+                    node.pattern_properties.extend(entries.filter_map(|(text, of)| {
+                        Some((self.compile(&json!({ "pattern": text }))?, self.id_of(of)))
+                    }));
+                }
+                "additionalProperties" => node.other_properties = Some(self.id_of(value)),
+                "prefixItems" | "items" if value.is_array() => {
+                    node.first_items = self.ids_of(value);
+                }
+                "items" => node.other_items = Some(self.id_of(value)),
+                "anyOf" | "oneOf" => node.unions.push(self.ids_of(value)),
+                "allOf" => node.unions.extend(self.ids_of(value).into_iter().map(|id| vec![id])),
+                "$ref" => {
+                    let pointer = value.as_str().and_then(|target| target.strip_prefix('#'));
+                    let target = pointer.and_then(|pointer| self.root.pointer(pointer));
+                    node.unions.extend(target.map(|target| vec![self.id_of(target)]));
+                }
+                _ => {}
+            }
+        }
+        node
+    }
+
+    fn compile(&self, rules: &Value) -> Option<Validator> {
+        jsonschema::options().with_draft(self.draft).offline().build(rules).ok()
+    }
+}
+
+/// One name, or a list of them.
+fn names(value: &Value) -> Vec<String> {
+    let list = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    list.iter().filter_map(Value::as_str).map(Into::into).collect()
+}

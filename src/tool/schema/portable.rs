@@ -1,0 +1,142 @@
+//! The form of a derived schema that the model is shown, in keywords that every provider knows.
+//!
+//! It may allow more than the full schema, which is what arguments are validated against.
+
+use std::mem;
+
+use schemars::Schema;
+use schemars::transform::{Transform, transform_subschemas};
+use serde_json::{Map, Value, json};
+
+use super::union::{describe, merge_into_one_object, simplify_union, take_list};
+
+pub(super) type Keywords = Map<String, Value>;
+
+/// How many references are written out inside one another. The size multiplies with each.
+const MAX_EXPANSIONS: usize = 2;
+
+const PORTABLE: [&str; 16] = [
+    "type",
+    "description",
+    "default",
+    "enum",
+    "anyOf",
+    "properties",
+    "required",
+    "additionalProperties",
+    "items",
+    "minItems",
+    "maxItems",
+    "minimum",
+    "maximum",
+    "minLength",
+    "maxLength",
+    "pattern",
+];
+
+/// Keywords that tell a model nothing. Any other that is not portable moves to the description.
+const NOISE: [&str; 8] = [
+    "$defs",
+    "$id",
+    "$comment",
+    "$schema",
+    "readOnly",
+    "writeOnly",
+    "unevaluatedProperties",
+    "unevaluatedItems",
+];
+
+pub(crate) fn portable(mut schema: Schema) -> Value {
+    let full = schema.clone();
+    Portable { full: full.as_value(), expansions: 0 }.transform(&mut schema);
+    merge_into_one_object(schema.ensure_object());
+    schema.to_value()
+}
+
+struct Portable<'a> {
+    full: &'a Value,
+    expansions: usize,
+}
+
+impl Transform for Portable<'_> {
+    fn transform(&mut self, schema: &mut Schema) {
+        if schema.as_bool() == Some(false) {
+            return;
+        }
+        let outer_expansions = self.expansions;
+        let keywords = schema.ensure_object();
+        while let Some(reference) = keywords.remove("$ref") {
+            self.write_out(&reference, keywords);
+        }
+        keywords.remove("$defs");
+        transform_subschemas(self, schema);
+        self.expansions = outer_expansions;
+
+        let keywords = schema.ensure_object();
+        plain_containers(keywords);
+        simplify_union(keywords);
+        if keywords.get("type").is_some_and(|kind| kind == "object") {
+            keywords.entry("properties").or_insert_with(|| json!({}));
+        }
+        keep_portable(keywords);
+    }
+}
+
+impl Portable<'_> {
+    fn write_out(&mut self, reference: &Value, keywords: &mut Keywords) {
+        let pointer = reference.as_str().and_then(|target| target.strip_prefix('#'));
+        let target = pointer.and_then(|pointer| self.full.pointer(pointer)?.as_object());
+        self.expansions += 1;
+        let is_too_deep = self.expansions > MAX_EXPANSIONS;
+        for (keyword, value) in target.into_iter().flatten() {
+            if !is_too_deep || keyword == "type" && value != "array" {
+                keywords.entry(keyword).or_insert_with(|| value.clone());
+            }
+        }
+        if is_too_deep {
+            describe(keywords, "Nests further, in the same form as above.");
+        }
+    }
+}
+
+/// A tuple becomes a list, and a map with patterned keys a plain map.
+fn plain_containers(keywords: &mut Keywords) {
+    let union = |mut branches: Vec<Value>| {
+        branches.dedup();
+        let mut union = Keywords::from_iter([("anyOf".into(), branches.into())]);
+        simplify_union(&mut union);
+        Value::Object(union)
+    };
+    let positions = take_list(keywords, "prefixItems");
+    if !positions.is_empty() {
+        describe(keywords, &format!("The items, in order: {}", json!(positions)));
+        keywords.insert("items".into(), union(positions));
+    }
+    if keywords.get("type").is_some_and(|kind| kind == "array") {
+        keywords.entry("items").or_insert_with(|| json!({}));
+    }
+    if let Some(Value::Object(keyed)) = keywords.remove("patternProperties") {
+        let (patterns, values): (Vec<_>, _) = keyed.into_iter().unzip();
+        describe(keywords, &format!("The keys match: {}", patterns.join(" or ")));
+        keywords.insert("additionalProperties".into(), union(values));
+    }
+}
+
+fn keep_portable(keywords: &mut Keywords) {
+    let is_text = keywords.get("type").is_some_and(|kind| kind == "string");
+    let mut hints = Vec::new();
+    for (keyword, value) in mem::take(keywords) {
+        match keyword.as_str() {
+            "default" if value.is_null() => {}
+            // Such as `uint8`, whose range is in `minimum` and `maximum`.
+            "format" if !is_text => {}
+            "format" if value == "date-time" => drop(keywords.insert(keyword, value)),
+            known if PORTABLE.contains(&known) => drop(keywords.insert(keyword, value)),
+            noise if NOISE.contains(&noise) => {}
+            _ => hints.push(format!("({keyword}: {value})")),
+        }
+    }
+    for hint in hints {
+        describe(keywords, &hint);
+    }
+}

@@ -1,0 +1,55 @@
+//! The values that a string spells, with nothing lost or guessed.
+
+use serde_json::{Number, Value};
+
+use crate::json::read_lenient;
+
+/// What `text` spells: nothing, one value, or a whole number both as written and as an integer.
+pub(super) fn readings(text: &str) -> Vec<Value> {
+    let text = text.trim();
+    if text.starts_with(['{', '[']) {
+        Vec::from_iter(read_lenient(text).ok())
+    } else if let Some(flag) = [("true", true), ("false", false)]
+        .into_iter()
+        .find_map(|(word, flag)| text.eq_ignore_ascii_case(word).then_some(flag))
+    {
+        vec![flag.into()]
+    } else if text == "null" {
+        vec![Value::Null]
+    } else {
+        numbers(text.strip_prefix('+').filter(|rest| !rest.starts_with('-')).unwrap_or(text))
+    }
+}
+
+fn numbers(text: &str) -> Vec<Value> {
+    let Ok(number) = text.parse::<Number>() else {
+        return Vec::new();
+    };
+    let Some(float) = number.as_f64().filter(|_| number.is_f64()) else {
+        return vec![number.into()];
+    };
+    if significant_digits(text) != significant_digits(&format!("{float:e}")) {
+        return Vec::new();
+    }
+    // A whole float is shown with no fraction, and any other fails to parse.
+    let integer = float.to_string().parse::<i64>().ok();
+    [Some(number.into()), integer.map(Value::from)].into_iter().flatten().collect()
+}
+
+fn significant_digits(number: &str) -> String {
+    let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
+    mantissa.replace(['-', '.'], "").trim_matches('0').into()
+}
+
+/// The names in a schema's `type` that cover `value`.
+pub(super) fn type_names(value: &Value) -> &'static [&'static str] {
+    match value {
+        Value::Null => &["null"],
+        Value::Bool(_) => &["boolean"],
+        Value::Number(number) if number.is_f64() => &["number"],
+        Value::Number(_) => &["integer", "number"],
+        Value::String(_) => &["string"],
+        Value::Array(_) => &["array"],
+        Value::Object(_) => &["object"],
+    }
+}
