@@ -1,30 +1,46 @@
 //! What a run reports as it goes.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Serialize, Serializer};
+
 use crate::error::Cleanup;
+use crate::run_id::RunId;
 use crate::task::{ToolCall, ToolOutput};
 
 /// Something that happened in a run; see [`RunOptions::on_event`](crate::RunOptions::on_event).
 ///
-/// Rounds count from 1.
-#[derive(Clone, Debug, PartialEq)]
+/// Rounds count from 1. As JSON an event is one flat object, with its times in milliseconds:
+///
+/// ```json
+/// { "type": "results_sent", "run_id": "5f0c…", "task_uuid": "550e…", "round": 1, "count": 2 }
+/// ```
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Event {
     /// No slot is free, so the run waits for one.
     #[non_exhaustive]
-    Queued {},
+    Queued {
+        /// Whose event this is.
+        #[serde(flatten)]
+        origin: EventOrigin,
+    },
     /// The task exists.
     #[non_exhaustive]
     Created {
+        /// Whose event this is.
+        #[serde(flatten)]
+        origin: EventOrigin,
         /// The task's id.
         uuid: String,
     },
     /// A call is about to be validated, guarded and run.
     #[non_exhaustive]
     ToolStarted {
+        /// Whose event this is.
+        #[serde(flatten)]
+        origin: EventOrigin,
         /// The call, as the model made it.
         call: ToolCall,
         /// Its round.
@@ -33,6 +49,9 @@ pub enum Event {
     /// A call is over. Every call that started is reported here once.
     #[non_exhaustive]
     ToolFinished {
+        /// Whose event this is.
+        #[serde(flatten)]
+        origin: EventOrigin,
         /// The call, as the model made it.
         call: ToolCall,
         /// Its round.
@@ -42,12 +61,16 @@ pub enum Event {
         /// What the model will read, if the call gave it anything.
         output: Option<ToolOutput>,
         /// The time since it started, guards included.
+        #[serde(rename = "elapsed_ms", serialize_with = "as_millis")]
         elapsed: Duration,
     },
     /// A round's results were accepted by the service or, in the chat loop, recorded for the next
     /// request.
     #[non_exhaustive]
     ResultsSent {
+        /// Whose event this is.
+        #[serde(flatten)]
+        origin: EventOrigin,
         /// The round that they answer.
         round: u32,
         /// How many there were.
@@ -56,15 +79,22 @@ pub enum Event {
     /// A request failed, and will be sent again.
     #[non_exhaustive]
     Retry {
+        /// Whose event this is.
+        #[serde(flatten)]
+        origin: EventOrigin,
         /// The failure's message.
         cause: String,
         /// The wait before the next attempt.
+        #[serde(rename = "delay_ms", serialize_with = "as_millis")]
         delay: Duration,
     },
     /// The clean-up of a run that ended early is over. This can come after the run has returned or
     /// was dropped.
     #[non_exhaustive]
     Cleanup {
+        /// Whose event this is.
+        #[serde(flatten)]
+        origin: EventOrigin,
         /// The task's id, if it is known.
         uuid: Option<String>,
         /// How it went; never [`Cleanup::Pending`].
@@ -72,6 +102,42 @@ pub enum Event {
         /// If it failed, the failure's message.
         cause: Option<String>,
     },
+}
+
+/// The run and the task that an [`Event`] belongs to. Read it with [`Event::run_id`] and
+/// [`Event::task_uuid`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct EventOrigin {
+    pub(crate) run_id: RunId,
+    pub(crate) task_uuid: Option<String>,
+}
+
+impl Event {
+    /// The same for every event of one run or chat, and for no other.
+    pub fn run_id(&self) -> RunId {
+        self.origin().run_id
+    }
+
+    /// The task's id, once it is known. The chat loop has no task.
+    pub fn task_uuid(&self) -> Option<&str> {
+        self.origin().task_uuid.as_deref()
+    }
+
+    fn origin(&self) -> &EventOrigin {
+        match self {
+            Self::Queued { origin }
+            | Self::Created { origin, .. }
+            | Self::ToolStarted { origin, .. }
+            | Self::ToolFinished { origin, .. }
+            | Self::ResultsSent { origin, .. }
+            | Self::Retry { origin, .. }
+            | Self::Cleanup { origin, .. } => origin,
+        }
+    }
+}
+
+fn as_millis<S: Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_u64(time.as_millis().try_into().unwrap_or(u64::MAX))
 }
 
 /// How a call ended.
@@ -113,22 +179,9 @@ impl ToolOutcome {
     }
 }
 
-type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
-
-/// Where a run's events go.
-#[derive(Clone, Default)]
-pub(crate) struct Events(Option<Listener>);
-
-impl Events {
-    pub(crate) fn to(listener: impl Fn(&Event) + Send + Sync + 'static) -> Self {
-        Self(Some(Arc::new(listener)))
-    }
-
-    /// The event is made only if someone listens.
-    pub(crate) fn emit(&self, event: impl FnOnce() -> Event) {
-        if let Some(listener) = &self.0 {
-            // Events also come from clean-up and from `Drop`, which a panic must not cut short.
-            let _ = catch_unwind(AssertUnwindSafe(|| listener(&event())));
-        }
+/// As [`as_str`](Self::as_str).
+impl Serialize for ToolOutcome {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
     }
 }

@@ -76,8 +76,11 @@ mod error;
 mod event;
 mod http;
 mod json;
+mod ledger;
 mod panic;
 mod run;
+mod run_context;
+mod run_id;
 mod stop;
 mod task;
 mod text;
@@ -90,9 +93,10 @@ pub mod testing;
 
 pub use client::{Client, ClientBuilder, Download, Upload};
 pub use error::{Cleanup, Error, ErrorKind, Result};
-pub use event::{Event, ToolOutcome};
+pub use event::{Event, EventOrigin, ToolOutcome};
 pub use http::{Progress, RetryPolicy};
 pub use run::{Polling, RunOptions, TypedAnswer};
+pub use run_id::RunId;
 /// The version of `schemars` that [`Tool::typed`] needs, for a program that has another or none.
 ///
 /// ```

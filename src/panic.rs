@@ -1,6 +1,6 @@
-//! Turns a panic in the application's code into an error.
+//! Contains a panic in the application's code.
 
-use std::panic::AssertUnwindSafe;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use futures_util::FutureExt;
 
@@ -18,4 +18,9 @@ pub(crate) async fn catch_panic<T>(
         let formatted = payload.downcast_ref::<String>().map(String::as_str);
         Panic(literal.or(formatted).unwrap_or("no message").into())
     })?
+}
+
+/// For a callback that only watches, and so must not be able to end a run or its clean-up.
+pub(crate) fn ignore_panic(callback: impl FnOnce()) {
+    let _ = catch_unwind(AssertUnwindSafe(callback));
 }

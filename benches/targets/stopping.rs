@@ -17,7 +17,10 @@ const SAMPLES: usize = 5;
 
 pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()> {
     let client = Client::new(url, TOKEN)?;
-    let options = RunOptions::new().poll_interval(TICK).keep_task_on_error(true);
+    let options = RunOptions::new()
+        .poll_interval(TICK)
+        .keep_task_on_error(true)
+        .cleanup_timeout(Duration::ZERO);
     let stuck = HandlerMap::new().on("get_weather", |_: Value| std::future::pending::<()>());
     let one_round = request(&[Duration::ZERO; 2]);
     let places = [

@@ -5,7 +5,7 @@ use anyhow::Context;
 use serde_json::{Value, json};
 
 use crate::report::{finding, shape};
-use crate::tasks::{CANCEL_REASON, OwnTasks, Sight};
+use crate::tasks::{CANCEL_REASON, OwnTasks, Reading};
 use crate::wire::{Reply, Wire};
 
 const NO_SUCH_TASK: &str = "00000000-0000-4000-8000-000000000000";
@@ -88,26 +88,28 @@ impl Probes<'_, '_> {
 
     /// Whether the model played along.
     async fn rounds(&mut self) -> anyhow::Result<bool> {
-        let Some(mut sight) = self.new_interrupt().await? else { return Ok(false) };
-        let arguments = sight.json["pending_tool_calls"][0].get("arguments");
+        let Some(mut reading) = self.new_interrupt().await? else { return Ok(false) };
+        let arguments = reading.json["pending_tool_calls"][0].get("arguments");
         finding(ARGUMENTS, arguments.map_or_else(|| "absent".into(), Value::to_string));
 
-        if let [first, _, ..] = sight.task.pending_tool_calls.as_slice() {
+        if let [first, _, ..] = reading.task.pending_tool_calls.as_slice() {
             let results = [json!({ "id": first.id, "content": "ok" })];
-            let reply = self.submit(&sight.task, &results).await?;
+            let reply = self.submit(&reading.task, &results).await?;
             finding(PARTIAL_ANSWER, format!("one result for several calls gets {reply}"));
-            let Some(next) = self.interrupt_after(&sight, &reply).await? else { return Ok(false) };
-            sight = next;
+            let Some(next) = self.interrupt_after(&reading, &reply).await? else {
+                return Ok(false);
+            };
+            reading = next;
         } else {
             finding(PARTIAL_ANSWER, "not tried: the model made one call only");
         }
 
-        let blank = results(&sight.task, &[("content", ""), ("error", "")]);
-        let reply = self.submit(&sight.task, &blank).await?;
+        let blank = results(&reading.task, &[("content", ""), ("error", "")]);
+        let reply = self.submit(&reading.task, &blank).await?;
         finding(BLANK_TEXT, format!("{} gets {reply}", json!(blank)));
-        let Some(sight) = self.interrupt_after(&sight, &reply).await? else { return Ok(false) };
+        let Some(reading) = self.interrupt_after(&reading, &reply).await? else { return Ok(false) };
 
-        self.whole_answer(&sight.task).await?;
+        self.whole_answer(&reading.task).await?;
         Ok(true)
     }
 
@@ -131,23 +133,23 @@ impl Probes<'_, '_> {
         Ok(())
     }
 
-    async fn new_interrupt(&mut self) -> anyhow::Result<Option<Sight>> {
+    async fn new_interrupt(&mut self) -> anyhow::Result<Option<Reading>> {
         let (reply, uuid) = self.tasks.create(&self.request).await?;
         let uuid = uuid.with_context(|| format!("a task cannot be created: {reply}"))?;
-        let sight = self.tasks.wait(&uuid, has_calls).await?;
-        Ok(Some(sight).filter(|sight| has_calls(&sight.task)))
+        let reading = self.tasks.wait(&uuid, has_calls).await?;
+        Ok(Some(reading).filter(|reading| has_calls(&reading.task)))
     }
 
     /// A refused answer leaves the round as it was, which saves a task.
     async fn interrupt_after(
         &mut self,
-        last: &Sight,
+        last: &Reading,
         reply: &Reply,
-    ) -> anyhow::Result<Option<Sight>> {
+    ) -> anyhow::Result<Option<Reading>> {
         if reply.status.is_client_error() {
-            let sight = self.tasks.read(&last.task.uuid).await?;
-            if has_calls(&sight.task) {
-                return Ok(Some(sight));
+            let reading = self.tasks.read(&last.task.uuid).await?;
+            if has_calls(&reading.task) {
+                return Ok(Some(reading));
             }
         }
         self.new_interrupt().await

@@ -23,7 +23,7 @@ pub(crate) struct OwnTasks<'a> {
 }
 
 /// One read of a task.
-pub(crate) struct Sight {
+pub(crate) struct Reading {
     pub(crate) task: Task,
     /// Before the crate has evened anything out.
     pub(crate) json: Value,
@@ -51,11 +51,11 @@ impl<'a> OwnTasks<'a> {
         Ok((reply, self.open.clone()))
     }
 
-    pub(crate) async fn read(&mut self, uuid: &str) -> anyhow::Result<Sight> {
+    pub(crate) async fn read(&mut self, uuid: &str) -> anyhow::Result<Reading> {
         let json = self.wire.read(uuid).await?.json().context("a task cannot be read")?;
         let task = Task::deserialize(&json).context("the crate cannot read this server's task")?;
         self.statuses_seen.insert(task.status.to_string());
-        Ok(Sight { task, json })
+        Ok(Reading { task, json })
     }
 
     /// Polls until the task has ended or `is_ready`.
@@ -63,14 +63,14 @@ impl<'a> OwnTasks<'a> {
         &mut self,
         uuid: &str,
         is_ready: impl Fn(&Task) -> bool,
-    ) -> anyhow::Result<Sight> {
+    ) -> anyhow::Result<Reading> {
         let started = Instant::now();
         loop {
-            let sight = self.read(uuid).await?;
-            if sight.task.status.is_terminal() || is_ready(&sight.task) {
-                return Ok(sight);
+            let reading = self.read(uuid).await?;
+            if reading.task.status.is_terminal() || is_ready(&reading.task) {
+                return Ok(reading);
             }
-            let status = sight.task.status;
+            let status = reading.task.status;
             ensure!(started.elapsed() < WAIT_LIMIT, "a task is {status:?} after {WAIT_LIMIT:?}");
             let pause = self.interrupt.run_until_cancelled(tokio::time::sleep(POLL_INTERVAL));
             pause.await.context("stopped by Ctrl-C")?;

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use tracing::Instrument;
 
 use super::repair::repair;
-use super::{ChatOptions, ChatRequest, Completion, Conversation, Message, Provider, Usage};
+use super::results::ResultMessages;
+use super::{ChatOptions, ChatRequest, Completion, Conversation, Provider, Usage};
 use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::event::{Event, ToolOutcome};
-use crate::http::Observer;
-use crate::stop::Stop;
-use crate::task::ToolOutput;
+use crate::event::Event;
+use crate::run_context::RunContext;
 use crate::tool::{Dispatcher, Round};
 
 /// Asks `provider`, runs the calls in its reply, and asks again, until a reply has no calls.
@@ -51,9 +50,9 @@ pub async fn execute(
     options: ChatOptions,
 ) -> Result<Completion> {
     let tools = Dispatcher::new(&options.shared, &[])?;
-    let stop = options.shared.stop();
-    let cycle = cycle(provider, conversation, &tools, &options, &stop);
-    stop.race(cycle).instrument(tracing::info_span!("chat")).await
+    let context = Arc::new(RunContext::new(options.shared.controls.clone()));
+    let cycle = cycle(provider, conversation, &tools, &options, &context);
+    context.until_stopped(cycle).instrument(tracing::info_span!("chat")).await
 }
 
 async fn cycle(
@@ -61,11 +60,11 @@ async fn cycle(
     conversation: &mut Conversation,
     tools: &Dispatcher<'_>,
     options: &ChatOptions,
-    stop: &Stop,
+    context: &Arc<RunContext>,
 ) -> Result<Completion> {
     let mut usage = None;
     for iteration in 1..=options.max_iterations {
-        let request = request(conversation, options, iteration)?;
+        let request = request(conversation, options, iteration, context)?;
         let offered = request.tools.clone();
         let reply = provider.complete(request).await;
         let mut reply = reply.map_err(|error| own_or(ErrorKind::Provider {}, error))?;
@@ -75,9 +74,9 @@ async fn cycle(
         if calls.is_empty() {
             return Ok(Completion { usage, ..reply });
         }
-        let round = Round { number: iteration, calls: &calls, task_uuid: None, stop };
-        answer(round, tools, conversation).await?;
-        options.shared.events.emit(|| Event::ResultsSent { round: iteration, count: calls.len() });
+        let round = Round { number: iteration, calls: &calls, run: context };
+        tools.answer(round, &ResultMessages::add_to(conversation, &calls)).await?;
+        context.emit(|origin| Event::ResultsSent { origin, round: iteration, count: calls.len() });
     }
     Err(Error::new(ErrorKind::MaxIterations { limit: options.max_iterations }))
 }
@@ -86,6 +85,7 @@ fn request(
     conversation: &Conversation,
     options: &ChatOptions,
     iteration: u32,
+    context: &Arc<RunContext>,
 ) -> Result<ChatRequest> {
     let tools: Vec<_> = options.shared.tools.definitions().collect();
     let messages = match &options.context_policy {
@@ -94,31 +94,10 @@ fn request(
             .map_err(|error| own_or(ErrorKind::ContextPolicy {}, error))?,
         None => conversation.messages().to_vec(),
     };
-    let observer = Arc::new(Observer::new(options.shared.events.clone()));
-    Ok(ChatRequest { messages, tools, iteration, observer })
+    Ok(ChatRequest { messages, tools, iteration, context: Arc::clone(context) })
 }
 
-/// Each call gets a result before any runs, so there is no moment at which one lacks it.
-async fn answer(
-    round: Round<'_>,
-    tools: &Dispatcher<'_>,
-    conversation: &mut Conversation,
-) -> Result<()> {
-    let unfinished =
-        ToolOutput::error("the call was cut short; it may or may not have had its effect")
-            .with_reason(ToolOutcome::Abandoned.as_str());
-    let first = conversation.messages.len();
-    conversation.extend(round.calls.iter().map(|call| Message::tool_result(call, &unfinished)));
-    let record = |index: usize, output| {
-        if let (Some(call), Some(result)) =
-            (round.calls.get(index), conversation.messages.get_mut(first + index))
-        {
-            *result = Message::tool_result(call, &output);
-        }
-    };
-    tools.answer(round, record).await
-}
-
+/// The error itself if it is this crate's, or else one of `kind` that has it as its source.
 fn own_or(kind: ErrorKind, error: BoxError) -> Error {
     error.downcast().map_or_else(|foreign| Error::new(kind).caused_by(foreign), |own| *own)
 }

@@ -25,6 +25,7 @@ mod openai;
 mod options;
 mod provider;
 mod repair;
+mod results;
 
 pub use budget::{ContextPolicy, TokenBudget};
 pub use conversation::Conversation;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Message;
 use crate::error::BoxError;
-use crate::http::Observer;
+use crate::run_context::RunContext;
 use crate::task::ToolDefinition;
 
 /// A model that continues a conversation. [`OpenAiCompatible`](super::OpenAiCompatible) is one.
@@ -47,13 +47,14 @@ pub struct ChatRequest {
     pub tools: Vec<ToolDefinition>,
     /// Which request of this [`execute`](super::execute) it is, counted from 1.
     pub iteration: u32,
-    pub(super) observer: Arc<Observer>,
+    /// The run that asks, for a provider that makes HTTP requests on its behalf.
+    pub(super) context: Arc<RunContext>,
 }
 
 impl ChatRequest {
     /// A first request; for calling a provider without the loop.
     pub fn new(messages: Vec<Message>, tools: Vec<ToolDefinition>) -> Self {
-        Self { messages, tools, iteration: 1, observer: Arc::default() }
+        Self { messages, tools, iteration: 1, context: Arc::default() }
     }
 }
 

@@ -11,6 +11,7 @@ use super::Client;
 use super::staged_file::StagedFile;
 use crate::error::{Error, Result};
 use crate::http::{BaseUrl, OnProgress, Progress, Request};
+use crate::run_context::RunContext;
 use crate::task::TaskFile;
 
 impl Client {
@@ -91,7 +92,7 @@ impl Download {
         let unwritten = &Error::io("write", path);
         let request = self.locate().await?;
         let mut incoming =
-            self.client.shared.http.download(&request, &self.client.observer).await?;
+            self.client.shared.http.download(&request, &RunContext::default()).await?;
         let mut progress = Progress { transferred: 0, total: incoming.size() };
         (self.on_progress)(progress);
         while let Some(chunk) = incoming.chunk().await? {
@@ -115,9 +116,9 @@ impl Download {
                 "the file has no `provider_data.path` to download from",
             ));
         }
-        let Client { shared, observer } = &self.client;
+        let shared = &self.client.shared;
         let request = Request::get(shared.base_url.join(&["api", "storage", "base"])?);
-        let reply = shared.http.fetch(&request, observer).await?;
+        let reply = shared.http.fetch(&request, &RunContext::default()).await?;
         let storage = BaseUrl::parse(&reply.json::<Storage>()?.url, "storage URL");
         let storage = storage.map_err(|error| reply.misshapen("url", &error.to_string()))?;
         Ok(Request::get(storage.join(&segments)?))

@@ -2,6 +2,7 @@
 
 mod builder;
 mod download;
+mod driven_tasks;
 mod slots;
 mod staged_file;
 mod tasks;
@@ -13,15 +14,17 @@ use std::sync::Arc;
 use tokio_util::task::TaskTracker;
 
 use crate::error::Result;
-use crate::http::{BaseUrl, Http, Observer, RetryPolicy};
+use crate::http::{BaseUrl, Http, RetryPolicy};
 pub use builder::ClientBuilder;
 pub use download::Download;
+pub(crate) use driven_tasks::{DrivenTask, DrivenTasks};
 pub(crate) use slots::{Slot, Slots};
 pub use upload::Upload;
 
 /// A connection to one account on one AiST server.
 ///
-/// Make one and clone it: clones are cheap, and share their connections, token and slots.
+/// Make one and clone it: clones are cheap, and share their connections, token and slots. They
+/// work from any number of tokio runtimes.
 ///
 /// ```
 /// let client = aist_client::Client::new("https://aist.example", "my-token")?;
@@ -30,14 +33,13 @@ pub use upload::Upload;
 #[derive(Clone)]
 pub struct Client {
     shared: Arc<Shared>,
-    /// Each run works on a clone with an observer of its own.
-    observer: Arc<Observer>,
 }
 
 struct Shared {
     base_url: BaseUrl,
     http: Http,
     slots: Option<Arc<Slots>>,
+    driven_tasks: Arc<DrivenTasks>,
     cleanups: TaskTracker,
 }
 
@@ -82,16 +84,13 @@ impl Client {
         // A closed tracker still takes tasks, and its `wait` ends whenever it is empty.
         let cleanups = TaskTracker::new();
         cleanups.close();
-        let shared = Arc::new(Shared { base_url, http, slots, cleanups });
-        Self { shared, observer: Arc::default() }
+        let shared =
+            Arc::new(Shared { base_url, http, slots, driven_tasks: Arc::default(), cleanups });
+        Self { shared }
     }
 
-    pub(crate) fn observed_by(&self, observer: Observer) -> Self {
-        Self { shared: Arc::clone(&self.shared), observer: Arc::new(observer) }
-    }
-
-    pub(crate) fn observer(&self) -> &Observer {
-        &self.observer
+    pub(crate) fn driven_tasks(&self) -> &Arc<DrivenTasks> {
+        &self.shared.driven_tasks
     }
 
     pub(crate) fn retry_policy(&self) -> &RetryPolicy {

@@ -8,7 +8,8 @@ use crate::error::{Error, Result};
 
 pub(crate) struct Slots {
     free: Semaphore,
-    /// Slots seized beyond the limit. They are paid back before anyone in the queue goes on.
+    /// How many slots resumed runs have taken beyond the limit. That many must be released before
+    /// a queued run goes on.
     debt: Mutex<usize>,
 }
 

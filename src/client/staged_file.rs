@@ -1,9 +1,9 @@
 //! A file that appears whole or not at all.
 
-use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use tempfile::TempPath;
 use tokio::fs::File;
 
 use crate::error::{Error, Result};
@@ -12,14 +12,12 @@ use crate::error::{Error, Result};
 pub(super) struct StagedFile {
     pub(super) file: File,
     // Declared after `file`, since Windows removes no file that is open.
-    staging: Removal,
+    staging: TempPath,
     destination: PathBuf,
 }
 
-struct Removal(PathBuf);
-
 impl StagedFile {
-    /// Not async: a future dropped here could make the file after its removal had been tried.
+    /// This blocks briefly. On another thread it could make the file after the download was dropped.
     pub(super) fn create(path: &Path) -> Result<Self> {
         // Through a link, so that its target is replaced and not the link.
         let destination = fs::canonicalize(path).unwrap_or_else(|_| path.into());
@@ -30,10 +28,13 @@ impl StagedFile {
                 path.display()
             )));
         }
-        let staging =
-            destination.with_file_name(format!(".{:016x}.part", RandomState::new().hash_one(())));
-        let file = fs::File::create_new(&staging).map_err(Error::io("write", Some(path)))?;
-        let staging = Removal(staging);
+        let folder = destination.parent().unwrap_or(Path::new("."));
+        // `make_in` keeps the usual permissions of a new file, where `tempfile_in` makes it private.
+        let staged = tempfile::Builder::new()
+            .prefix(".")
+            .suffix(".part")
+            .make_in(folder, |path| fs::File::create_new(path));
+        let (file, staging) = staged.map_err(Error::io("write", Some(path)))?.into_parts();
         if let Some(older) = older {
             file.set_permissions(older.permissions()).map_err(Error::io("write", Some(path)))?;
         }
@@ -43,13 +44,6 @@ impl StagedFile {
     pub(super) async fn commit(self) -> io::Result<()> {
         self.file.sync_all().await?;
         drop(self.file);
-        tokio::fs::rename(&self.staging.0, &self.destination).await
-    }
-}
-
-impl Drop for Removal {
-    fn drop(&mut self) {
-        // After a commit there is nothing to remove.
-        let _ = fs::remove_file(&self.0);
+        Ok(self.staging.persist(&self.destination)?)
     }
 }

@@ -5,8 +5,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Client;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::http::{Repeat, Request};
+use crate::run_context::RunContext;
 use crate::task::{Task, TaskRequest, ToolResult, number};
 
 impl Client {
@@ -34,7 +35,7 @@ impl Client {
     /// request is repeated only if it surely was not accepted; before you repeat it yourself, ask
     /// [`may_have_created_task`](crate::Error::may_have_created_task).
     pub async fn create_task(&self, request: &TaskRequest) -> Result<Task> {
-        self.create(&self.create_request(request)?).await
+        self.create(&self.create_request(request)?, &RunContext::default()).await
     }
 
     /// Reads a task.
@@ -44,8 +45,7 @@ impl Client {
     /// [`Api`](crate::ErrorKind::Api) if the service refuses, or a passing failure that outlasted
     /// the [retries](crate::RetryPolicy).
     pub async fn get_task(&self, uuid: impl AsRef<str>) -> Result<Task> {
-        let request = Request::get(self.shared.base_url.join(&["api", "tasks", uuid.as_ref()])?);
-        self.shared.http.fetch(&request, &self.observer).await?.json()
+        self.read(uuid.as_ref(), &RunContext::default()).await
     }
 
     /// Answers the calls of an interrupted task. Answer all of them at once.
@@ -61,7 +61,7 @@ impl Client {
         results: impl IntoIterator<Item = ToolResult>,
     ) -> Result<()> {
         let results: Vec<_> = results.into_iter().collect();
-        self.submit(uuid.as_ref(), &results, Repeat::IfNotAccepted).await
+        self.submit(uuid.as_ref(), &results, Repeat::IfNotAccepted, &RunContext::default()).await
     }
 
     /// Cancels one task, which frees its slot.
@@ -82,9 +82,7 @@ impl Client {
     ///
     /// As [`get_task`](Self::get_task). The service may refuse to cancel a task that has ended.
     pub async fn cancel_task(&self, uuid: impl AsRef<str>, reason: impl AsRef<str>) -> Result<()> {
-        let request =
-            self.cancel_request(&["api", "tasks", uuid.as_ref(), "cancel"], reason.as_ref())?;
-        self.shared.http.send(&request, &self.observer).await
+        self.cancel(uuid.as_ref(), reason.as_ref(), &RunContext::default()).await
     }
 
     /// Cancels **every** interrupted task of the account, those of other processes too. Returns
@@ -95,22 +93,36 @@ impl Client {
     ///
     /// # Errors
     ///
-    /// As [`get_task`](Self::get_task).
+    /// [`Api`](crate::ErrorKind::Api) if the service refuses, or a failure of the connection. The
+    /// request is repeated only if it surely was not accepted, since a repeat would also cancel the
+    /// tasks that were interrupted in between.
     pub async fn cancel_interrupted_tasks(&self, reason: impl AsRef<str>) -> Result<Option<u64>> {
-        let request =
-            self.cancel_request(&["api", "tasks", "cancel-interrupted"], reason.as_ref())?;
-        let reply = self.shared.http.fetch(&request, &self.observer).await?.json::<Value>();
+        let url = self.shared.base_url.join(&["api", "tasks", "cancel-interrupted"])?;
+        let request = Request::post(url, Repeat::IfNotAccepted)
+            .json(&json!({ "reason": reason.as_ref() }))?;
+        let reply = self.shared.http.fetch(&request, &RunContext::default()).await?.json::<Value>();
         Ok(reply.ok().and_then(|body| number(body.get("canceled")?)))
     }
 
     pub(crate) fn create_request(&self, request: &TaskRequest) -> Result<Request> {
-        request.check_extra_fields()?;
+        // A key that stands twice in the body would leave the choice to the server.
+        let own = ["assistant_id", "input", "client_tools", "turns"];
+        if let Some(name) = own.into_iter().find(|name| request.extra_fields().contains_key(*name))
+        {
+            return Err(Error::invalid_input(format!(
+                "`{name}` cannot be an extra field; set the request's own `{name}`"
+            )));
+        }
         Request::post(self.shared.base_url.join(&["api", "tasks"])?, Repeat::IfNotAccepted)
             .json(request)
     }
 
-    pub(crate) async fn create<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
-        let reply = self.shared.http.fetch(request, &self.observer).await;
+    pub(crate) async fn create<T: DeserializeOwned>(
+        &self,
+        request: &Request,
+        context: &RunContext,
+    ) -> Result<T> {
+        let reply = self.shared.http.fetch(request, context).await;
         reply.and_then(|reply| reply.json()).map_err(|error| {
             if error.had_no_effect() { error } else { error.after_unclear_create() }
         })
@@ -121,6 +133,7 @@ impl Client {
         uuid: &str,
         tool_results: &[ToolResult],
         repeat: Repeat,
+        context: &RunContext,
     ) -> Result<()> {
         #[derive(Serialize)]
         struct Body<'a> {
@@ -128,11 +141,22 @@ impl Client {
         }
         let url = self.shared.base_url.join(&["api", "tasks", uuid, "tool-results"])?;
         let request = Request::post(url, repeat).json(&Body { tool_results })?;
-        self.shared.http.send(&request, &self.observer).await
+        self.shared.http.send(&request, context).await
     }
 
-    fn cancel_request(&self, path: &[&str], reason: &str) -> Result<Request> {
-        Request::post(self.shared.base_url.join(path)?, Repeat::Always)
-            .json(&json!({ "reason": reason }))
+    pub(crate) async fn read(&self, uuid: &str, context: &RunContext) -> Result<Task> {
+        let request = Request::get(self.shared.base_url.join(&["api", "tasks", uuid])?);
+        self.shared.http.fetch(&request, context).await?.json()
+    }
+
+    pub(crate) async fn cancel(
+        &self,
+        uuid: &str,
+        reason: &str,
+        context: &RunContext,
+    ) -> Result<()> {
+        let url = self.shared.base_url.join(&["api", "tasks", uuid, "cancel"])?;
+        let request = Request::post(url, Repeat::Always).json(&json!({ "reason": reason }))?;
+        self.shared.http.send(&request, context).await
     }
 }

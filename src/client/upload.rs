@@ -15,6 +15,7 @@ use tokio_util::io::ReaderStream;
 use super::Client;
 use crate::error::{Error, Result};
 use crate::http::{FilePart, OnProgress, Progress, Repeat, Request};
+use crate::run_context::RunContext;
 use crate::task::Item;
 use crate::text::excerpt;
 
@@ -98,7 +99,7 @@ impl Upload {
     pub async fn send(self) -> Result<Item> {
         let size = self.source.size().await?;
         self.check(size)?;
-        let Client { shared, observer } = &self.client;
+        let shared = &self.client.shared;
         let request =
             Request::post(shared.base_url.join(&["api", "files"])?, Repeat::IfNotAccepted);
         let file = FilePart { name: &self.name, size, on_progress: &self.on_progress };
@@ -111,7 +112,7 @@ impl Upload {
             };
             Ok(ReaderStream::with_capacity(reader.take(size), CHUNK_BYTES))
         };
-        let reply = shared.http.upload(&request, observer, file, open).await?;
+        let reply = shared.http.upload(&request, &RunContext::default(), file, open).await?;
         Item::from_upload(reply.json()?)
             .ok_or_else(|| reply.misshapen("file", "it is not a file item"))
     }

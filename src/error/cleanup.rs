@@ -1,11 +1,12 @@
 //! What became of the task of a run that ended early.
 
 /// What became of the task of a run that ended early; see [`Error::cleanup`](crate::Error::cleanup).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Cleanup {
-    /// There was nothing to cancel: no task was made, or it had ended. Errors that do not come from
-    /// a run say this too.
+    /// There was nothing to cancel: no task was made, it had ended, or the service does not know
+    /// it. Errors that do not come from a run say this too.
     NotNeeded,
     /// The task was canceled, and its slot is free.
     Confirmed,

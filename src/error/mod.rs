@@ -1,13 +1,14 @@
 //! What can go wrong, and what it leaves behind.
 
 mod cleanup;
+mod failed_task;
 mod kind;
 
 use std::path::Path;
 use std::time::Duration;
 use std::{fmt, io};
 
-use crate::task::{Task, TaskStatus};
+use crate::task::{Task, ToolResult};
 use crate::text::excerpt;
 pub use cleanup::Cleanup;
 pub use kind::ErrorKind;
@@ -45,6 +46,7 @@ struct Inner {
     /// What the server said, beyond its status, about trying again.
     retry_advice: Option<bool>,
     last_task: Option<Task>,
+    unsent_results: Vec<ToolResult>,
 }
 
 impl Error {
@@ -97,6 +99,12 @@ impl Error {
         self.0.cleanup
     }
 
+    /// The results of the calls that finished in a run's last round, unless the service confirmed
+    /// that it got them. Those calls have had their effects, though the run failed.
+    pub fn unsent_results(&self) -> &[ToolResult] {
+        &self.0.unsent_results
+    }
+
     /// The last task that [`run_typed`](crate::Client::run_typed) saw end before it failed.
     pub fn last_task(&self) -> Option<&Task> {
         self.0.last_task.as_ref()
@@ -111,9 +119,18 @@ impl Error {
             ErrorKind::InvalidInput { .. }
             | ErrorKind::TokenProvider { .. }
             | ErrorKind::Connect { .. }
-            | ErrorKind::Cancelled { .. } => true,
+
+// A request ends with one of these only between its attempts.
+| ErrorKind::Cancelled { .. } | ErrorKind::Detached { .. } | ErrorKind::Timeout { .. } => true,
             _ => false,
         }
+    }
+
+    pub(crate) fn is_unauthorized(&self) -> bool {
+        matches!(
+            self.kind(),
+            ErrorKind::Api { status: 401 | 403, .. } | ErrorKind::TokenProvider { .. }
+        )
     }
 
     pub(crate) fn retry_after(&self) -> Option<Duration> {
@@ -132,6 +149,7 @@ impl Error {
             cleanup: Cleanup::NotNeeded,
             retry_advice: None,
             last_task: None,
+            unsent_results: Vec::new(),
         }))
     }
 
@@ -180,19 +198,8 @@ impl Error {
         self
     }
 
-    /// Lets a timeout name the status that the task was stuck in.
-    pub(crate) fn with_last_status(mut self, status: Option<TaskStatus>) -> Self {
-        if let ErrorKind::Timeout { last_status, .. } = &mut self.0.kind {
-            *last_status = status;
-        }
-        self
-    }
-
-    /// Lets a timeout name the failure that was being waited out.
-    pub(crate) fn with_last_failure(mut self, failure: Option<String>) -> Self {
-        if let ErrorKind::Timeout { last_failure, .. } = &mut self.0.kind {
-            *last_failure = failure;
-        }
+    pub(crate) fn with_unsent_results(mut self, results: Vec<ToolResult>) -> Self {
+        self.0.unsent_results = results;
         self
     }
 }

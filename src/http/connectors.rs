@@ -1,4 +1,4 @@
-//! The connection pools, with their proxy and TLS settings.
+//! Builds reqwest clients with the proxy and TLS settings.
 
 use std::env;
 use std::net::IpAddr;

@@ -3,7 +3,7 @@
 mod connectors;
 mod credentials;
 mod explanation;
-mod observer;
+mod pools;
 mod reply;
 mod request;
 mod retry;
@@ -16,15 +16,14 @@ use std::time::Duration;
 
 use reqwest::RequestBuilder;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
-use tokio::time::timeout;
+use tokio::time::sleep;
 use tracing::{Instrument, field};
 
 use crate::error::Result;
-use crate::stop::fired;
-use connectors::Connectors;
+use crate::run_context::RunContext;
 use credentials::Credentials;
 pub(crate) use credentials::TokenProvider;
-pub(crate) use observer::Observer;
+use pools::Pools;
 pub(crate) use reply::Reply;
 pub(crate) use request::{Repeat, Request};
 use retry::Retries;
@@ -36,7 +35,7 @@ pub(crate) use transfer::{FilePart, OnProgress};
 pub(crate) use url::BaseUrl;
 
 pub(crate) struct Http {
-    connectors: Connectors,
+    pools: Pools,
     credentials: Credentials,
     headers: HeaderMap,
     retry: RetryPolicy,
@@ -54,7 +53,7 @@ impl Http {
         settings.check_timeouts()?;
         Ok(Self {
             headers: settings.api_headers()?,
-            connectors: Connectors::new(settings)?,
+            pools: Pools::new(settings)?,
             credentials: Credentials::new(token, provider, settings.request_timeout),
             retry: settings.retry.clone(),
             request_timeout: settings.request_timeout,
@@ -71,24 +70,24 @@ impl Http {
     pub(crate) async fn fetch<'a>(
         &self,
         request: &'a Request,
-        observer: &Observer,
+        context: &RunContext,
     ) -> Result<Reply<'a>> {
         let attempt = |token| async move {
-            self.attempt(request, token).await?.with_body(self.max_reply_bytes).await
+            self.attempt(request, context, token).await?.with_body(self.max_reply_bytes).await
         };
-        self.retrying(request, observer, || self.credentials.authorize(attempt)).await
+        self.retrying(request, context, || self.credentials.authorize(attempt)).await
     }
 
     /// Sends `request`. Any 2xx is success, whatever its body.
-    pub(crate) async fn send(&self, request: &Request, observer: &Observer) -> Result<()> {
-        let attempt = |token| async move { self.attempt(request, token).await.map(drop) };
-        self.retrying(request, observer, || self.credentials.authorize(attempt)).await
+    pub(crate) async fn send(&self, request: &Request, context: &RunContext) -> Result<()> {
+        let attempt = |token| async move { self.attempt(request, context, token).await.map(drop) };
+        self.retrying(request, context, || self.credentials.authorize(attempt)).await
     }
 
     async fn retrying<T, F>(
         &self,
         request: &Request,
-        observer: &Observer,
+        context: &RunContext,
         attempt: impl Fn() -> F,
     ) -> Result<T>
     where
@@ -96,31 +95,36 @@ impl Http {
     {
         let mut retries = None;
         loop {
-            let error = match attempt().await {
-                Ok(reply) => {
-                    observer.replace_failure(None);
-                    return Ok(reply);
-                }
-                Err(error) => error,
-            };
-            observer.failed(&error);
+            let outcome = attempt().await;
+            context.progress().last_failure = outcome.as_ref().err().map(ToString::to_string);
+            let Err(error) = outcome else { return outcome };
+            context.progress().was_rate_limited |= error.status() == Some(429);
             let retries = retries.get_or_insert_with(|| Retries::new(&self.retry, request.repeat));
             let Some(delay) = retries.delay_after(&error) else {
                 return Err(error);
             };
-            request.check_halt()?;
-            observer.retrying(&error, delay);
-            let _ = timeout(delay, fired(request.halt.as_ref())).await;
+            request.check_may_start(context)?;
+            context.report_retry(&error, delay);
+            tokio::select! {
+                () = sleep(delay) => {}
+                _ = context.stopped(), if request.needs_live_run => {}
+                _ = context.detached(), if request.needs_live_run => {}
+            }
         }
     }
 
-    async fn attempt<'a>(&self, request: &'a Request, token: Option<Token>) -> Result<Reply<'a>> {
-        request.check_halt()?;
-        let outgoing = self.api_request(request, token.as_ref()).timeout(self.request_timeout);
+    async fn attempt<'a>(
+        &self,
+        request: &'a Request,
+        context: &RunContext,
+        token: Option<Token>,
+    ) -> Result<Reply<'a>> {
+        request.check_may_start(context)?;
+        let outgoing = self.api_request(request, token.as_ref())?.timeout(self.request_timeout);
         exchange(request, outgoing, token).await
     }
 
-    fn api_request(&self, request: &Request, token: Option<&Token>) -> RequestBuilder {
+    fn api_request(&self, request: &Request, token: Option<&Token>) -> Result<RequestBuilder> {
         // Filled in place: the builder's setters would copy each header a second time.
         let mut outgoing = reqwest::Request::new(request.method.clone(), request.url.clone());
         let headers = outgoing.headers_mut();
@@ -132,7 +136,7 @@ impl Http {
             headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
             *outgoing.body_mut() = Some(json.clone().into());
         }
-        RequestBuilder::from_parts(self.connectors.for_url(&request.url).clone(), outgoing)
+        Ok(RequestBuilder::from_parts(self.pools.for_url(&request.url)?, outgoing))
     }
 }
 

@@ -3,10 +3,9 @@
 use reqwest::{Method, Url};
 use serde::Serialize;
 use tokio_util::bytes::Bytes;
-use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::stop::{cancelled, has_fired};
+use crate::run_context::RunContext;
 use crate::text::excerpt;
 
 /// When a request that failed for a passing reason may be sent again.
@@ -28,21 +27,22 @@ pub(crate) struct Request {
     pub(super) url: Url,
     pub(super) json: Option<Bytes>,
     pub(super) repeat: Repeat,
-    pub(super) halt: Option<CancellationToken>,
+    pub(super) needs_live_run: bool,
 }
 
 impl Request {
     pub(crate) fn get(url: Url) -> Self {
-        Self { method: Method::GET, url, json: None, repeat: Repeat::Always, halt: None }
+        Self { method: Method::GET, url, json: None, repeat: Repeat::Always, needs_live_run: false }
     }
 
     pub(crate) fn post(url: Url, repeat: Repeat) -> Self {
         Self { method: Method::POST, repeat, ..Self::get(url) }
     }
 
-    /// Once `halt` fires no attempt starts, but the one in flight finishes.
-    pub(crate) fn halted_by(mut self, halt: CancellationToken) -> Self {
-        self.halt = Some(halt);
+    /// For a request that can outlive its run. Once the run stops or detaches no attempt starts, but
+    /// the one in flight finishes.
+    pub(crate) fn only_while_the_run_lives(mut self) -> Self {
+        self.needs_live_run = true;
         self
     }
 
@@ -58,8 +58,8 @@ impl Request {
         format!("{} {}", self.method, excerpt(self.url.path()))
     }
 
-    pub(super) fn check_halt(&self) -> Result<()> {
-        if has_fired(self.halt.as_ref()) { Err(cancelled()) } else { Ok(()) }
+    pub(super) fn check_may_start(&self, context: &RunContext) -> Result<()> {
+        if self.needs_live_run { context.check().and(context.check_detach()) } else { Ok(()) }
     }
 
     pub(super) fn failed(&self, error: reqwest::Error) -> Error {

@@ -1,4 +1,4 @@
-//! Whether a failed request is repeated, and when. The only file that uses `backoff`.
+//! Whether a failed request is repeated, and when. The delays come from `backoff`.
 
 use std::time::Duration;
 
@@ -15,8 +15,9 @@ const MAX_DELAY: Duration = Duration::from_secs(24 * 3600);
 
 /// How failed requests are repeated.
 ///
-/// Reads and cancels repeat after a failed connection and HTTP 408, 429 and 5xx. A create repeats
-/// only if it surely was not accepted: no connection, or 429. Nothing else is retried.
+/// Reads, downloads, chat requests and the cancel of one task repeat after a failed connection and
+/// HTTP 408, 429 and 5xx. A create, an upload, `submit_tool_results` and `cancel_interrupted_tasks`
+/// repeat only if they surely were not accepted: no connection, or 429.
 ///
 /// ```
 /// use aist_client::{Client, RetryPolicy};

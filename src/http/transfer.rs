@@ -10,8 +10,9 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::bytes::Bytes;
 
-use super::{Http, Observer, Reply, Request, exchange};
+use super::{Http, Reply, Request, exchange};
 use crate::error::{Error, ErrorKind, Result};
+use crate::run_context::RunContext;
 
 /// How far an upload or a download has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +45,7 @@ impl Http {
     pub(crate) async fn upload<'a, F, S>(
         &self,
         request: &'a Request,
-        observer: &Observer,
+        context: &RunContext,
         file: FilePart<'_>,
         open: impl Fn() -> F,
     ) -> Result<Reply<'a>>
@@ -58,7 +59,7 @@ impl Http {
             let form = file
                 .form(open().await?, Arc::clone(&moved))
                 .map_err(|error| request.failed(error))?;
-            let outgoing = self.api_request(request, token.as_ref()).multipart(form);
+            let outgoing = self.api_request(request, token.as_ref())?.multipart(form);
             let upload = async {
                 exchange(request, outgoing, token).await?.with_body(self.max_reply_bytes).await
             };
@@ -69,24 +70,21 @@ impl Http {
                 () = stall => Err(self.stalled(request)),
             }
         };
-        self.retrying(request, observer, || self.credentials.authorize(attempt)).await
+        self.retrying(request, context, || self.credentials.authorize(attempt)).await
     }
 
     /// Starts a download from another host, so with neither the token nor the extra headers.
     pub(crate) async fn download<'a>(
         &'a self,
         request: &'a Request,
-        observer: &Observer,
+        context: &RunContext,
     ) -> Result<Incoming<'a>> {
         let attempt = || async {
-            let reply = exchange(
-                request,
-                self.connectors.for_url(&request.url).get(request.url.clone()),
-                None,
-            );
+            let reply =
+                exchange(request, self.pools.for_url(&request.url)?.get(request.url.clone()), None);
             timeout(self.stall_timeout, reply).await.map_err(|_| self.stalled(request))?
         };
-        let response = self.retrying(request, observer, attempt).await?.into_response();
+        let response = self.retrying(request, context, attempt).await?.into_response();
         Ok(Incoming { http: self, request, response })
     }
 

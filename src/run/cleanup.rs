@@ -1,96 +1,112 @@
-//! Cancels the task of a run that ended early.
+//! The work that follows a run that ended early. It goes on in the background.
 
-use futures_util::future::BoxFuture;
+use std::sync::Arc;
+
 use tokio::sync::watch;
 
+use super::RunOptions;
+use super::cancel::cancel_and_confirm;
+use super::disposal::{Disposal, TaskState, disposal};
+use super::owned_task::Holdings;
 use crate::client::Client;
-use crate::error::{Cleanup, Error, ErrorKind, Result};
+use crate::error::{Cleanup, Error, ErrorKind};
 use crate::event::Event;
-use crate::task::TaskStatus;
+use crate::run_context::RunContext;
+use crate::stop::StopReason;
 
-/// What a run has on the server.
-pub(super) enum Hold {
-    Nothing,
-    /// A create is under way, and gives the uuid.
-    Creating(BoxFuture<'static, Result<String>>),
-    /// A create may have made a task, but its reply was lost.
-    Lost,
-    /// A task to resume, which may not be the caller's at all.
-    Unread(String),
-    Active(String),
+/// Reports its outcome when it is dropped, so also when the runtime shuts down under it.
+pub(super) struct CleanupJob {
+    client: Client,
+    context: Arc<RunContext>,
+    options: Arc<RunOptions>,
+    held: Holdings,
+    reason: StopReason,
+    outcome: watch::Sender<Cleanup>,
+    /// Why the create or the cancel failed.
+    failure: Option<Error>,
+    is_silent: bool,
 }
 
-impl Hold {
-    /// Can be dropped and called again: the create goes on where it was.
-    pub(super) async fn finish_create(&mut self) -> Result<()> {
-        let Self::Creating(create) = self else {
-            return Ok(());
-        };
-        match create.await {
-            Ok(uuid) => *self = Self::Active(uuid),
-            Err(error) => {
-                *self = if error.may_have_created_task() { Self::Lost } else { Self::Nothing };
-                return Err(error);
+impl CleanupJob {
+    pub(super) fn new(
+        client: Client,
+        context: Arc<RunContext>,
+        options: Arc<RunOptions>,
+        held: Holdings,
+        reason: StopReason,
+    ) -> (Self, watch::Receiver<Cleanup>) {
+        let (outcome, progress) = watch::channel(Cleanup::Pending);
+        let is_silent = held.state == TaskState::Absent;
+        let job =
+            Self { client, context, options, held, reason, outcome, failure: None, is_silent };
+        job.update_outcome();
+        (job, progress)
+    }
+
+    pub(super) async fn run(mut self, cancel_reason: &str) {
+        self.failure = self.held.finish_create().await.err();
+        let uuid = self.context.progress().task_uuid.clone();
+        match (self.disposal(), uuid) {
+            (Disposal::Cancel, Some(uuid)) => {
+                let canceled = cancel_and_confirm(
+                    &self.client,
+                    &self.context,
+                    &self.options,
+                    &uuid,
+                    cancel_reason,
+                )
+                .await;
+                self.outcome.send_replace(*canceled.as_ref().unwrap_or(&Cleanup::Failed));
+                self.failure = canceled.err();
+                return;
             }
+            // The hook is where the application saves the uuid of a task that it may resume.
+            (Disposal::Keep, Some(uuid)) if self.held.is_unannounced => {
+                let _ = self.options.announce_created(&self.context, &uuid).await;
+            }
+            _ => {}
         }
-        Ok(())
+        self.update_outcome();
     }
 
-    pub(super) fn uuid(&self) -> Option<&str> {
-        match self {
-            Self::Unread(uuid) | Self::Active(uuid) => Some(uuid),
-            Self::Nothing | Self::Creating(_) | Self::Lost => None,
-        }
+    fn disposal(&self) -> Disposal {
+        disposal(self.reason, self.held.state, self.options.keep_task_on_error)
     }
 
-    /// Where clean-up stands before any cancel was sent.
-    pub(super) fn report(&self, keep: bool) -> Report {
-        let cleanup = match self {
-            Self::Nothing => Cleanup::NotNeeded,
-            Self::Unread(_) => Cleanup::Kept,
-            _ if keep => Cleanup::Kept,
-            Self::Lost => Cleanup::Failed,
-            Self::Creating(_) | Self::Active(_) => Cleanup::Pending,
-        };
-        Report { uuid: self.uuid().map(Into::into), cleanup }
-    }
-}
-
-#[derive(Clone)]
-pub(super) struct Report {
-    uuid: Option<String>,
-    pub(super) cleanup: Cleanup,
-}
-
-impl Report {
-    pub(super) fn add_to(&self, error: Error) -> Error {
-        let error = error.with_cleanup(self.cleanup);
-        match &self.uuid {
-            Some(uuid) => error.about_task(uuid),
-            None if self.cleanup == Cleanup::NotNeeded => error,
-            None => error.after_unclear_create(),
-        }
-    }
-
-    pub(super) fn announce(&self, client: &Client, failure: Option<&Error>) {
-        if self.cleanup == Cleanup::Failed {
-            let status = failure.and_then(Error::status);
-            tracing::warn!(
-                uuid = self.uuid,
-                status,
-                "a task was not canceled, and may hold a slot"
-            );
-        }
-        client.observer().events.emit(|| Event::Cleanup {
-            uuid: self.uuid.clone(),
-            outcome: self.cleanup,
-            cause: failure.map(Error::to_string),
+    /// Sets the outcome to where things stand before any cancel.
+    fn update_outcome(&self) {
+        self.outcome.send_replace(match self.disposal() {
+            _ if self.held.create.is_some() => Cleanup::Pending,
+            Disposal::NothingToDo => Cleanup::NotNeeded,
+            Disposal::Keep => Cleanup::Kept,
+            Disposal::Cancel if self.held.state == TaskState::Unnamed => Cleanup::Failed,
+            Disposal::Cancel => Cleanup::Pending,
         });
     }
 }
 
+impl Drop for CleanupJob {
+    fn drop(&mut self) {
+        if self.is_silent {
+            return;
+        }
+        let (outcome, cause) = match *self.outcome.borrow() {
+            Cleanup::Pending => (Cleanup::Failed, Some("the runtime shut down first".into())),
+            Cleanup::Failed => (Cleanup::Failed, self.failure.as_ref().map(Error::to_string)),
+            outcome => (outcome, None),
+        };
+        self.outcome.send_replace(outcome);
+        let uuid = self.context.progress().task_uuid.clone();
+        if outcome == Cleanup::Failed {
+            let status = self.failure.as_ref().and_then(Error::status);
+            tracing::warn!(uuid, status, "a task was not canceled, and may hold a slot");
+        }
+        self.context.emit(|origin| Event::Cleanup { origin, uuid, outcome, cause });
+    }
+}
+
 /// Fixed texts, because an error's own can hold what the service must not see.
-pub(super) fn reason_for(error: &Error) -> &'static str {
+pub(super) fn cancel_reason(error: &Error) -> &'static str {
     match error.kind() {
         ErrorKind::Handler { .. } => "a tool handler failed in the client",
         ErrorKind::MissingToolHandler { .. } => "the client has no handler for a tool",
@@ -98,41 +114,5 @@ pub(super) fn reason_for(error: &Error) -> &'static str {
         ErrorKind::Timeout { .. } => "the client's timeout passed",
         ErrorKind::Cancelled { .. } => "the client cancelled the run",
         _ => "the run failed in the client",
-    }
-}
-
-/// `progress` learns the uuid as soon as a create in flight gives it.
-pub(super) async fn clean_up(
-    client: &Client,
-    mut hold: Hold,
-    reason: &str,
-    progress: &watch::Sender<Report>,
-) -> Report {
-    let mut failure = hold.finish_create().await.err();
-    let mut report = hold.report(false);
-    if let Some(uuid) = hold.uuid() {
-        progress.send_replace(report.clone());
-        (report.cleanup, failure) = match cancel(client, uuid, reason).await {
-            Ok(cleanup) => (cleanup, None),
-            Err(error) => (Cleanup::Failed, Some(error)),
-        };
-    }
-    report.announce(client, failure.as_ref().filter(|_| report.cleanup == Cleanup::Failed));
-    report
-}
-
-async fn cancel(client: &Client, uuid: &str, reason: &str) -> Result<Cleanup> {
-    let refusal = match client.cancel_task(uuid, reason).await {
-        Ok(()) => return Ok(Cleanup::Confirmed),
-        Err(error) if error.is_transient() || matches!(error.status(), None | Some(401)) => {
-            return Err(error);
-        }
-        Err(error) => error,
-    };
-    // The task may have ended by itself, or by an attempt whose reply was lost.
-    match client.get_task(uuid).await.map(|task| task.status) {
-        Ok(TaskStatus::CANCELED) => Ok(Cleanup::Confirmed),
-        Ok(status) if status.is_terminal() => Ok(Cleanup::NotNeeded),
-        _ => Err(refusal),
     }
 }

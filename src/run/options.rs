@@ -8,7 +8,11 @@ use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::Polling;
-use super::rounds::Grace;
+use super::grace::Grace;
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::Event;
+use crate::panic::catch_panic;
+use crate::run_context::RunContext;
 use crate::task::Task;
 use crate::tool::{HandlerResult, LoopSettings, ToolSet, loop_setters};
 
@@ -36,7 +40,6 @@ pub struct RunOptions {
     pub(super) max_rounds: u32,
     pub(super) answer_retries: u32,
     pub(super) grace: Grace,
-    pub(super) detach_token: Option<CancellationToken>,
     pub(super) keep_task_on_error: bool,
     pub(super) cleanup_timeout: Duration,
     pub(super) on_status: Option<OnStatus>,
@@ -52,7 +55,6 @@ impl Default for RunOptions {
             max_rounds: 10,
             answer_retries: 1,
             grace: Grace { polls: 3, time: Duration::from_secs(2) },
-            detach_token: None,
             keep_task_on_error: false,
             cleanup_timeout: Duration::from_secs(5),
             on_status: None,
@@ -107,7 +109,8 @@ impl RunOptions {
         self
     }
 
-    /// Called with the task after every poll, the last included. It must not block.
+    /// Called with the task after every poll, the last included. It must not block; a panic in it is
+    /// ignored. A second call replaces the first observer.
     pub fn on_status(mut self, observer: impl Fn(&Task) + Send + Sync + 'static) -> Self {
         self.on_status = Some(Arc::new(observer));
         self
@@ -115,7 +118,8 @@ impl RunOptions {
 
     /// Awaited with the new task's uuid before any tool runs. Save the uuid here, so that
     /// [`Client::resume_task`](crate::Client::resume_task) can go on after a restart. If the hook
-    /// fails, the run ends with [`ErrorKind::OnCreated`](crate::ErrorKind::OnCreated).
+    /// fails, the run ends with [`ErrorKind::OnCreated`](crate::ErrorKind::OnCreated). A second call
+    /// replaces the first hook.
     ///
     /// ```
     /// let options = aist_client::RunOptions::new()
@@ -129,11 +133,14 @@ impl RunOptions {
         self
     }
 
-    /// Hands the task over when `token` fires, as for a deploy. The run starts no new round,
-    /// finishes and submits the one under way, and returns
-    /// [`ErrorKind::Detached`](crate::ErrorKind::Detached) with the uuid. The task stays alive.
+    /// Hands the task over when `token` fires, as for a deploy. The task stays alive, and the run
+    /// returns [`ErrorKind::Detached`](crate::ErrorKind::Detached) with the uuid.
+    ///
+    /// A round in which no handler has started is left for the resume. Any other is finished and
+    /// submitted, and the run returns once a read shows that the task moved on, or the
+    /// [grace](Self::stale_read_grace) is over. If that read shows the end, the task is returned.
     pub fn detach_token(mut self, token: CancellationToken) -> Self {
-        self.detach_token = Some(token);
+        self.shared.controls.detach_token = Some(token);
         self
     }
 
@@ -145,16 +152,19 @@ impl RunOptions {
         self
     }
 
-    /// How long a run that ended early waits for its task's cancel before it returns. The cancel
-    /// then goes on in the background. Default: 5 s.
+    /// How long a run that ended early waits for its clean-up before it returns: for a create in
+    /// flight, and for the cancel. They then go on in the background. Default: 5 s.
     pub fn cleanup_timeout(mut self, limit: Duration) -> Self {
         self.cleanup_timeout = limit;
         self
     }
 
-    /// How long an interrupt that was already answered, or has no calls, is taken for a stale read.
-    /// The run acts on it only when more than `polls` polls in a row have shown it, over at least
-    /// `time`. Default: 3 polls and 2 s.
+    /// Sets the *grace*: how long a surprising read is suspected of being out of date. The run
+    /// believes it only when more than `polls` polls in a row have shown it, over at least `time`.
+    /// Default: 3 polls and 2 s.
+    ///
+    /// It applies to an interrupt that was already answered or has no calls, to a resumed task's
+    /// first interrupt, and to a 404 for a new task.
     ///
     /// A server that is stale for longer can make a handler run twice.
     pub fn stale_read_grace(mut self, polls: u32, time: Duration) -> Self {
@@ -163,11 +173,25 @@ impl RunOptions {
     }
 }
 
+impl RunOptions {
+    pub(super) fn new_context(&self) -> Arc<RunContext> {
+        Arc::new(RunContext::new(self.shared.controls.clone()))
+    }
+
+    /// Tells the listener and the `on_created` hook of a new task.
+    pub(super) async fn announce_created(&self, context: &RunContext, uuid: &str) -> Result<()> {
+        context.emit(|origin| Event::Created { origin, uuid: uuid.into() });
+        let Some(hook) = &self.on_created else { return Ok(()) };
+        let saved = catch_panic(async { hook(uuid.into()).await }).await;
+        saved.map_err(|error| Error::new(ErrorKind::OnCreated {}).caused_by(error))
+    }
+}
+
 impl fmt::Debug for RunOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RunOptions")
             .field("tools", &self.shared.tools)
-            .field("timeout", &self.shared.timeout)
+            .field("timeout", &self.shared.controls.timeout)
             .field("poll_interval", &self.poll_interval)
             .field("polling", &self.polling)
             .field("max_rounds", &self.max_rounds)

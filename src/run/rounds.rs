@@ -1,19 +1,33 @@
-//! What to do after a poll, given what has been answered. No I/O and no clock.
+//! Decides what to do after a poll, given what has been answered. No I/O and no clock.
+//!
+//! A read can be stale, a submit can be lost, and a model can repeat a round with the same ids. A
+//! view of the task is *confirmed* once it has lasted for the [grace](super::grace).
+//!
+//! # Invariants
+//!
+//! 1. Two rounds are the same if their calls have the same ids, names and arguments, in any order.
+//! 2. A round that this run has not seen is answered at once. The exception is the first round of a
+//!    resumed run, which must be confirmed, since the process before may have answered it.
+//! 3. A round that was answered is answered again only if it is confirmed, and the task is known to
+//!    have moved on in between.
+//! 4. The task has moved on once it shows a working status after an accepted submit. After a submit
+//!    of unknown fate that status must be confirmed, since it may date from before the interrupt.
+//! 5. Results are sent again only when their round is confirmed and the task has not moved on. They
+//!    are sent at most [`MAX_SENDS`] times, and never again after a refusal.
+//! 6. An interrupt without calls, and a 404 for a task that was never read, count once confirmed.
+//! 7. After a submit, the run may detach only once the task has moved on, or the submit was
+//!    accepted and its round is confirmed all the same.
 
-use std::time::{Duration, Instant};
+use std::collections::HashMap;
+use std::hash::BuildHasher;
+use std::time::Instant;
 
+use super::grace::{Grace, Streak};
 use crate::error::{Error, ErrorKind, Result};
-use crate::task::{Task, TaskStatus, ToolCall, ToolResult};
+use crate::task::{Task, TaskStatus, ToolCall};
 
 /// The first send of a round's results, and three more.
 const MAX_SENDS: u32 = 4;
-
-/// How long a read is suspected of being stale.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Grace {
-    pub(super) polls: u32,
-    pub(super) time: Duration,
-}
 
 #[derive(Debug)]
 pub(super) enum Next {
@@ -25,124 +39,150 @@ pub(super) enum Next {
     Fail(Error),
 }
 
-pub(super) struct Rounds {
-    grace: Grace,
-    answered: Vec<Vec<ToolCall>>,
-    latest: Submission,
-    streak: Option<Streak>,
+/// What a detach may do now (invariant 7).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Handover {
+    Safe,
+    /// The results were accepted, but no read has shown that yet.
+    AfterARead,
+    /// The results would be lost.
+    Unsafe,
 }
 
-/// The latest round's results, and what became of them.
+/// The sorted hashes of a round's calls, so that finding a round takes one lookup (invariant 1).
+type Fingerprint = Vec<u64>;
+
+/// What a poll showed.
+#[derive(PartialEq)]
+enum View {
+    NotFound,
+    Working,
+    NoCalls,
+    Round(Fingerprint),
+}
+
+pub(super) struct Rounds {
+    grace: Grace,
+    streak: Streak<View>,
+    must_confirm_first: bool,
+    /// The number that each round had when it was last answered.
+    answered: HashMap<Fingerprint, u32>,
+    count: u32,
+    latest: Submission,
+}
+
+/// What became of the latest round's results.
 #[derive(Default)]
 struct Submission {
-    results: Vec<ToolResult>,
     sends: u32,
     /// Why the last send failed.
     failure: Option<Error>,
     was_accepted: bool,
     task_moved_on: bool,
-}
-
-/// What a poll showed, unless it was the end or a new round.
-#[derive(Clone, Copy, PartialEq)]
-enum Sight {
-    Working,
-    Missing,
-    NoCalls,
-    LatestRound,
-    EarlierRound(usize),
-}
-
-/// Polls in a row that showed the same.
-struct Streak {
-    sight: Sight,
-    since: Instant,
-    polls: u32,
+    is_confirmed_unmoved: bool,
 }
 
 impl Rounds {
-    pub(super) fn new(grace: Grace) -> Self {
-        Self { grace, answered: Vec::new(), latest: Submission::default(), streak: None }
+    pub(super) fn new(grace: Grace, is_resumed: bool) -> Self {
+        let (answered, latest) = Default::default();
+        Self {
+            grace,
+            streak: Streak::new(),
+            must_confirm_first: is_resumed,
+            answered,
+            count: 0,
+            latest,
+        }
     }
 
     pub(super) fn after_poll(&mut self, task: &Task, now: Instant) -> Next {
         if task.status.is_terminal() {
             return Next::Finish;
         }
-        let Some(sight) = self.recognize(task) else {
-            return Next::Answer;
-        };
-        let is_fresh = self.outlasts_grace(sight, now);
-        match sight {
-            Sight::Working => {
-                // After a lost submit, a stale read from before the interrupt must not pass for
-                // progress: the interrupt would then look like a repeat, and run twice.
-                self.latest.task_moved_on |= self.latest.was_accepted || is_fresh;
+        if task.status != TaskStatus::INTERRUPTED {
+            // Invariant 4.
+            let is_confirmed = self.streak.confirms(View::Working, now, self.grace);
+            self.latest.task_moved_on |= self.latest.was_accepted || is_confirmed;
+            return Next::Wait;
+        }
+        if task.pending_tool_calls.is_empty() {
+            // Invariant 6.
+            let is_confirmed = self.streak.confirms(View::NoCalls, now, self.grace);
+            return if is_confirmed {
+                Next::Fail(Error::new(ErrorKind::EmptyInterrupt {}))
+            } else {
                 Next::Wait
+            };
+        }
+        let round = self.fingerprint(&task.pending_tool_calls);
+        let number = self.answered.get(&round).copied();
+        let is_confirmed = self.streak.confirms(View::Round(round), now, self.grace);
+        match number {
+            // Invariant 2.
+            None if !self.must_confirm_first => Next::Answer,
+            _ if !is_confirmed => Next::Wait,
+            // Invariants 3 and 5.
+            Some(number) if number == self.count && !self.latest.task_moved_on => {
+                self.latest.resend_or_fail()
             }
-            Sight::Missing => Next::Wait,
-            _ if !is_fresh => Next::Wait,
-            Sight::NoCalls => Next::Fail(Error::new(ErrorKind::EmptyInterrupt {})),
-            Sight::LatestRound if !self.latest.task_moved_on => self.latest.resend_or_fail(),
-            Sight::LatestRound | Sight::EarlierRound(_) => Next::Answer,
+            _ => Next::Answer,
         }
     }
 
-    pub(super) fn is_surely_missing(&mut self, now: Instant) -> bool {
-        self.outlasts_grace(Sight::Missing, now)
+    /// Counts a 404 for a task that was never read, and says whether to believe it (invariant 6).
+    pub(super) fn confirms_not_found(&mut self, now: Instant) -> bool {
+        self.streak.confirms(View::NotFound, now, self.grace)
     }
 
-    pub(super) fn record_answer(&mut self, calls: Vec<ToolCall>, results: Vec<ToolResult>) {
-        self.answered.push(calls);
-        self.latest = Submission { results, ..Submission::default() };
+    pub(super) fn record_round(&mut self, calls: &[ToolCall]) {
+        self.count += 1;
+        self.answered.insert(self.fingerprint(calls), self.count);
+        (self.latest, self.must_confirm_first) = (Submission::default(), false);
     }
 
     pub(super) fn record_send(&mut self, outcome: Result<()>) {
         self.latest.sends += 1;
         self.latest.was_accepted |= outcome.is_ok();
         self.latest.failure = outcome.err();
-        self.streak = None;
+        self.streak = Streak::new();
     }
 
     pub(super) fn count(&self) -> u32 {
-        self.answered.len().try_into().unwrap_or(u32::MAX)
+        self.count
     }
 
-    pub(super) fn latest_results(&self) -> &[ToolResult] {
-        &self.latest.results
+    /// Whether a resumed run has seen an interrupt that it does not yet believe.
+    pub(super) fn is_confirming(&self, status: Option<&TaskStatus>) -> bool {
+        self.must_confirm_first && status == Some(&TaskStatus::INTERRUPTED)
     }
 
-    /// Whether no results would be lost if the run let go of the task now.
-    pub(super) fn is_settled(&self) -> bool {
-        self.answered.is_empty() || self.latest.was_accepted || self.latest.task_moved_on
+    pub(super) fn are_results_delivered(&self) -> bool {
+        self.latest.was_accepted || self.latest.task_moved_on
     }
 
-    fn recognize(&self, task: &Task) -> Option<Sight> {
-        let calls = &task.pending_tool_calls;
-        if task.status != TaskStatus::INTERRUPTED {
-            return Some(Sight::Working);
+    pub(super) fn handover(&self) -> Handover {
+        match self.latest {
+            Submission { sends: 0, .. }
+            | Submission { task_moved_on: true, .. }
+            | Submission { was_accepted: true, is_confirmed_unmoved: true, .. } => Handover::Safe,
+            Submission { was_accepted: true, .. } => Handover::AfterARead,
+            _ => Handover::Unsafe,
         }
-        if calls.is_empty() {
-            return Some(Sight::NoCalls);
-        }
-        let index = self.answered.iter().rposition(|round| are_same_calls(round, calls))?;
-        Some(if index + 1 == self.answered.len() {
-            Sight::LatestRound
-        } else {
-            Sight::EarlierRound(index)
-        })
     }
 
-    fn outlasts_grace(&mut self, sight: Sight, now: Instant) -> bool {
-        self.streak.take_if(|streak| streak.sight != sight);
-        let streak = self.streak.get_or_insert(Streak { sight, since: now, polls: 0 });
-        streak.polls = streak.polls.saturating_add(1);
-        streak.polls > self.grace.polls && now.duration_since(streak.since) >= self.grace.time
+    fn fingerprint(&self, calls: &[ToolCall]) -> Fingerprint {
+        let hash = |call: &ToolCall| {
+            self.answered.hasher().hash_one((&call.id, &call.name, &call.arguments))
+        };
+        let mut hashes: Vec<_> = calls.iter().map(hash).collect();
+        hashes.sort_unstable();
+        hashes
     }
 }
 
 impl Submission {
     fn resend_or_fail(&mut self) -> Next {
+        self.is_confirmed_unmoved = self.was_accepted;
         let is_refused = self.failure.as_ref().is_some_and(|error| !error.is_transient());
         let ignored = || Error::new(ErrorKind::ResultsIgnored { sends: self.sends });
         let cause = self.failure.take().unwrap_or_else(ignored);
@@ -150,42 +190,5 @@ impl Submission {
     }
 }
 
-/// In any order, since nothing says that two reads list them alike.
-fn are_same_calls(left: &[ToolCall], right: &[ToolCall]) -> bool {
-    let is_in = |calls: &[ToolCall], call: &ToolCall| {
-        calls.iter().any(|other| {
-            (&other.id, &other.name, &other.arguments) == (&call.id, &call.name, &call.arguments)
-        })
-    };
-    left.len() == right.len()
-        && left.iter().all(|call| is_in(right, call))
-        && right.iter().all(|call| is_in(left, call))
-}
-
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    /// The steps after polls `gap` apart, the first of which is answered.
-    fn steps_on_one_interrupt(gap: Duration, polls: u32) -> Vec<Next> {
-        let calls = json!([{ "id": "a", "name": "work" }]);
-        let task = json!({ "uuid": "t", "status": "interrupted", "pending_tool_calls": calls });
-        let task: Task = serde_json::from_value(task).unwrap();
-        let mut rounds = Rounds::new(Grace { polls: 3, time: Duration::from_secs(2) });
-        rounds.record_answer(task.pending_tool_calls.clone(), Vec::new());
-        rounds.record_send(Ok(()));
-        let start = Instant::now();
-        (0..polls).map(|poll| rounds.after_poll(&task, start + gap * poll)).collect()
-    }
-
-    #[test]
-    fn the_grace_needs_both_its_polls_and_its_time() {
-        for (gap, waits) in [(Duration::from_secs(60), 3), (Duration::from_millis(100), 20)] {
-            let mut steps = steps_on_one_interrupt(gap, waits + 1);
-            assert!(matches!(steps.pop(), Some(Next::Resend(_))));
-            assert!(steps.iter().all(|step| matches!(step, Next::Wait)), "{steps:?}");
-        }
-    }
-}
+mod tests;

@@ -1,16 +1,16 @@
 //! `run_typed`: a run whose answer is a Rust value.
 
 use std::error::Error as _;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 
-use super::{RunOptions, Start};
+use super::{Run, RunOptions};
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
 use crate::task::{Item, Task, TaskRequest, text_input};
-use crate::tool::Dispatcher;
 
 /// What [`Client::run_typed`] gives.
 #[derive(Clone, Debug, PartialEq)]
@@ -55,19 +55,16 @@ impl Client {
     pub async fn run_typed<T: DeserializeOwned + JsonSchema>(
         &self,
         mut request: TaskRequest,
-        mut options: RunOptions,
+        options: RunOptions,
     ) -> Result<TypedAnswer<T>> {
         request.input.push(ask_for::<T>());
-        let mut deadline = None;
+        let (context, mut options) = (options.new_context(), Arc::new(options));
         let mut last_task = None;
         loop {
             let turn = async {
-                let tools = Dispatcher::new(&options.shared, &request.client_tools)?;
-                let sent = request.clone().client_tools(options.shared.tools.definitions());
-                let start = Start::Create(Box::new(self.create_request(&sent)?));
-                let slot = self.wait_for_slot(&options).await?;
-                let stop = deadline.get_or_insert_with(|| options.shared.stop());
-                self.supervise(start, slot, tools, &options, stop).await
+                Run::new(self, &options, &context, &request.client_tools)?
+                    .create(request.clone())
+                    .await
             };
             let task = turn.await.map_err(|error| error.with_last_task(last_task))?;
             let error = match task.json() {
@@ -79,7 +76,9 @@ impl Client {
             {
                 return Err(error.with_last_task(Some(task)));
             }
+            let options = Arc::make_mut(&mut options);
             options.answer_retries -= 1;
+            context.forget_task();
             options.shared.remove_tools();
             request.client_tools.clear();
             request.turns.extend(task.turn.clone());

@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Item, ToolDefinition, Turn};
-use crate::error::{Error, Result};
 
 /// A question for an assistant.
 ///
@@ -67,16 +66,5 @@ impl TaskRequest {
     /// The fields that this crate does not know.
     pub fn extra_fields(&self) -> &Map<String, Value> {
         &self.extra
-    }
-
-    /// A key that stands twice in the body would leave the choice to the server.
-    pub(crate) fn check_extra_fields(&self) -> Result<()> {
-        let own = ["assistant_id", "input", "client_tools", "turns"];
-        match own.into_iter().find(|name| self.extra.contains_key(*name)) {
-            Some(name) => Err(Error::invalid_input(format!(
-                "`{name}` cannot be an extra field; set the request's own `{name}`"
-            ))),
-            None => Ok(()),
-        }
     }
 }

@@ -6,7 +6,6 @@ use serde_json::{Map, Value};
 use super::item::text_of;
 use super::lenient::{any_as_text, null_as_default};
 use super::{Item, SearchResult, TaskFile, TaskStatus, ToolCall, Turn};
-use crate::error::{Error, ErrorKind, Result};
 
 /// A task, as the service last reported it. It can be stored with serde.
 ///
@@ -71,19 +70,6 @@ impl Task {
     /// The top-level fields that this crate does not know.
     pub fn extra_fields(&self) -> &Map<String, Value> {
         &self.extra
-    }
-
-    /// The task, unless it failed or was canceled.
-    ///
-    /// # Errors
-    ///
-    /// [`ErrorKind::TaskFailed`], which still holds the task.
-    pub fn error_for_status(self) -> Result<Self> {
-        if !self.has_failed() {
-            return Ok(self);
-        }
-        let uuid = self.uuid.clone();
-        Err(Error::new(ErrorKind::TaskFailed { task: Box::new(self) }).about_task(&uuid))
     }
 
     pub(crate) fn has_failed(&self) -> bool {

@@ -10,7 +10,6 @@ use super::server::{Listener, Server};
 use super::{FakeFile, FakeTask, Fault, Route, Script};
 use crate::client::{Client, ClientBuilder};
 use crate::error::{Error, ErrorKind, Result};
-use crate::stop::timed_out;
 use crate::task::TaskStatus;
 
 const WAIT_LIMIT: Duration = Duration::from_secs(30);
@@ -128,7 +127,9 @@ impl FakeService {
             }
         };
         let outcome = timeout(WAIT_LIMIT, wait).await;
-        outcome.map_err(|_| timed_out(WAIT_LIMIT).with_last_status(last_status))?
+        outcome.map_err(|_| {
+            Error::new(ErrorKind::Timeout { limit: WAIT_LIMIT, last_status, last_failure: None })
+        })?
     }
 }
 

@@ -2,20 +2,21 @@
 
 use std::collections::HashSet;
 use std::error::Error as _;
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::action::{Action, Answer, Surroundings, failure};
+use super::checked_handler::{Answer, CheckedHandler, RunChecks, failure};
 use super::mend::resolve_name;
 use super::report::CallReport;
 use super::schema::Schema;
 use super::{LoopSettings, ToolContext};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::ToolOutcome;
-use crate::stop::Stop;
+use crate::run_context::RunContext;
 use crate::task::{ToolCall, ToolDefinition, ToolOutput};
 use crate::text::excerpt;
 
@@ -30,8 +31,17 @@ pub(crate) struct Dispatcher<'a> {
 pub(crate) struct Round<'a> {
     pub(crate) number: u32,
     pub(crate) calls: &'a [ToolCall],
-    pub(crate) task_uuid: Option<&'a str>,
-    pub(crate) stop: &'a Stop,
+    pub(crate) run: &'a RunContext,
+}
+
+/// Where a loop keeps the state of a round's calls, each of which is named by its index. An error
+/// from a write ends the round.
+pub(crate) trait RoundLedger: Sync {
+    /// Awaited just before a handler starts, with the time that the call's guards took.
+    fn start(&self, index: usize, guard_time: Duration) -> impl Future<Output = Result<()>> + Send;
+
+    /// Awaited as soon as a call has its output, whether or not its handler ran.
+    fn finish(&self, index: usize, output: &ToolOutput) -> impl Future<Output = Result<()>> + Send;
 }
 
 impl<'a> Dispatcher<'a> {
@@ -42,7 +52,7 @@ impl<'a> Dispatcher<'a> {
         check_unique(entries.iter().map(|entry| entry.name.as_str()))?;
         check_unique(in_request.iter().chain(listed).map(ToolDefinition::name))?;
         for entry in entries {
-            entry.action.check_usable(&entry.name)?;
+            entry.handler.check_usable(&entry.name)?;
         }
         let compile = |tool: &ToolDefinition| {
             let schema = tool.input_schema().map(|schema| Schema::compile(schema, "input"));
@@ -53,15 +63,11 @@ impl<'a> Dispatcher<'a> {
         Ok(Self { settings, in_request: in_request.iter().map(compile).collect::<Result<_>>()? })
     }
 
-    /// Hands `on_output` each output as soon as it is ready, with the index of its call.
-    pub(crate) async fn answer(
-        &self,
-        round: Round<'_>,
-        mut on_output: impl FnMut(usize, ToolOutput),
-    ) -> Result<()> {
+    /// Answers the round's calls, and writes each output to `ledger`.
+    pub(crate) async fn answer(&self, round: Round<'_>, ledger: &impl RoundLedger) -> Result<()> {
         if !self.settings.report_faults
             && let Some(call) =
-                round.calls.iter().find(|call| self.action_for(self.name_meant(call)).is_none())
+                round.calls.iter().find(|call| self.handler_for(self.name_meant(call)).is_none())
         {
             return Err(self.missing_handler(call));
         }
@@ -71,20 +77,26 @@ impl<'a> Dispatcher<'a> {
             while running.len() < self.settings.max_concurrent_calls.max(1)
                 && let Some((index, call)) = waiting.next()
             {
-                running.push(async move { (index, self.answer_one(call, round).await) });
+                running.push(self.answer_one(index, call, round, ledger));
             }
             match running.next().await {
-                Some((index, output)) => on_output(index, output?),
-                None => return round.stop.check(),
+                Some(outcome) => outcome?,
+                None => return round.run.check(),
             }
         }
     }
 
-    async fn answer_one(&self, call: &ToolCall, round: Round<'_>) -> Result<ToolOutput> {
-        round.stop.check()?;
-        let mut report = CallReport::start(&self.settings.events, call, round.number);
+    async fn answer_one(
+        &self,
+        index: usize,
+        call: &ToolCall,
+        round: Round<'_>,
+        ledger: &impl RoundLedger,
+    ) -> Result<()> {
+        round.run.check()?;
+        let mut report = CallReport::start(round.run, call, round.number);
         let (outcome, mut output) =
-            match self.perform(call, round).instrument(report.span.clone()).await {
+            match self.perform(index, call, round, ledger).instrument(report.span.clone()).await {
                 Ok(answer) => answer,
                 Err(error) if !matches!(error.kind(), ErrorKind::Handler { .. }) => {
                     return Err(error);
@@ -101,13 +113,20 @@ impl<'a> Dispatcher<'a> {
         if let Some(limit) = self.settings.max_result_bytes {
             output.cut_to(limit);
         }
+        let written = ledger.finish(index, &output).await;
         report.finish(outcome, Some(&output));
-        Ok(output)
+        written
     }
 
-    async fn perform(&self, call: &ToolCall, round: Round<'_>) -> Result<Answer> {
+    async fn perform(
+        &self,
+        index: usize,
+        call: &ToolCall,
+        round: Round<'_>,
+        ledger: &impl RoundLedger,
+    ) -> Result<Answer> {
         let name = self.name_meant(call);
-        let Some(action) = self.action_for(name) else {
+        let Some(handler) = self.handler_for(name) else {
             let (name, known) = (excerpt(&call.name), self.names().join(", "));
             return Ok(failure(
                 ToolOutcome::UnknownTool,
@@ -118,14 +137,19 @@ impl<'a> Dispatcher<'a> {
             call_id: call.id.clone(),
             tool_name: name.into(),
             round: round.number,
-            task_uuid: round.task_uuid.map(Into::into),
+            task_uuid: round.run.progress().task_uuid.clone(),
             token: CancellationToken::new(),
             state: self.settings.state.clone(),
         };
         let in_request = self.in_request.iter().find(|(tool, _)| tool.name() == name);
         let input_schema = in_request.and_then(|(_, schema)| schema.as_ref());
-        let run = Surroundings { input_schema, guards: &self.settings.guards, stop: round.stop };
-        action.perform(call, context, run).await
+        let checks = RunChecks { input_schema, guards: &self.settings.guards };
+        let before_handler = |guard_time| async move {
+            round.run.check()?;
+            ledger.start(index, guard_time).await?;
+            round.run.check()
+        };
+        handler.perform(call, context, checks, before_handler).await
     }
 
     /// The tool that `call` spells, or its name as it is if it spells none.
@@ -135,9 +159,9 @@ impl<'a> Dispatcher<'a> {
         resolve_name(&call.name, &known).unwrap_or(&call.name)
     }
 
-    fn action_for(&self, name: &str) -> Option<&Action> {
+    fn handler_for(&self, name: &str) -> Option<&CheckedHandler> {
         let named = self.settings.tools.entries().iter().find(|entry| entry.name == name);
-        named.map(|entry| &entry.action).or(self.settings.fallback.as_deref())
+        named.map(|entry| &entry.handler).or(self.settings.fallback.as_deref())
     }
 
     fn missing_handler(&self, call: &ToolCall) -> Error {

@@ -1,8 +1,8 @@
 //! Tools, and the dispatcher that runs them: calls in, results out. No HTTP.
 
-mod action;
+mod checked_handler;
 mod context;
-mod contract;
+mod declaration;
 mod dispatch;
 mod guard;
 mod handler;
@@ -14,8 +14,8 @@ mod set;
 mod settings;
 
 pub use context::ToolContext;
-pub use contract::Tool;
-pub(crate) use dispatch::{Dispatcher, Round};
+pub use declaration::Tool;
+pub(crate) use dispatch::{Dispatcher, Round, RoundLedger};
 pub use guard::Verdict;
 pub use handler::Handler;
 #[cfg(feature = "chat")]

@@ -4,13 +4,14 @@ use std::time::Instant;
 
 use tracing::{Span, field};
 
-use crate::event::{Event, Events, ToolOutcome};
+use crate::event::{Event, ToolOutcome};
+use crate::run_context::RunContext;
 use crate::task::{ToolCall, ToolOutput};
 use crate::text::excerpt;
 
 /// Reports the call as abandoned if it is dropped unfinished.
 pub(super) struct CallReport<'a> {
-    events: &'a Events,
+    run: &'a RunContext,
     call: &'a ToolCall,
     round: u32,
     /// Taken when the end is reported.
@@ -19,7 +20,7 @@ pub(super) struct CallReport<'a> {
 }
 
 impl<'a> CallReport<'a> {
-    pub(super) fn start(events: &'a Events, call: &'a ToolCall, round: u32) -> Self {
+    pub(super) fn start(run: &'a RunContext, call: &'a ToolCall, round: u32) -> Self {
         let span = tracing::info_span!(
             "execute_tool",
             gen_ai.operation.name = "execute_tool",
@@ -28,8 +29,8 @@ impl<'a> CallReport<'a> {
             gen_ai.tool.type = "function",
             aist.tool.outcome = field::Empty,
         );
-        events.emit(|| Event::ToolStarted { call: call.clone(), round });
-        Self { events, call, round, started: Some(Instant::now()), span }
+        run.emit(|origin| Event::ToolStarted { origin, call: call.clone(), round });
+        Self { run, call, round, started: Some(Instant::now()), span }
     }
 
     pub(super) fn finish(&mut self, outcome: ToolOutcome, output: Option<&ToolOutput>) {
@@ -37,7 +38,8 @@ impl<'a> CallReport<'a> {
             return;
         };
         self.span.record("aist.tool.outcome", outcome.as_str());
-        self.events.emit(|| Event::ToolFinished {
+        self.run.emit(|origin| Event::ToolFinished {
+            origin,
             call: self.call.clone(),
             round: self.round,
             outcome,

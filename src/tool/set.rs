@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
-use super::action::Action;
+use super::checked_handler::CheckedHandler;
 use super::handler::bind_arguments;
 use super::{Handler, Tool};
 use crate::task::ToolDefinition;
@@ -37,8 +37,8 @@ impl HandlerMap {
     where
         A: DeserializeOwned + Send + 'static,
     {
-        let action = Action::new(bind_arguments(handler));
-        Arc::make_mut(&mut self.0.0).push(Entry { name: name.into(), definition: None, action });
+        let handler = CheckedHandler::new(bind_arguments(handler));
+        Arc::make_mut(&mut self.0.0).push(Entry { name: name.into(), definition: None, handler });
         self
     }
 }
@@ -52,7 +52,7 @@ pub struct ToolSet(Arc<Vec<Entry>>);
 pub(super) struct Entry {
     pub(super) name: String,
     pub(super) definition: Option<ToolDefinition>,
-    pub(super) action: Action,
+    pub(super) handler: CheckedHandler,
 }
 
 impl ToolSet {
@@ -79,7 +79,7 @@ impl<I: IntoIterator<Item = Tool>> From<I> for ToolSet {
         let entry = |tool: Tool| Entry {
             name: tool.definition.name().into(),
             definition: Some(tool.definition),
-            action: tool.action,
+            handler: tool.handler,
         };
         Self(Arc::new(tools.into_iter().map(entry).collect()))
     }

@@ -1,39 +1,27 @@
 //! The settings that both loops share.
 
-use std::time::Duration;
-
-use tokio_util::sync::CancellationToken;
-
-use super::action::Action;
+use super::checked_handler::CheckedHandler;
 use super::context::State;
 use super::guard::{self, Guard};
 use super::handler::bind_whole_call;
 use super::{HandlerResult, IntoToolOutput, ToolContext, ToolSet, Verdict};
-use crate::event::Events;
-use crate::stop::Stop;
+use crate::run_context::Controls;
 use crate::task::ToolCall;
 
 #[derive(Clone, Default)]
 pub(crate) struct LoopSettings {
     pub(crate) tools: ToolSet,
-    pub(super) fallback: Option<Box<Action>>,
+    pub(super) fallback: Option<Box<CheckedHandler>>,
     pub(super) guards: Vec<Guard>,
     pub(crate) state: State,
     /// Zero counts as one.
     pub(crate) max_concurrent_calls: usize,
     pub(crate) max_result_bytes: Option<usize>,
     pub(crate) report_faults: bool,
-    pub(crate) events: Events,
-    pub(crate) timeout: Option<Duration>,
-    pub(crate) cancellation_token: Option<CancellationToken>,
+    pub(crate) controls: Controls,
 }
 
 impl LoopSettings {
-    /// The timeout counts from now.
-    pub(crate) fn stop(&self) -> Stop {
-        Stop::new(self.cancellation_token.clone(), self.timeout)
-    }
-
     /// Leaves nothing to run: a call that the model makes anyway gets a tool error.
     pub(crate) fn remove_tools(&mut self) {
         (self.tools, self.fallback, self.report_faults) = (ToolSet::default(), None, true);
@@ -43,7 +31,7 @@ impl LoopSettings {
     where
         F: Future<Output: IntoToolOutput> + Send + 'static,
     {
-        self.fallback = Some(Box::new(Action::new(bind_whole_call(answer))));
+        self.fallback = Some(Box::new(CheckedHandler::new(bind_whole_call(answer))));
     }
 
     pub(crate) fn add_guard<F>(
@@ -116,22 +104,23 @@ macro_rules! loop_setters {
         /// One deadline over the whole run: requests, retries, sleeps, guards and handlers. Time
         /// spent waiting for a slot does not count. Default: none.
         pub fn timeout(mut self, limit: std::time::Duration) -> Self {
-            self.shared.timeout = Some(limit);
+            self.shared.controls.timeout = Some(limit);
             self
         }
 
         /// Stops the run when `token` fires. If it has fired already, nothing is sent.
         pub fn cancellation_token(mut self, token: crate::CancellationToken) -> Self {
-            self.shared.cancellation_token = Some(token);
+            self.shared.controls.cancellation_token = Some(token);
             self
         }
 
         /// Called with each [`Event`](crate::Event). It must not block; a panic in it is ignored.
+        /// A second call replaces the first listener.
         pub fn on_event(
             mut self,
             listener: impl Fn(&crate::Event) + Send + Sync + 'static,
         ) -> Self {
-            self.shared.events = crate::event::Events::to(listener);
+            self.shared.controls.listener = Some(std::sync::Arc::new(listener));
             self
         }
     };

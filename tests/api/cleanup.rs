@@ -91,12 +91,10 @@ fn a_run_can_be_dropped_outside_its_runtime_and_after_it() {
 }
 
 #[tokio::test]
-async fn a_panic_in_on_status_still_cancels() {
-    let (service, client) = fake(endless()).await;
-    let run = spawn_run(&client, options().on_status(|_| panic!("oops")));
-    assert!(run.await.unwrap_err().is_panic());
-    client.wait_for_cleanup().await;
-    assert_eq!(statuses(&service), ["canceled"]);
+async fn a_panic_in_on_status_does_not_stop_the_run() {
+    let (service, client) = fake(Script::new()).await;
+    spawn_run(&client, options().on_status(|_| panic!("oops"))).await.unwrap().unwrap();
+    assert_eq!(statuses(&service), ["completed"]);
 }
 
 #[tokio::test]
@@ -204,4 +202,63 @@ async fn keep_task_on_error_cancels_nothing() {
 
     client.wait_for_cleanup().await;
     assert_eq!(statuses(&service), ["interrupted"; 3]);
+}
+
+#[tokio::test]
+async fn a_kept_task_whose_create_was_in_flight_is_named() {
+    let (service, client) = fake(endless()).await;
+    service.inject(Route::CreateTask, [Fault::Delay(Duration::from_millis(300))]);
+    let (token, saved) = (CancellationToken::new(), Log::new());
+    let log = saved.clone();
+    let options = options().keep_task_on_error(true).on_created(move |uuid| {
+        log.push(uuid);
+        async { Ok(()) }
+    });
+    let run = spawn_run(&client, options.cancellation_token(token.clone()));
+    let uuid = service.wait_for_status(0, TaskStatus::PENDING).await.unwrap().uuid;
+    token.cancel();
+    let error = run.await.unwrap().unwrap_err();
+    assert_eq!((error.task_uuid(), error.cleanup()), (Some(&*uuid), Cleanup::Kept));
+    assert_eq!(saved.entries(), [uuid]);
+}
+
+#[tokio::test]
+async fn a_task_that_vanished_holds_no_slot() {
+    let (service, client) = fake(endless()).await;
+    service.inject(Route::GetTask, [Fault::None].into_iter().chain(repeat(Fault::Status(404))));
+    service.inject(Route::CancelTask, repeat(Fault::Status(404)));
+    let error = client.run_task(request(), options()).await.unwrap_err();
+    assert_eq!((error.status(), error.cleanup()), (Some(404), Cleanup::NotNeeded));
+}
+
+#[tokio::test]
+async fn a_cancel_that_comes_before_the_task_can_be_found_is_sent_again() {
+    let (service, client) = fake(endless()).await;
+    service.inject(Route::GetTask, [Fault::Status(400), Fault::Status(404)]);
+    service.inject(Route::CancelTask, [Fault::Status(404)]);
+    let error = client.run_task(request(), options()).await.unwrap_err();
+    assert_eq!(
+        (error.cleanup(), statuses(&service)),
+        (Cleanup::Confirmed, vec!["canceled".into()])
+    );
+}
+
+#[tokio::test]
+async fn a_stale_read_after_a_refused_cancel_is_not_believed() {
+    let (service, client) = fake(one_call()).await;
+    service.inject(Route::CancelTask, [Fault::LostReply]);
+    service.inject(Route::GetTask, [Fault::None, Fault::StaleRead]);
+    let error = client.run_task(request(), options()).await.unwrap_err();
+    assert_eq!(error.cleanup(), Cleanup::Confirmed);
+}
+
+#[test]
+fn a_clean_up_that_the_runtime_cuts_short_is_reported() {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let (service, client) = runtime.block_on(fake(one_call()));
+    service.inject(Route::CancelTask, repeat(Fault::Status(503)));
+    let (options, events) = with_events(options().cleanup_timeout(TICK));
+    runtime.block_on(client.run_task(request(), options)).unwrap_err();
+    drop(runtime);
+    assert_mentions(format!("{:?}", events.entries().pop()), &["Cleanup", "Failed", "shut down"]);
 }

@@ -67,3 +67,28 @@ async fn a_listener_that_panics_stops_neither_the_run_nor_its_clean_up() {
     assert_kind!(error, MissingToolHandler { .. });
     assert_eq!(statuses(&service), ["canceled"]);
 }
+
+#[tokio::test]
+async fn events_say_whose_they_are_from_the_queue_on() {
+    let (_service, client) = fake_with(one_call(), |builder| builder.max_active_tasks(1)).await;
+    let (options, events) = with_events(options().tools([work_tool().0]));
+    let run = || client.run_task(request(), options.clone());
+    let (first, second) = tokio::try_join!(run(), run()).unwrap();
+
+    let events = events.entries();
+    let queued = events.iter().find(|event| matches!(event, Event::Queued { .. })).unwrap();
+    let (of_second, of_first): (Vec<_>, Vec<_>) =
+        events.iter().partition(|event| event.run_id() == queued.run_id());
+    assert_eq!(
+        of_first.iter().map(|event| event.task_uuid()).collect::<Vec<_>>(),
+        [Some(&*first.uuid); 4]
+    );
+    assert_eq!((queued.task_uuid(), of_second.len()), (None, 5));
+    let run_id = queued.run_id().to_string();
+    assert_eq!(
+        json!(of_second[4]),
+        json!({ "type": "results_sent", "run_id": run_id, "task_uuid": second.uuid, "round": 1, "count": 1 })
+    );
+    let finished = json!(of_second[3]);
+    assert_eq!((&finished["outcome"], finished["elapsed_ms"].is_u64()), (&json!("content"), true));
+}

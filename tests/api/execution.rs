@@ -92,3 +92,15 @@ async fn two_handlers_for_one_name_are_refused() {
         assert_kind!(client.run_task(request(), options).await.unwrap_err(), InvalidTool { .. });
     }
 }
+
+#[tokio::test]
+async fn the_results_of_a_failed_round_can_be_read_from_the_error() {
+    let calls = ["work", "fail"].map(|name| ToolCall::new(name, name, json!({})));
+    let (_service, client) = fake(Script::new().call("work", json!({})).calls(calls)).await;
+    let fail = aist_client::Tool::typed("fail", "", |(): ()| async {
+        aist_client::HandlerResult::<()>::Err("no".into())
+    });
+    let error =
+        client.run_task(request(), options().tools([work_tool().0, fail])).await.unwrap_err();
+    assert_eq!(json!(error.unsent_results()), json!([{ "id": "work", "content": "run 2" }]));
+}

@@ -1,6 +1,6 @@
 //! The promise on failures, over drawn scripts, faults and stop points.
 //!
-//! `PROPTEST_CASES=10000 cargo test --all-features fault_property` runs more of them.
+//! `PROPTEST_CASES=2000 cargo test --all-features fault_property` runs more of them.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -8,16 +8,14 @@ use std::time::Duration;
 
 use aist_client::testing::{FakeService, FakeTask, Fault, Route, Script};
 use aist_client::{
-    CancellationToken, Cleanup, Client, Event, HandlerMap, HandlerResult, Result, RunOptions, Task,
-    ToolCall,
+    CancellationToken, Cleanup, Client, ErrorKind, Event, HandlerMap, HandlerResult, Result,
+    RunOptions, Task, ToolCall,
 };
-use futures_util::{StreamExt, stream};
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::strategy::ValueTree;
-use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 
+use crate::support::drawn::check_some;
 use crate::support::*;
 
 /// As many stale reads in a row as the grace of `options()` covers.
@@ -29,6 +27,8 @@ enum Stop {
     Token,
     Drop,
     Detach,
+    /// Each run but the last detaches, and the next resumes its task at once.
+    DetachAndResume,
     Timeout,
     HandlerFault,
 }
@@ -82,6 +82,8 @@ fn cases() -> impl Strategy<Value = Case> {
         Stop::Token,
         Stop::Drop,
         Stop::Detach,
+        Stop::DetachAndResume,
+        Stop::DetachAndResume,
         Stop::Timeout,
         Stop::HandlerFault,
     ];
@@ -147,7 +149,7 @@ impl Case {
         });
         match self.stop {
             Stop::Token => options.cancellation_token(trigger.clone()),
-            Stop::Detach => options.detach_token(trigger.clone()),
+            Stop::Detach | Stop::DetachAndResume => options.detach_token(trigger.clone()),
             Stop::Timeout => options.timeout(Duration::from_millis(self.at_millis)),
             Stop::Never | Stop::Drop | Stop::HandlerFault => options,
         }
@@ -183,7 +185,21 @@ impl Case {
             service.inject(route, faults);
         }
         let (runs, events) = (Log::new(), Log::new());
-        let outcome = self.run(&client, &runs, &events).await;
+        let mut outcome = self.run(&client, &runs, &events).await;
+        for resume in 1.. {
+            let Some(Err(error)) = &outcome else { break };
+            let Some(uuid) = error.task_uuid().filter(|_| {
+                self.stop == Stop::DetachAndResume
+                    && matches!(error.kind(), ErrorKind::Detached { .. })
+            }) else {
+                break;
+            };
+            let trigger = CancellationToken::new();
+            let options = self.options(&trigger, &runs, &events);
+            let options =
+                if resume < 3 { options } else { options.detach_token(CancellationToken::new()) };
+            outcome = Some(client.resume_task(uuid.to_owned(), options).await);
+        }
         client.wait_for_cleanup().await;
 
         let tasks = service.tasks();
@@ -220,8 +236,14 @@ impl Case {
         let was_injected = |route, fault| {
             self.faults.iter().any(|(on, faults)| *on == route && faults.contains(&fault))
         };
+        // A resume whose first read is refused keeps the task.
+        let was_refused = was_injected(Route::GetTask, Fault::Status(409));
         let is_excused = match cleanup {
-            Cleanup::Kept => self.keep || self.stop == Stop::Detach,
+            Cleanup::Kept => {
+                self.keep
+                    || self.stop == Stop::Detach
+                    || (self.stop == Stop::DetachAndResume && was_refused)
+            }
             Cleanup::Failed => {
                 was_injected(Route::CreateTask, Fault::LostReply)
                     || was_injected(Route::CancelTask, Fault::Status(409))
@@ -243,11 +265,8 @@ fn assert_calls_ran_once_and_were_answered(task: &FakeTask, runs: &[Value], stor
     }
 }
 
-#[tokio::test]
-async fn no_task_leaks_and_nothing_happens_twice() {
-    let mut runner = TestRunner::deterministic();
-    let count = runner.config().cases;
-    let strategy = cases();
-    let drawn = (0..count).map(|_| strategy.new_tree(&mut runner).unwrap().current());
-    stream::iter(drawn).for_each_concurrent(8, Case::check).await;
+#[test]
+fn no_task_leaks_and_nothing_happens_twice() {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    check_some(128, cases(), |case| runtime.block_on(case.check()));
 }

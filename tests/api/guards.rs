@@ -103,3 +103,19 @@ async fn the_deadline_and_the_token_apply_to_a_guard() {
     assert_kind!(client.run_task(request(), too_late).await.unwrap_err(), Cancelled { .. });
     assert_eq!((statuses(&service), runs.entries().len()), (vec!["canceled".into(); 2], 0));
 }
+
+#[tokio::test]
+async fn a_task_that_was_canceled_during_a_slow_guard_runs_no_handler() {
+    let (_service, client) = fake(one_call()).await;
+    let ((tool, runs), elsewhere) = (work_tool(), client.clone());
+    let options = options().tools([tool]).guard(move |_, context| {
+        let elsewhere = elsewhere.clone();
+        async move {
+            elsewhere.cancel_task(context.task_uuid().unwrap(), "no longer wanted").await?;
+            tokio::time::sleep(2 * TICK).await;
+            Ok(Verdict::allow())
+        }
+    });
+    let task = client.run_task(request(), options).await.unwrap();
+    assert_eq!((task.status.as_str(), runs.entries().len()), ("canceled", 0));
+}

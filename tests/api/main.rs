@@ -24,6 +24,7 @@ mod fake_service;
 mod fault_property;
 mod given_schemas;
 mod guards;
+mod handover;
 mod hostile_replies;
 mod mending;
 mod mending_property;

@@ -31,8 +31,10 @@ async fn adaptive_polls_come_early_but_not_within_250_ms() {
 async fn after_a_429_the_gap_is_the_whole_interval() {
     let (service, client) = fake(endless()).await;
     service.inject(Route::GetTask, [Fault::Status(429)]);
-    client.run_task(request(), adaptive().timeout(Duration::from_secs(2))).await.unwrap_err();
-    assert!(service.request_count(Route::GetTask) <= 2);
+    let _run = spawn_run(&client, adaptive());
+    until(|| service.request_count(Route::GetTask) >= 2).await;
+    tokio::time::sleep(Duration::from_millis(1500)).await;
+    assert_eq!(service.request_count(Route::GetTask), 2, "the refused poll, and its retry");
 }
 
 #[tokio::test]

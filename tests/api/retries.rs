@@ -157,3 +157,11 @@ async fn a_timeout_names_the_failure_that_it_was_waiting_out() {
         assert_mentions(error, &["429", "30 s"]);
     }
 }
+
+#[tokio::test]
+async fn cancelling_all_interrupted_tasks_repeats_only_if_it_was_not_accepted() {
+    let (service, client) = fake(one_call()).await;
+    service.inject(Route::CancelInterruptedTasks, [Fault::Status(429), Fault::LostReply]);
+    assert_kind!(client.cancel_interrupted_tasks("x").await.unwrap_err(), Transport { .. });
+    assert_eq!(service.request_count(Route::CancelInterruptedTasks), 2);
+}

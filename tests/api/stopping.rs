@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use aist_client::testing::{Route, Script};
+use aist_client::testing::{Fault, Route, Script};
 use aist_client::{CancellationToken, HandlerMap, ToolCall};
 use serde_json::{Value, json};
-use wiremock::matchers::method;
-use wiremock::{Mock, ResponseTemplate};
 
 use crate::support::*;
 
@@ -33,18 +31,29 @@ async fn one_deadline_covers_many_quick_polls_and_names_the_status() {
 
 #[tokio::test]
 async fn the_deadline_ends_a_sleep_a_request_and_a_handler() {
-    let options = options().timeout(Duration::from_millis(300));
-    let (_service, client) = fake(one_call()).await;
-    let (server, slow_client) = polled_as([task("pending")]).await;
-    let late = ResponseTemplate::new(200).set_delay(HOUR);
-    Mock::given(method("GET")).respond_with(late).with_priority(1).mount(&server).await;
-    for (client, options) in [
-        (&client, options.clone().poll_interval(Duration::MAX)),
-        (&slow_client, options.clone()),
-        (&client, options.tools([stuck_tool("work", &CancellationToken::new())])),
-    ] {
-        assert_kind!(client.run_task(request(), options).await.unwrap_err(), Timeout { .. });
+    let (service, client) = fake(one_call()).await;
+    let started = CancellationToken::new();
+    let polls = || service.request_count(Route::GetTask);
+    service.inject(Route::GetTask, [Fault::Delay(HOUR)]);
+    let places: [(_, &dyn Fn() -> bool); 3] = [
+        (options().poll_interval(Duration::MAX), &|| service.tasks().len() == 1),
+        (options(), &|| polls() == 1),
+        (options().tools([stuck_tool("work", &started)]), &|| started.is_cancelled()),
+    ];
+    for (options, is_there) in places {
+        // The deadline passes only once the run is in the place under test.
+        let run =
+            spawn_run(&client, options.timeout(Duration::from_secs(20)).cleanup_timeout(TICK));
+        until(is_there).await;
+        tokio::time::sleep(5 * TICK).await;
+        tokio::time::pause();
+        tokio::time::advance(Duration::from_secs(20)).await;
+        tokio::time::resume();
+        let outcome = tokio::time::timeout(Duration::from_secs(5), run).await;
+        assert_kind!(outcome.expect("the run went on").unwrap().unwrap_err(), Timeout { .. });
+        client.wait_for_cleanup().await;
     }
+    assert_eq!(polls(), 2);
 }
 
 #[tokio::test]

@@ -47,3 +47,17 @@ async fn every_route_works_in_a_spawned_task() {
     assert_eq!(work.await.unwrap().unwrap(), b"abc");
     assert_eq!(statuses(&service), ["completed", "completed", "canceled"]);
 }
+
+#[test]
+fn one_client_works_from_two_current_thread_runtimes() {
+    let runtimes = [(); 2]
+        .map(|()| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap());
+    let (_service, client) = runtimes[0].block_on(fake(Script::new()));
+    for runtime in runtimes.iter().cycle().take(4) {
+        runtime
+            .block_on(
+                client.run_task(request(), options().timeout(500 * TICK).cleanup_timeout(TICK)),
+            )
+            .unwrap();
+    }
+}

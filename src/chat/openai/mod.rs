@@ -51,7 +51,7 @@ impl Provider for OpenAiCompatible {
         let post = Request::post(base_url.join(&["chat", "completions"])?, Repeat::UnlessTimedOut);
         let post = post.json(&wire::body(model, &request, extra))?;
         let alternatives = extra.get("n").and_then(Value::as_u64).is_some_and(|count| count > 1);
-        Ok(wire::completion(&http.fetch(&post, &request.observer).await?, alternatives)?)
+        Ok(wire::completion(&http.fetch(&post, &request.context).await?, alternatives)?)
     }
 }
 

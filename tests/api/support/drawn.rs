@@ -4,10 +4,15 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use serde_json::Value;
 
-/// Runs `test` on the same drawn cases every time, and shrinks one that panics. `PROPTEST_CASES`
-/// sets how many.
 pub(crate) fn check<S: Strategy>(cases: S, test: impl Fn(S::Value)) {
-    let config = Config { failure_persistence: None, ..Config::default() };
+    check_some(256, cases, test);
+}
+
+/// Runs `test` on the same drawn cases every time, and shrinks one that panics. `PROPTEST_CASES`
+/// overrides how many.
+pub(crate) fn check_some<S: Strategy>(count: u32, cases: S, test: impl Fn(S::Value)) {
+    let count = std::env::var("PROPTEST_CASES").map_or(count, |count| count.parse().unwrap());
+    let config = Config { cases: count, failure_persistence: None, ..Config::default() };
     let mut runner =
         TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
     let outcome = runner.run(&cases, |case| {

@@ -1,4 +1,4 @@
-//! A tool: what the model is told, and what is held to.
+//! `Tool`: declares a definition, its handler, and the checks around it.
 
 use std::fmt;
 use std::time::Duration;
@@ -7,12 +7,11 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::action::{Action, OutputForm, Surroundings};
+use super::checked_handler::{CheckedHandler, OutputForm, RunChecks};
 use super::handler::bind_arguments;
 use super::schema::{Schema, full_schema, portable};
 use super::{Handler, HandlerResult, ToolContext, Verdict, guard};
 use crate::error::Result;
-use crate::stop::Stop;
 use crate::task::{ToolCall, ToolDefinition, ToolOutput};
 
 /// A definition with its handler. Cheap to clone.
@@ -48,7 +47,7 @@ use crate::task::{ToolCall, ToolDefinition, ToolOutput};
 #[must_use]
 pub struct Tool {
     pub(super) definition: ToolDefinition,
-    pub(super) action: Action,
+    pub(super) handler: CheckedHandler,
 }
 
 impl Tool {
@@ -67,10 +66,10 @@ impl Tool {
     {
         let schema = full_schema::<A>();
         let definition = ToolDefinition::new(name, description, schema.clone().map(portable));
-        let mut tool = Self { definition, action: Action::new(bind_arguments(handler)) };
+        let mut tool = Self { definition, handler: CheckedHandler::new(bind_arguments(handler)) };
         match schema {
-            Some(schema) => tool.action.input_schema = tool.compile(schema.as_value(), "input"),
-            None => tool.action.defect = Some("its arguments must be a struct, or `()`".into()),
+            Some(schema) => tool.handler.input_schema = tool.compile(schema.as_value(), "input"),
+            None => tool.handler.defect = Some("its arguments must be a struct, or `()`".into()),
         }
         tool
     }
@@ -94,9 +93,11 @@ impl Tool {
         A: DeserializeOwned + Send + 'static,
     {
         let definition = ToolDefinition::new(name, description, input_schema);
-        let mut tool =
-            Self { definition: definition.clone(), action: Action::new(bind_arguments(handler)) };
-        tool.action.input_schema =
+        let mut tool = Self {
+            definition: definition.clone(),
+            handler: CheckedHandler::new(bind_arguments(handler)),
+        };
+        tool.handler.input_schema =
             definition.input_schema().and_then(|schema| tool.compile(schema, "input"));
         tool
     }
@@ -109,7 +110,7 @@ impl Tool {
         let schema = schema.into();
         let is_text = schema.get("type").is_some_and(|kind| kind == "string");
         let form = if is_text { OutputForm::Text } else { OutputForm::Json };
-        self.action.output_schema = self.compile(&schema, "output").map(|schema| (schema, form));
+        self.handler.output_schema = self.compile(&schema, "output").map(|schema| (schema, form));
         self
     }
 
@@ -139,14 +140,14 @@ impl Tool {
     where
         F: Future<Output = HandlerResult<Verdict>> + Send + 'static,
     {
-        self.action.guards.push(guard::boxed(check));
+        self.handler.guards.push(guard::boxed(check));
         self
     }
 
     /// Drops the handler after `limit`, and gives the model a tool error with the reason `timeout`.
     /// Time spent in guards does not count. Default: none.
     pub fn timeout(mut self, limit: Duration) -> Self {
-        self.action.timeout = Some(limit);
+        self.handler.timeout = Some(limit);
         self
     }
 
@@ -176,16 +177,19 @@ impl Tool {
     /// [`InvalidTool`](crate::ErrorKind::InvalidTool) for a defect.
     pub async fn call(&self, arguments: Value, mut context: ToolContext) -> Result<ToolOutput> {
         let name = self.definition.name();
-        self.action.check_usable(name)?;
+        self.handler.check_usable(name)?;
         context.tool_name = name.into();
         context.token = context.token.child_token();
         let call = ToolCall::new(context.call_id(), name, arguments);
-        let alone = Surroundings { input_schema: None, guards: &[], stop: &Stop::new(None, None) };
-        Ok(self.action.perform(&call, context, alone).await?.1)
+        Ok(self
+            .handler
+            .perform(&call, context, RunChecks::default(), |_| async { Ok(()) })
+            .await?
+            .1)
     }
 
     fn compile(&mut self, schema: &Value, side: &str) -> Option<Schema> {
-        Schema::compile(schema, side).map_err(|defect| self.action.defect = Some(defect)).ok()
+        Schema::compile(schema, side).map_err(|defect| self.handler.defect = Some(defect)).ok()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::guard::Guard;
 use super::handler::{Bind, Bound};
@@ -12,13 +12,12 @@ use super::{HandlerResult, ToolContext};
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::event::ToolOutcome;
 use crate::panic::catch_panic;
-use crate::stop::Stop;
 use crate::task::{ToolCall, ToolOutput};
 use crate::text::excerpt;
 
-/// A handler, and what its tool wraps around it.
+/// A handler with the checks around it: schemas, guards and a time limit.
 #[derive(Clone)]
-pub(super) struct Action {
+pub(super) struct CheckedHandler {
     bind: Bind,
     pub(super) input_schema: Option<Schema>,
     pub(super) output_schema: Option<(Schema, OutputForm)>,
@@ -34,12 +33,12 @@ pub(super) enum OutputForm {
     Json,
 }
 
-/// What a run adds to each of its calls.
-pub(super) struct Surroundings<'a> {
+/// The checks that a run adds to a tool's own.
+#[derive(Default)]
+pub(super) struct RunChecks<'a> {
     /// From the request's definition, for a handler that has no schema of its own.
     pub(super) input_schema: Option<&'a Schema>,
     pub(super) guards: &'a [Guard],
-    pub(super) stop: &'a Stop,
 }
 
 pub(super) type Answer = (ToolOutcome, ToolOutput);
@@ -49,12 +48,12 @@ enum Admission {
     Denied(Answer),
 }
 
-/// The details are a level down, since the model may be shown this message.
+/// The model may be shown this message, so the details are only in the source.
 #[derive(Debug, thiserror::Error)]
 #[error("the result does not match the tool's output schema")]
 struct BrokenOutput(#[source] BoxError);
 
-impl Action {
+impl CheckedHandler {
     pub(super) fn new(bind: Bind) -> Self {
         Self {
             bind,
@@ -74,11 +73,13 @@ impl Action {
         }
     }
 
-    pub(super) async fn perform(
+    /// `before_handler` is awaited last before the handler, with the time that the guards took.
+    pub(super) async fn perform<F: Future<Output = Result<()>>>(
         &self,
         call: &ToolCall,
         context: ToolContext,
-        run: Surroundings<'_>,
+        run: RunChecks<'_>,
+        before_handler: impl FnOnce(Duration) -> F,
     ) -> Result<Answer> {
         let abandonment = context.token.clone().drop_guard();
         let tool = excerpt(context.tool_name());
@@ -86,11 +87,12 @@ impl Action {
             let kind = ErrorKind::Handler { tool: tool.clone(), call_id: excerpt(&call.id) };
             Error::new(kind).caused_by(cause)
         };
+        let asked = (!run.guards.is_empty() || !self.guards.is_empty()).then(Instant::now);
         let admission = catch_panic(self.admit(call, &context, &run)).await;
         let answer = match admission.map_err(fault)? {
             Admission::Denied(answer) => answer,
             Admission::Granted(handler) => {
-                run.stop.check()?;
+                before_handler(asked.map_or(Duration::ZERO, |asked| asked.elapsed())).await?;
                 catch_panic(self.run(handler, context)).await.map_err(fault)?
             }
         };
@@ -104,7 +106,7 @@ impl Action {
         &self,
         call: &ToolCall,
         context: &ToolContext,
-        run: &Surroundings<'_>,
+        run: &RunChecks<'_>,
     ) -> HandlerResult<Admission> {
         let schema = self.input_schema.as_ref().or(run.input_schema);
         let validated = mend_call(call, context.tool_name(), schema);

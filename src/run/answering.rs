@@ -1,0 +1,92 @@
+//! Answers the latest round of a run, and keeps its ledger up to date.
+
+use std::future::pending;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+
+use super::Run;
+use crate::error::Result;
+use crate::ledger::{CallState, Ledger, LedgerRound};
+use crate::task::{Task, ToolOutput};
+use crate::tool::{Round, RoundLedger};
+
+pub(super) enum Answered {
+    /// Every call has its output in the ledger.
+    Fully,
+    /// The task ended while a guard waited.
+    TaskEnded(Box<Task>),
+}
+
+struct Writer<'a> {
+    run: &'a Run<'a>,
+    uuid: &'a str,
+    states: Mutex<&'a mut [CallState]>,
+    has_started_a_handler: AtomicBool,
+    task_ended: mpsc::UnboundedSender<Task>,
+}
+
+pub(super) async fn answer_round(
+    run: &Run<'_>,
+    uuid: &str,
+    ledger: &mut Ledger,
+) -> Result<Answered> {
+    let number = ledger.rounds.len().try_into().unwrap_or(u32::MAX);
+    let Some(LedgerRound { calls, states }) = ledger.rounds.last_mut() else {
+        return Ok(Answered::Fully);
+    };
+    let (task_ended, mut ended) = mpsc::unbounded_channel();
+    let writer = Writer {
+        run,
+        uuid,
+        states: Mutex::new(states),
+        has_started_a_handler: false.into(),
+        task_ended,
+    };
+    // Once a handler has started, leaving the round for the resume would repeat it.
+    let detached_in_time = async {
+        let error = run.context.detached().await;
+        if writer.has_started_a_handler.load(Ordering::Relaxed) { pending().await } else { error }
+    };
+    let round = Round { number, calls, run: run.context };
+    tokio::select! {
+        biased;
+        Some(task) = ended.recv() => Ok(Answered::TaskEnded(Box::new(task))),
+        error = detached_in_time => Err(error),
+        outcome = run.tools.answer(round, &writer) => outcome.map(|()| Answered::Fully),
+    }
+}
+
+impl Writer<'_> {
+    fn set(&self, index: usize, state: CallState) {
+        if let Some(entry) =
+            self.states.lock().unwrap_or_else(PoisonError::into_inner).get_mut(index)
+        {
+            *entry = state;
+        }
+    }
+}
+
+impl RoundLedger for Writer<'_> {
+    async fn start(&self, index: usize, guard_time: Duration) -> Result<()> {
+        if guard_time > self.run.options.poll_interval {
+            // Boxed, so that this rare path adds nothing to the size of every call's future.
+            let task = Box::pin(self.run.read(self.uuid)).await?;
+            if task.status.is_terminal() {
+                // `answer_round` takes the task, and drops this call.
+                let _ = self.task_ended.send(task);
+                return pending().await;
+            }
+        }
+        self.has_started_a_handler.store(true, Ordering::Relaxed);
+        self.set(index, CallState::Started);
+        Ok(())
+    }
+
+    async fn finish(&self, index: usize, output: &ToolOutput) -> Result<()> {
+        self.set(index, CallState::Finished(output.clone()));
+        Ok(())
+    }
+}

@@ -1,0 +1,118 @@
+//! The life of one task in a run: a slot, the deadline and the clean-up, wrapped once around the
+//! cycle.
+
+use std::sync::Arc;
+
+use tracing::{Instrument, field};
+
+use super::RunOptions;
+use super::disposal::TaskState;
+use super::driver::Driver;
+use super::owned_task::{Holdings, OwnedTask};
+use crate::client::{Client, Slots};
+use crate::error::{Cleanup, Result};
+use crate::event::Event;
+use crate::http::Request;
+use crate::panic::ignore_panic;
+use crate::run_context::RunContext;
+use crate::task::{Task, TaskRequest, ToolDefinition};
+use crate::tool::Dispatcher;
+
+/// The parts of a run that do not change while it lasts.
+pub(super) struct Run<'a> {
+    pub(super) client: &'a Client,
+    pub(super) options: &'a Arc<RunOptions>,
+    pub(super) context: &'a Arc<RunContext>,
+    pub(super) tools: Dispatcher<'a>,
+}
+
+pub(super) enum Start<'a> {
+    Create(Box<Request>),
+    Resume(&'a str),
+}
+
+impl<'a> Run<'a> {
+    /// `in_request` are the definitions that the request itself has.
+    pub(super) fn new(
+        client: &'a Client,
+        options: &'a Arc<RunOptions>,
+        context: &'a Arc<RunContext>,
+        in_request: &[ToolDefinition],
+    ) -> Result<Self> {
+        Ok(Self { client, options, context, tools: Dispatcher::new(&options.shared, in_request)? })
+    }
+
+    pub(super) async fn create(&self, request: TaskRequest) -> Result<Task> {
+        let request = self
+            .client
+            .create_request(&request.client_tools(self.options.shared.tools.definitions()))?;
+        let start = Start::Create(Box::new(request));
+        let slot = async {
+            Some(
+                self.client
+                    .slots()?
+                    .queue(|| self.context.emit(|origin| Event::Queued { origin }))
+                    .await,
+            )
+        };
+        let slot = self.context.while_queued(slot).await?;
+        self.supervise(start, Holdings { slot, ..Holdings::default() }).await
+    }
+
+    pub(super) async fn resume(&self, uuid: &str) -> Result<Task> {
+        self.context.progress().task_uuid = Some(uuid.into());
+        let driven = self.wait(async { Ok(self.client.driven_tasks().mark(uuid).await) }).await;
+        let driven =
+            Some(driven.map_err(|error| error.about_task(uuid).with_cleanup(Cleanup::Kept))?);
+        let slot = self.client.slots().map(Slots::seize);
+        let held = Holdings { state: TaskState::Unread, slot, driven, ..Holdings::default() };
+        self.supervise(Start::Resume(uuid), held).await
+    }
+
+    /// Waits for another run. The timeout and both tokens end the wait.
+    pub(super) async fn wait<T>(&self, wait: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
+            biased;
+            error = self.context.detached() => Err(error),
+            outcome = self.context.until_stopped(wait) => outcome,
+        }
+    }
+
+    pub(super) async fn supervise(&self, start: Start<'_>, held: Holdings) -> Result<Task> {
+        let mut owned = OwnedTask::new(self, held)?;
+        let mut driver = Driver::new(self, matches!(start, Start::Resume(_)));
+        let span = tracing::info_span!("run_task", aist.task.uuid = field::Empty);
+        let cycle = async {
+            let uuid = match start {
+                Start::Create(request) => {
+                    let uuid = owned.create(*request).await?;
+                    self.options.announce_created(self.context, &uuid).await?;
+                    uuid
+                }
+                Start::Resume(uuid) => uuid.into(),
+            };
+            span.record("aist.task.uuid", &uuid);
+            driver.drive(&uuid, &mut owned).await
+        };
+        match self.context.until_stopped(cycle).instrument(span.clone()).await {
+            Ok(task) => {
+                owned.finish();
+                Ok(task)
+            }
+            Err(error) => {
+                let error = error.with_unsent_results(driver.unsent_results());
+                Err(owned.end_early(error).instrument(span).await)
+            }
+        }
+    }
+
+    /// Reads the task, and shows it to `on_status`.
+    pub(super) async fn read(&self, uuid: &str) -> Result<Task> {
+        let task = self.client.read(uuid, self.context).await?;
+        self.context.progress().last_status = Some(task.status.clone());
+        if let Some(on_status) = &self.options.on_status {
+            ignore_panic(|| on_status(&task));
+        }
+        Ok(task)
+    }
+}

@@ -1,0 +1,224 @@
+//! What belongs to one run: its identity, its events, and its reason to stop.
+
+use std::future::pending;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::event::{Event, EventOrigin};
+use crate::panic::ignore_panic;
+use crate::run_id::RunId;
+use crate::stop::StopReason;
+use crate::task::TaskStatus;
+
+type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
+
+/// What the application gives a run in order to watch it and to stop it.
+#[derive(Clone, Default)]
+pub(crate) struct Controls {
+    pub(crate) listener: Option<Listener>,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) cancellation_token: Option<CancellationToken>,
+    pub(crate) detach_token: Option<CancellationToken>,
+}
+
+/// Every request and every call of a run takes this as an argument. A request outside any run takes
+/// the default, which has no listener and never stops.
+///
+/// Most reasons to stop end the work under way. A detach does not: the run asks for it at the
+/// points where the task can be handed over.
+pub(crate) struct RunContext {
+    pub(crate) id: RunId,
+    controls: Controls,
+    /// A reason that no token or clock shows.
+    declared_stop: OnceLock<StopReason>,
+    stop_declared: Notify,
+    progress: Mutex<Progress>,
+}
+
+/// What the run has seen so far.
+pub(crate) struct Progress {
+    /// The timeout counts from here.
+    started: Instant,
+    pub(crate) task_uuid: Option<String>,
+    pub(crate) last_status: Option<TaskStatus>,
+    /// The message of the last request's failure, until a request succeeds.
+    pub(crate) last_failure: Option<String>,
+    pub(crate) was_rate_limited: bool,
+}
+
+impl Default for RunContext {
+    fn default() -> Self {
+        Self::new(Controls::default())
+    }
+}
+
+impl RunContext {
+    pub(crate) fn new(controls: Controls) -> Self {
+        let progress = Progress {
+            started: Instant::now(),
+            task_uuid: None,
+            last_status: None,
+            last_failure: None,
+            was_rate_limited: false,
+        };
+        Self {
+            id: RunId::random(),
+            controls,
+            declared_stop: OnceLock::new(),
+            stop_declared: Notify::new(),
+            progress: Mutex::new(progress),
+        }
+    }
+
+    pub(crate) fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// For a run that goes on with another task.
+    pub(crate) fn forget_task(&self) {
+        let mut progress = self.progress();
+        (progress.task_uuid, progress.last_status) = (None, None);
+    }
+
+    /// The event is made only if someone listens.
+    pub(crate) fn emit(&self, event: impl FnOnce(EventOrigin) -> Event) {
+        if let Some(listener) = &self.controls.listener {
+            let origin =
+                EventOrigin { run_id: self.id, task_uuid: self.progress().task_uuid.clone() };
+            ignore_panic(|| listener(&event(origin)));
+        }
+    }
+
+    pub(crate) fn report_retry(&self, error: &Error, delay: Duration) {
+        // The message stays out of the log: a server's words can echo arguments and results.
+        tracing::debug!(status = error.status(), ?delay, "retrying");
+        self.emit(|origin| Event::Retry { origin, cause: error.to_string(), delay });
+    }
+
+    /// Stops the run. The first reason stands.
+    pub(crate) fn stop(&self, reason: StopReason) {
+        let _ = self.declared_stop.set(reason);
+        self.stop_declared.notify_waiters();
+    }
+
+    /// Fails if the run must stop now. For code that is about to act with no `await` in between.
+    pub(crate) fn check(&self) -> Result<()> {
+        let reason = if let Some(declared) = self.declared_stop.get() {
+            *declared
+        } else if has_fired(self.controls.cancellation_token.as_ref()) {
+            StopReason::Cancelled
+        } else if self.time_left() == Some(Duration::ZERO) {
+            StopReason::Deadline
+        } else {
+            return Ok(());
+        };
+        Err(self.error_for(reason))
+    }
+
+    /// Fails if the run is to be handed over.
+    pub(crate) fn check_detach(&self) -> Result<()> {
+        if has_fired(self.controls.detach_token.as_ref()) {
+            Err(self.error_for(StopReason::Detached))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Runs `work` until it ends or the run must stop. Either way it is dropped before this returns.
+    pub(crate) fn until_stopped<T>(
+        &self,
+        work: impl Future<Output = Result<T>>,
+    ) -> impl Future<Output = Result<T>> {
+        // An `async fn` would hold the large future twice: as its argument, and pinned.
+        let work = Box::pin(work);
+        async move {
+            self.check()?;
+            tokio::select! {
+                biased;
+                reason = self.stopped() => Err(self.error_for(reason)),
+                outcome = work => outcome,
+            }
+        }
+    }
+
+    /// Waits in a queue, until a token fires. The time does not count against the timeout.
+    pub(crate) async fn while_queued<T>(&self, wait: impl Future<Output = T>) -> Result<T> {
+        let since = Instant::now();
+        let outcome = tokio::select! {
+            biased;
+            () = fired(self.controls.cancellation_token.as_ref()) => Err(self.error_for(StopReason::Cancelled)),
+            error = self.detached() => Err(error),
+            outcome = wait => Ok(outcome),
+        };
+        self.progress().started += since.elapsed();
+        outcome
+    }
+
+    /// Ends when the run must stop.
+    pub(crate) async fn stopped(&self) -> StopReason {
+        let declared = async {
+            loop {
+                let notified = self.stop_declared.notified();
+                if let Some(reason) = self.declared_stop.get() {
+                    return *reason;
+                }
+                notified.await;
+            }
+        };
+        let deadline = async {
+            match self.time_left() {
+                Some(time) => sleep(time).await,
+                None => pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            reason = declared => reason,
+            () = fired(self.controls.cancellation_token.as_ref()) => StopReason::Cancelled,
+            () = deadline => StopReason::Deadline,
+        }
+    }
+
+    /// Ends when the run is to be handed over.
+    pub(crate) async fn detached(&self) -> Error {
+        fired(self.controls.detach_token.as_ref()).await;
+        self.error_for(StopReason::Detached)
+    }
+
+    fn time_left(&self) -> Option<Duration> {
+        Some(self.controls.timeout?.saturating_sub(self.progress().started.elapsed()))
+    }
+
+    fn error_for(&self, reason: StopReason) -> Error {
+        Error::new(match reason {
+            StopReason::Deadline => {
+                let progress = self.progress();
+                ErrorKind::Timeout {
+                    limit: self.controls.timeout.unwrap_or_default(),
+                    last_status: progress.last_status.clone(),
+                    last_failure: progress.last_failure.clone(),
+                }
+            }
+            StopReason::Detached => ErrorKind::Detached {},
+            // After a drop or a failure, only work that outlives the run sees this.
+            _ => ErrorKind::Cancelled {},
+        })
+    }
+}
+
+/// Ends when `token` fires, which is never if there is none.
+async fn fired(token: Option<&CancellationToken>) {
+    match token {
+        Some(token) => token.cancelled().await,
+        None => pending().await,
+    }
+}
+
+fn has_fired(token: Option<&CancellationToken>) -> bool {
+    token.is_some_and(CancellationToken::is_cancelled)
+}
