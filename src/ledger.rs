@@ -1,8 +1,18 @@
-//! The ledger: a run's rounds, and how far each call has come. Plain data.
+//! The ledger: a run's rounds, and how far each call has come. It is plain data in memory. With a
+//! journal, each change is also an [`Entry`] in the run's [`Record`].
 
+#![cfg_attr(
+    not(any(feature = "sqlite", feature = "postgres")),
+    expect(dead_code, unreachable_pub, reason = "only a journal reads entries")
+)]
+
+use std::fmt::Display;
+
+use futures_util::future::BoxFuture;
 use serde::Serialize;
 
-use crate::task::{ToolCall, ToolOutput, ToolResult};
+use crate::error::{Error, Result};
+use crate::task::{Task, ToolCall, ToolOutput, ToolResult};
 
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct Ledger {
@@ -18,18 +28,76 @@ pub(crate) struct LedgerRound {
     pub(crate) states: Vec<CallState>,
 }
 
+/// How far a call has come.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub(crate) enum CallState {
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CallState {
     /// Its handler has not started.
     Waiting,
-    /// Its handler has started, and has given no output.
+    /// Its handler has started, and has given no output. It may have had its effect.
     Started,
+    /// It has this output.
     Finished(ToolOutput),
+}
+
+/// The durable copy of one run. The journal implements it, so that the driver needs no feature gate.
+pub(crate) trait Record: Send + Sync {
+    /// The same in every process that works on the run.
+    fn id(&self) -> &str;
+
+    fn is_keyed(&self) -> bool;
+
+    /// Commits `entry`, unless another process has taken the run over. Entries are written in the
+    /// order of these calls, even if their futures are dropped.
+    fn write(&self, entry: Entry<'_>) -> BoxFuture<'static, Result<()>>;
+
+    /// Fails if another process has taken the run over.
+    fn check_owner(&self) -> BoxFuture<'static, Result<()>>;
+
+    /// Keeps `error` for the entries that end the run, so that its key gives it again.
+    fn note_failure(&self, error: &Error);
+}
+
+pub(crate) enum Entry<'a> {
+    TaskCreated {
+        uuid: &'a str,
+    },
+    /// The call at `index` of a round has come to `state`.
+    Call {
+        round: u32,
+        calls: &'a [ToolCall],
+        index: usize,
+        state: &'a CallState,
+    },
+    /// The task is to be canceled, by this process or the next.
+    CancelOwed,
+    /// The task has ended by itself.
+    Finished(&'a Task),
+    /// The task has ended, or is gone, without a result that the run can use.
+    Failed {
+        was_canceled: bool,
+    },
+    /// The task stays as it is, for the next owner.
+    Released,
+    /// A create may have made a task, and no caller has been told.
+    CreateLost,
+    /// There is nothing to remember, so the key is free again.
+    Discarded,
+}
+
+/// `ledger_id` is the record's id or, without a journal, the run's.
+pub(crate) fn idempotency_key(ledger_id: impl Display, round: u32, index: usize) -> String {
+    format!("{ledger_id}-{round}-{index}")
 }
 
 impl LedgerRound {
     pub(crate) fn new(calls: Vec<ToolCall>) -> Self {
         Self { states: vec![CallState::Waiting; calls.len()], calls }
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.states.iter().all(|state| matches!(state, CallState::Finished(_)))
     }
 
     /// The results of the calls that have finished, in the calls' order.

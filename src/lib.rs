@@ -88,6 +88,8 @@ mod tool;
 
 #[cfg(feature = "chat")]
 pub mod chat;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub mod journal;
 #[cfg(feature = "testing")]
 pub mod testing;
 

@@ -205,6 +205,7 @@ impl RunContext {
                 }
             }
             StopReason::Detached => ErrorKind::Detached {},
+            StopReason::TakenOver => ErrorKind::TakenOver {},
             // After a drop or a failure, only work that outlives the run sees this.
             _ => ErrorKind::Cancelled {},
         })

@@ -11,6 +11,10 @@ pub(crate) enum StopReason {
     Detached,
     /// The run's future was dropped.
     Dropped,
+    /// Another process has become the run's owner in the journal.
+    TakenOver,
+    /// The service or the journal cannot be used for now.
+    OutOfReach,
     /// A handler, a hook or a request failed, or a limit was reached.
     Failed,
 }
@@ -22,6 +26,9 @@ impl StopReason {
             ErrorKind::Timeout { .. } => Self::Deadline,
             ErrorKind::Cancelled { .. } => Self::Cancelled,
             ErrorKind::Detached { .. } => Self::Detached,
+            ErrorKind::TakenOver { .. } => Self::TakenOver,
+            ErrorKind::Journal { .. } => Self::OutOfReach,
+            _ if error.is_transient() || error.is_unauthorized() => Self::OutOfReach,
             _ => Self::Failed,
         }
     }

@@ -72,5 +72,6 @@ async fn bytes_per_waiting_run(client: &Client) -> anyhow::Result<f64> {
     .await;
     ensure!(waited && runs.try_join_next().is_none(), "not every run is waiting");
     runs.shutdown().await;
+    client.wait_for_cleanup().await;
     Ok(growth.at_end / f64::from(RUNS))
 }

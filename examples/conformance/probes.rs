@@ -57,6 +57,13 @@ impl Probes<'_, '_> {
         // The shape alone, since the list has the account's other tasks in it.
         let envelope = reply.json().map_or_else(|_| reply.to_string(), |list| shape(&list));
         finding("The list's envelope and paging", envelope);
+        let read = self.tasks.client.list_tasks(1).await;
+        // The error's message would quote the reply.
+        let read = read.map_or_else(
+            |_| "cannot read it".into(),
+            |tasks| format!("reads {} of 1", tasks.len()),
+        );
+        finding("The list's envelope and paging", format!("`list_tasks` {read}"));
         finding("Rate limits", format!("the list's headers name {:?}", reply.rate_limit_headers));
         Ok(())
     }

@@ -16,7 +16,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(1500);
 
 pub(crate) struct OwnTasks<'a> {
     wire: &'a Wire,
-    client: &'a Client,
+    pub(crate) client: &'a Client,
     interrupt: &'a CancellationToken,
     open: Option<String>,
     pub(crate) statuses_seen: BTreeSet<String>,

@@ -75,7 +75,7 @@ async fn cycle(
             return Ok(Completion { usage, ..reply });
         }
         let round = Round { number: iteration, calls: &calls, run: context };
-        tools.answer(round, &ResultMessages::add_to(conversation, &calls)).await?;
+        tools.answer(round, &ResultMessages::add_to(conversation, round)).await?;
         context.emit(|origin| Event::ResultsSent { origin, round: iteration, count: calls.len() });
     }
     Err(Error::new(ErrorKind::MaxIterations { limit: options.max_iterations }))

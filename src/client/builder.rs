@@ -6,10 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
+use tokio_util::task::TaskTracker;
 
-use super::{Client, Slots};
+use super::{Client, Shared, Slots};
 use crate::error::{BoxError, Error, Result};
 use crate::http::{BaseUrl, Http, Settings, Token, TokenProvider, connection_setters};
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+use crate::journal::{Gate, Journal};
 
 /// Builds a [`Client`]. A wrong setting is reported by [`build`](Self::build).
 ///
@@ -30,6 +33,8 @@ pub struct ClientBuilder {
     http: Settings,
     token_provider: Option<TokenProvider>,
     max_active_tasks: Option<usize>,
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    journal: Option<Journal>,
 }
 
 impl ClientBuilder {
@@ -40,6 +45,8 @@ impl ClientBuilder {
             http: Settings::default(),
             token_provider: None,
             max_active_tasks: None,
+            #[cfg(any(feature = "sqlite", feature = "postgres"))]
+            journal: None,
         }
     }
 
@@ -53,7 +60,8 @@ impl ClientBuilder {
     }
 
     /// Lets at most `limit` runs of this client and its clones have a task at once. The others
-    /// wait in order of arrival. Default: no limit. The service allows an account five.
+    /// wait in order of arrival. Default: no limit. The service allows an account five. With a
+    /// journal, the limit counts the runs of every client that shares its account.
     ///
     /// A run's timeout starts when it gets its slot. A resumed run takes a slot without waiting,
     /// since its task exists already, and [`Client::create_task`] takes none.
@@ -63,6 +71,14 @@ impl ClientBuilder {
     /// own, and keep the two limits within the account's.
     pub fn max_active_tasks(mut self, limit: usize) -> Self {
         self.max_active_tasks = Some(limit);
+        self
+    }
+
+    /// Records every run in `journal`, so that a crash repeats no side effect and leaks no slot. See
+    /// the [`journal`](crate::journal) module.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub fn journal(mut self, journal: Journal) -> Self {
+        self.journal = Some(journal);
         self
     }
 
@@ -115,7 +131,24 @@ impl ClientBuilder {
         }
         let slots = self.max_active_tasks.map(Slots::new).transpose()?;
         let http = Http::new(&self.http, token, self.token_provider)?;
-        Ok(Client::from_parts(base_url, http, slots))
+        // A closed tracker still takes tasks, and its `wait` ends whenever it is empty.
+        let cleanups = TaskTracker::new();
+        cleanups.close();
+        let shared = Shared {
+            base_url,
+            http,
+            slots,
+            driven_tasks: Arc::default(),
+            cleanups,
+            #[cfg(any(feature = "sqlite", feature = "postgres"))]
+            gate: self
+                .journal
+                .map(|journal| {
+                    Gate::new(journal, self.max_active_tasks, self.http.retry.patience())
+                })
+                .transpose()?,
+        };
+        Ok(Client { shared: Arc::new(shared) })
     }
 }
 

@@ -3,6 +3,7 @@
 mod builder;
 mod download;
 mod driven_tasks;
+mod list;
 mod slots;
 mod staged_file;
 mod tasks;
@@ -41,6 +42,9 @@ struct Shared {
     slots: Option<Arc<Slots>>,
     driven_tasks: Arc<DrivenTasks>,
     cleanups: TaskTracker,
+    /// With a journal, this counts the slots instead of `slots`.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    gate: Option<crate::journal::Gate>,
 }
 
 impl Client {
@@ -80,13 +84,9 @@ impl Client {
         self.shared.cleanups.wait().await;
     }
 
-    fn from_parts(base_url: BaseUrl, http: Http, slots: Option<Arc<Slots>>) -> Self {
-        // A closed tracker still takes tasks, and its `wait` ends whenever it is empty.
-        let cleanups = TaskTracker::new();
-        cleanups.close();
-        let shared =
-            Arc::new(Shared { base_url, http, slots, driven_tasks: Arc::default(), cleanups });
-        Self { shared }
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub(crate) fn gate(&self) -> Option<&crate::journal::Gate> {
+        self.shared.gate.as_ref()
     }
 
     pub(crate) fn driven_tasks(&self) -> &Arc<DrivenTasks> {

@@ -219,6 +219,42 @@ pub enum ErrorKind {
     #[error("stopped by the detach token")]
     #[non_exhaustive]
     Detached {},
+    /// The journal cannot be opened, read or written. No handler started unrecorded, and a keyed run
+    /// keeps its task for the next try.
+    #[error("the journal cannot be used: {problem}")]
+    #[non_exhaustive]
+    Journal {
+        /// What is wrong. It holds no password.
+        problem: String,
+    },
+    /// A handler started in a process that died or let go, so nobody knows whether it had its effect.
+    /// It was not run again.
+    #[error(
+        "tool `{tool}` started on call `{call_id}` but left no result, so it may or may not have had its effect; look for the idempotency key {idempotency_key}"
+    )]
+    #[non_exhaustive]
+    OutcomeUnknown {
+        /// The tool's name.
+        tool: String,
+        /// The call's id.
+        call_id: String,
+        /// What [`ToolContext::idempotency_key`](crate::ToolContext::idempotency_key) gave the handler.
+        idempotency_key: String,
+    },
+    /// An earlier try with this key ended during its create, so a task may exist that nobody can name.
+    /// No handler ran. The key is free again.
+    #[error("an earlier try with this key ended during its create; run it again to start anew")]
+    #[non_exhaustive]
+    CreateLost {},
+    /// This process was silent for too long, and another took the run over. Running it again with the
+    /// same key gives its outcome.
+    #[error("another process took the run over; run it again with the same key for its outcome")]
+    #[non_exhaustive]
+    TakenOver {},
+    /// The run was dropped or had no owner for too long, so its task was canceled.
+    #[error("the run was abandoned; forget its key to start anew")]
+    #[non_exhaustive]
+    Abandoned {},
     /// The task did not complete; see [`Task::error_for_status`].
     #[error(
         "the task's status is `{}`: {}",

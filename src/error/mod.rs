@@ -71,8 +71,9 @@ impl Error {
         }
     }
 
-    /// Whether the cause may pass by itself: a failed or stalled connection, or HTTP 408, 429 or 5xx.
-    /// A server that says otherwise is believed, as when the quota is spent.
+    /// Whether the cause may pass by itself: a failed or stalled connection, HTTP 408, 429 or 5xx,
+    /// a journal out of reach, or a takeover. A server that says otherwise is believed, as when the
+    /// quota is spent.
     ///
     /// That does not make a new run safe; see
     /// [`may_have_created_task`](Self::may_have_created_task).
@@ -82,6 +83,7 @@ impl Error {
             ErrorKind::Connect { .. }
                 | ErrorKind::Transport { .. }
                 | ErrorKind::Stalled { .. }
+                | ErrorKind::TakenOver { .. }
                 | ErrorKind::Api { status: 408 | 429 | 500..=599, .. }
         ))
     }
@@ -121,7 +123,7 @@ impl Error {
             | ErrorKind::Connect { .. }
 
 // A request ends with one of these only between its attempts.
-| ErrorKind::Cancelled { .. } | ErrorKind::Detached { .. } | ErrorKind::Timeout { .. } => true,
+| ErrorKind::Cancelled { .. } | ErrorKind::Detached { .. } | ErrorKind::TakenOver { .. } | ErrorKind::Timeout { .. } => true,
             _ => false,
         }
     }

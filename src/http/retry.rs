@@ -56,7 +56,8 @@ impl RetryPolicy {
     }
 
     /// How long a request that is safe to repeat may keep failing, from its first failure. The
-    /// first failure after that is final, so zero turns retries off. Default: 30 s.
+    /// first failure after that is final, so zero turns retries off. A run rides out an outage of
+    /// its journal for as long. Default: 30 s.
     pub fn budget(mut self, time: Duration) -> Self {
         self.budget = time;
         self
@@ -82,6 +83,11 @@ impl RetryPolicy {
     pub fn max_retry_after(mut self, limit: Duration) -> Self {
         self.max_retry_after = limit;
         self
+    }
+
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub(crate) fn patience(&self) -> Duration {
+        self.budget
     }
 
     pub(crate) fn is_too_long_a_wait(&self, error: &Error) -> bool {

@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 
 use super::Run;
 use crate::error::Result;
-use crate::ledger::{CallState, Ledger, LedgerRound};
+use crate::ledger::{CallState, Entry, Ledger, LedgerRound, Record, idempotency_key};
 use crate::task::{Task, ToolOutput};
 use crate::tool::{Round, RoundLedger};
 
@@ -23,6 +23,8 @@ pub(super) enum Answered {
 struct Writer<'a> {
     run: &'a Run<'a>,
     uuid: &'a str,
+    round: Round<'a>,
+    record: Option<&'a dyn Record>,
     states: Mutex<&'a mut [CallState]>,
     has_started_a_handler: AtomicBool,
     task_ended: mpsc::UnboundedSender<Task>,
@@ -32,15 +34,21 @@ pub(super) async fn answer_round(
     run: &Run<'_>,
     uuid: &str,
     ledger: &mut Ledger,
+    record: Option<&dyn Record>,
 ) -> Result<Answered> {
     let number = ledger.rounds.len().try_into().unwrap_or(u32::MAX);
-    let Some(LedgerRound { calls, states }) = ledger.rounds.last_mut() else {
+    let Some(LedgerRound { calls, states }) =
+        ledger.rounds.last_mut().filter(|round| !round.is_finished())
+    else {
         return Ok(Answered::Fully);
     };
     let (task_ended, mut ended) = mpsc::unbounded_channel();
+    let round = Round { number, calls, run: run.context };
     let writer = Writer {
         run,
         uuid,
+        round,
+        record,
         states: Mutex::new(states),
         has_started_a_handler: false.into(),
         task_ended,
@@ -50,7 +58,6 @@ pub(super) async fn answer_round(
         let error = run.context.detached().await;
         if writer.has_started_a_handler.load(Ordering::Relaxed) { pending().await } else { error }
     };
-    let round = Round { number, calls, run: run.context };
     tokio::select! {
         biased;
         Some(task) = ended.recv() => Ok(Answered::TaskEnded(Box::new(task))),
@@ -60,16 +67,36 @@ pub(super) async fn answer_round(
 }
 
 impl Writer<'_> {
-    fn set(&self, index: usize, state: CallState) {
+    async fn set(&self, index: usize, state: CallState) -> Result<()> {
+        let Round { number: round, calls, .. } = self.round;
+        let commit = self
+            .record
+            .map(|record| record.write(Entry::Call { round, calls, index, state: &state }));
         if let Some(entry) =
             self.states.lock().unwrap_or_else(PoisonError::into_inner).get_mut(index)
         {
             *entry = state;
         }
+        match commit {
+            Some(commit) => commit.await,
+            None => Ok(()),
+        }
     }
 }
 
 impl RoundLedger for Writer<'_> {
+    fn state(&self, index: usize) -> CallState {
+        let states = self.states.lock().unwrap_or_else(PoisonError::into_inner);
+        states.get(index).cloned().unwrap_or(CallState::Waiting)
+    }
+
+    fn idempotency_key(&self, index: usize) -> String {
+        match self.record {
+            Some(record) => idempotency_key(record.id(), self.round.number, index),
+            None => idempotency_key(self.run.context.id, self.round.number, index),
+        }
+    }
+
     async fn start(&self, index: usize, guard_time: Duration) -> Result<()> {
         if guard_time > self.run.options.poll_interval {
             // Boxed, so that this rare path adds nothing to the size of every call's future.
@@ -81,12 +108,10 @@ impl RoundLedger for Writer<'_> {
             }
         }
         self.has_started_a_handler.store(true, Ordering::Relaxed);
-        self.set(index, CallState::Started);
-        Ok(())
+        self.set(index, CallState::Started).await
     }
 
     async fn finish(&self, index: usize, output: &ToolOutput) -> Result<()> {
-        self.set(index, CallState::Finished(output.clone()));
-        Ok(())
+        self.set(index, CallState::Finished(output.clone())).await
     }
 }

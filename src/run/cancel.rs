@@ -6,6 +6,7 @@ use super::RunOptions;
 use super::grace::Streak;
 use crate::client::Client;
 use crate::error::{Cleanup, Error, Result};
+use crate::ledger::Entry;
 use crate::run_context::RunContext;
 use crate::task::TaskStatus;
 
@@ -46,5 +47,13 @@ pub(super) async fn cancel_and_confirm(
         }
         earlier_refusal = Some(refusal);
         sleep(options.grace.gap(options.poll_interval)).await;
+    }
+}
+
+/// After a failure the cancel is still owed, and is left for another process.
+pub(super) fn entry_after_cancel(outcome: &Result<Cleanup>) -> Entry<'static> {
+    match outcome {
+        Ok(cleanup) => Entry::Failed { was_canceled: *cleanup == Cleanup::Confirmed },
+        Err(_) => Entry::Released,
     }
 }

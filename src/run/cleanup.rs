@@ -5,12 +5,13 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use super::RunOptions;
-use super::cancel::cancel_and_confirm;
+use super::cancel::{cancel_and_confirm, entry_after_cancel};
 use super::disposal::{Disposal, TaskState, disposal};
 use super::owned_task::Holdings;
 use crate::client::Client;
 use crate::error::{Cleanup, Error, ErrorKind};
 use crate::event::Event;
+use crate::ledger::Entry;
 use crate::run_context::RunContext;
 use crate::stop::StopReason;
 
@@ -45,32 +46,45 @@ impl CleanupJob {
 
     pub(super) async fn run(mut self, cancel_reason: &str) {
         self.failure = self.held.finish_create().await.err();
-        let uuid = self.context.progress().task_uuid.clone();
-        match (self.disposal(), uuid) {
-            (Disposal::Cancel, Some(uuid)) => {
-                let canceled = cancel_and_confirm(
-                    &self.client,
-                    &self.context,
-                    &self.options,
-                    &uuid,
-                    cancel_reason,
-                )
-                .await;
-                self.outcome.send_replace(*canceled.as_ref().unwrap_or(&Cleanup::Failed));
-                self.failure = canceled.err();
-                return;
-            }
-            // The hook is where the application saves the uuid of a task that it may resume.
-            (Disposal::Keep, Some(uuid)) if self.held.is_unannounced => {
+        self.update_outcome();
+        let uuid = self.context.progress().task_uuid.clone().unwrap_or_default();
+        if self.held.is_unannounced {
+            let _ = self.held.write(Entry::TaskCreated { uuid: &uuid }).await;
+            if self.disposal() == Disposal::Keep {
+                // The hook is where the application saves the uuid of a task that it may resume.
                 let _ = self.options.announce_created(&self.context, &uuid).await;
             }
-            _ => {}
         }
-        self.update_outcome();
+        let last_entry = match (self.held.state, self.disposal()) {
+            (TaskState::Active, Disposal::Cancel) => self.cancel(&uuid, cancel_reason).await,
+            (TaskState::Active, _) => Entry::Released,
+            (TaskState::Unnamed, _) if self.reason == StopReason::Dropped => Entry::CreateLost,
+            _ => Entry::Discarded,
+        };
+        // If the journal misses this, the run is taken over as that of a dead process is.
+        let _ = self.held.write(last_entry).await;
+    }
+
+    async fn cancel(&mut self, uuid: &str, reason: &str) -> Entry<'static> {
+        let canceled = match self.held.write(Entry::CancelOwed).await {
+            Err(error) if StopReason::of(&error) == StopReason::TakenOver => Ok(Cleanup::NotNeeded),
+            // Without the journal, nothing shows that another process has not taken the key.
+            Err(error) if self.held.is_keyed() => Err(error),
+            _ => cancel_and_confirm(&self.client, &self.context, &self.options, uuid, reason).await,
+        };
+        self.outcome.send_replace(*canceled.as_ref().unwrap_or(&Cleanup::Failed));
+        let entry = entry_after_cancel(&canceled);
+        self.failure = canceled.err();
+        entry
     }
 
     fn disposal(&self) -> Disposal {
-        disposal(self.reason, self.held.state, self.options.keep_task_on_error)
+        disposal(
+            self.reason,
+            self.held.state,
+            self.options.keep_task_on_error,
+            self.held.is_keyed(),
+        )
     }
 
     /// Sets the outcome to where things stand before any cancel.
@@ -108,7 +122,9 @@ impl Drop for CleanupJob {
 /// Fixed texts, because an error's own can hold what the service must not see.
 pub(super) fn cancel_reason(error: &Error) -> &'static str {
     match error.kind() {
-        ErrorKind::Handler { .. } => "a tool handler failed in the client",
+        ErrorKind::Handler { .. } | ErrorKind::OutcomeUnknown { .. } => {
+            "a tool handler failed in the client"
+        }
         ErrorKind::MissingToolHandler { .. } => "the client has no handler for a tool",
         ErrorKind::MaxRounds { .. } => "the client's round limit was reached",
         ErrorKind::Timeout { .. } => "the client's timeout passed",

@@ -22,10 +22,17 @@ pub(super) enum Disposal {
     NothingToDo,
 }
 
-pub(super) fn disposal(reason: StopReason, task: TaskState, keeps_on_error: bool) -> Disposal {
+pub(super) fn disposal(
+    reason: StopReason,
+    task: TaskState,
+    keeps_on_error: bool,
+    is_keyed: bool,
+) -> Disposal {
     match (reason, task) {
-        (_, TaskState::Absent) => Disposal::NothingToDo,
+        (_, TaskState::Absent) | (StopReason::TakenOver, _) => Disposal::NothingToDo,
         (StopReason::Detached, _) | (_, TaskState::Unread) => Disposal::Keep,
+        // The key leads the next try back to this task.
+        (StopReason::Dropped | StopReason::OutOfReach, _) if is_keyed => Disposal::Keep,
         _ if keeps_on_error => Disposal::Keep,
         _ => Disposal::Cancel,
     }

@@ -1,18 +1,20 @@
 //! The cycle: poll, answer, submit. The caller wraps the deadline and the clean-up around it.
 
 use std::future::pending;
+use std::mem;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::Run;
 use super::answering::{Answered, answer_round};
+use super::lifecycle::{Run, Start};
 use super::owned_task::OwnedTask;
 use super::rounds::{Handover, Next, Rounds};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Event;
 use crate::http::Repeat;
-use crate::ledger::{Ledger, LedgerRound};
+use crate::ledger::{Ledger, LedgerRound, Record};
 use crate::task::{Task, ToolCall, ToolResult};
 
 /// How long a detach waits for one read, once the results are safely with the service.
@@ -22,14 +24,23 @@ pub(super) struct Driver<'a> {
     run: &'a Run<'a>,
     ledger: Ledger,
     rounds: Rounds,
+    record: Option<Arc<dyn Record>>,
     /// Since the create or the last submit.
     waiting_since: Instant,
+    /// A new task needs time before its first poll, while an older one may have waited for long.
+    is_poll_due: bool,
 }
 
 impl<'a> Driver<'a> {
-    pub(super) fn new(run: &'a Run<'a>, is_resumed: bool) -> Self {
-        let rounds = Rounds::new(run.options.grace, is_resumed);
-        Self { run, ledger: Ledger::default(), rounds, waiting_since: Instant::now() }
+    pub(super) fn new(
+        run: &'a Run<'a>,
+        start: &Start<'_>,
+        ledger: Ledger,
+        record: Option<Arc<dyn Record>>,
+    ) -> Self {
+        let rounds = Rounds::new(run.options.grace, matches!(start, Start::Resume(_)), &ledger);
+        let is_poll_due = !matches!(start, Start::Create(_));
+        Self { run, ledger, rounds, record, waiting_since: Instant::now(), is_poll_due }
     }
 
     pub(super) async fn drive(&mut self, uuid: &str, owned: &mut OwnedTask) -> Result<Task> {
@@ -38,22 +49,19 @@ impl<'a> Driver<'a> {
             let Some(task) = self.poll(uuid, owned).await? else { continue };
             match self.rounds.after_poll(&task, Instant::now().into_std()) {
                 Next::Finish => return Ok(task),
+                Next::Fail(error) => return self.detach_if_safe().and(Err(error)),
                 Next::Wait => continue,
-                Next::Answer => {
-                    self.run.context.check_detach()?;
-                    if let Answered::TaskEnded(task) =
-                        self.answer(uuid, task.pending_tool_calls).await?
-                    {
-                        return Ok(*task);
-                    }
-                }
+                Next::Answer => self.begin_round(task.pending_tool_calls)?,
+                Next::Continue | Next::Send => {}
                 Next::Resend(cause) => {
                     self.detach_if_safe()?;
                     self.run.context.report_retry(&cause, Duration::ZERO);
                 }
-                Next::Fail(error) => return self.detach_if_safe().and(Err(error)),
             }
-            self.submit(uuid).await?;
+            match answer_round(self.run, uuid, &mut self.ledger, self.record.as_deref()).await? {
+                Answered::Fully => self.submit(uuid).await?,
+                Answered::TaskEnded(task) => return Ok(*task),
+            }
         }
     }
 
@@ -65,8 +73,7 @@ impl<'a> Driver<'a> {
 
     /// `None` for a new task that the service may not find yet.
     async fn poll(&mut self, uuid: &str, owned: &mut OwnedTask) -> Result<Option<Task>> {
-        // A new task needs time, while a resumed one may have been waiting for long.
-        let (is_due, handover) = (owned.is_unread(), self.rounds.handover());
+        let (is_due, handover) = (mem::take(&mut self.is_poll_due), self.rounds.handover());
         let read = async {
             if !is_due {
                 self.wait_for_next_poll().await;
@@ -78,12 +85,13 @@ impl<'a> Driver<'a> {
             error = self.handed_over(handover) => return Err(error),
             outcome = read => outcome,
         };
+        let was_unread = owned.is_unread();
         owned.note_read(&outcome);
         let Err(error) = outcome else { return outcome.map(Some) };
         if handover != Handover::Unsafe {
             self.run.context.check_detach()?;
         }
-        let is_new = !is_due && self.run.context.progress().last_status.is_none();
+        let is_new = !was_unread && self.run.context.progress().last_status.is_none();
         let is_doubted = is_new
             && error.status() == Some(404)
             && !self.rounds.confirms_not_found(Instant::now().into_std());
@@ -135,20 +143,24 @@ impl<'a> Driver<'a> {
         }
     }
 
-    async fn answer(&mut self, uuid: &str, calls: Vec<ToolCall>) -> Result<Answered> {
+    fn begin_round(&mut self, calls: Vec<ToolCall>) -> Result<()> {
+        self.run.context.check_detach()?;
         let limit = self.run.options.max_rounds;
         if self.rounds.count() >= limit {
             return Err(Error::new(ErrorKind::MaxRounds { limit }));
         }
         self.rounds.record_round(&calls);
         self.ledger.rounds.push(LedgerRound::new(calls));
-        answer_round(self.run, uuid, &mut self.ledger).await
+        Ok(())
     }
 
     /// Sends the latest results once. What a failure means is for the next polls to show, since a
     /// blind repeat could land on the next round.
     async fn submit(&mut self, uuid: &str) -> Result<()> {
         let Run { client, context, .. } = self.run;
+        if let Some(record) = &self.record {
+            record.check_owner().await?;
+        }
         context.progress().was_rate_limited = false;
         let results = self.ledger.rounds.last().map(LedgerRound::results).unwrap_or_default();
         let outcome = client.submit(uuid, &results, Repeat::Never, context).await;

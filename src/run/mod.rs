@@ -1,11 +1,15 @@
 //! `run_task` and its relatives.
 
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod abandoned;
 mod answering;
 mod cancel;
 mod cleanup;
 mod disposal;
 mod driver;
 mod grace;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod journaled;
 mod lifecycle;
 mod options;
 mod owned_task;
@@ -20,7 +24,7 @@ use crate::error::Result;
 #[cfg(doc)]
 use crate::error::{Error, ErrorKind};
 use crate::task::{Task, TaskRequest};
-use lifecycle::Run;
+use lifecycle::{Question, Run};
 pub use options::RunOptions;
 pub use polling::Polling;
 pub use typed::TypedAnswer;
@@ -55,11 +59,15 @@ impl Client {
     ///   [`Cancelled`](ErrorKind::Cancelled) and [`Detached`](ErrorKind::Detached).
     /// - From the service: a request that was refused, or failed for longer than the
     ///   [retries](crate::RetryPolicy) last.
+    /// - From a journal: [`Journal`](ErrorKind::Journal), [`OutcomeUnknown`](ErrorKind::OutcomeUnknown),
+    ///   [`CreateLost`](ErrorKind::CreateLost), [`TakenOver`](ErrorKind::TakenOver) and
+    ///   [`Abandoned`](ErrorKind::Abandoned).
     ///
     /// [`Error::cleanup`] says what became of the task.
     pub async fn run_task(&self, request: TaskRequest, options: RunOptions) -> Result<Task> {
         let (context, options) = (options.new_context(), Arc::new(options));
-        Run::new(self, &options, &context, &request.client_tools)?.create(request).await
+        let run = Run::new(self, &options, &context, &request.client_tools)?;
+        run.create(Question { request, instruction: None, turn: 0 }).await
     }
 
     /// Drives a task that exists already, as [`run_task`](Self::run_task) does a new one.
@@ -69,9 +77,8 @@ impl Client {
     /// the [grace](RunOptions::stale_read_grace) before a handler runs. While another run of this
     /// client drives the task, this one waits.
     ///
-    /// **After a crash, a handler can run again**: nothing records that the old process ran it
-    /// without submitting. Make side effects idempotent by a key of your business, such as an order
-    /// number. The call id will not do, since models reuse ids.
+    /// **Without a journal, a handler can run again after a crash**: nothing records that the old
+    /// process ran it without submitting. With one, the resume goes on from the task's record.
     ///
     /// ```
     /// # use aist_client::testing::{FakeService, Script};

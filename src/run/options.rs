@@ -39,6 +39,7 @@ pub struct RunOptions {
     pub(super) polling: Polling,
     pub(super) max_rounds: u32,
     pub(super) answer_retries: u32,
+    pub(super) key: Option<String>,
     pub(super) grace: Grace,
     pub(super) keep_task_on_error: bool,
     pub(super) cleanup_timeout: Duration,
@@ -54,6 +55,7 @@ impl Default for RunOptions {
             polling: Polling::fixed(),
             max_rounds: 10,
             answer_retries: 1,
+            key: None,
             grace: Grace { polls: 3, time: Duration::from_secs(2) },
             keep_task_on_error: false,
             cleanup_timeout: Duration::from_secs(5),
@@ -77,6 +79,17 @@ impl RunOptions {
     }
 
     loop_setters!();
+
+    /// Names the run in the client's journal, so that running it again is always safe: in any
+    /// process, the same key goes on with the same task, or gives its outcome.
+    ///
+    /// A keyed run that is dropped, or cannot reach the service, keeps its task for the next try. The
+    /// key has 1 to 512 bytes, and needs a journal. [`resume_task`](crate::Client::resume_task) ignores
+    /// it, since the uuid names the run.
+    pub fn key(mut self, key: impl Into<String>) -> Self {
+        self.key = Some(key.into());
+        self
+    }
 
     /// The time between polls, or the longest such time if polling is adaptive. Default: 1500 ms.
     /// Less than 10 ms counts as 10 ms.

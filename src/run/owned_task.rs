@@ -18,6 +18,7 @@ use super::{Run, RunOptions};
 use crate::client::{Client, DrivenTask, Slot};
 use crate::error::{Cleanup, Error, Result};
 use crate::http::Request;
+use crate::ledger::{Entry, Record};
 use crate::run_context::RunContext;
 use crate::stop::StopReason;
 use crate::task::Task;
@@ -43,6 +44,7 @@ pub(super) struct Holdings {
     #[expect(dead_code, reason = "it is held until the clean-up ends")]
     pub(super) slot: Option<Slot>,
     pub(super) driven: Option<DrivenTask>,
+    pub(super) record: Option<Arc<dyn Record>>,
 }
 
 impl OwnedTask {
@@ -71,6 +73,7 @@ impl OwnedTask {
             Ok(uuid)
         }));
         let uuid = self.held.finish_create().await?.unwrap_or_default();
+        self.held.write(Entry::TaskCreated { uuid: &uuid }).await?;
         self.held.is_unannounced = false;
         self.held.driven = self.client.driven_tasks().try_mark(&uuid);
         Ok(uuid)
@@ -90,13 +93,19 @@ impl OwnedTask {
         }
     }
 
-    /// Lets go of a task that has ended.
-    pub(super) fn finish(mut self) {
-        self.held = Holdings::default();
+    /// Lets go of a task that has ended. If the journal misses this, the next owner reads it again.
+    pub(super) async fn finish(mut self, task: &Task) {
+        if let Some(record) = mem::take(&mut self.held).record {
+            let _ =
+                timeout(self.options.cleanup_timeout, record.write(Entry::Finished(task))).await;
+        }
     }
 
     /// Cleans up after `error`, waits for that a while, and adds to the error how it went.
     pub(super) async fn end_early(mut self, error: Error) -> Error {
+        if let Some(record) = &self.held.record {
+            record.note_failure(&error);
+        }
         let (job, progress) = self.start_cleanup(StopReason::of(&error), cancel_reason(&error));
         let _ = timeout(self.options.cleanup_timeout, job).await;
         let cleanup = *progress.borrow();
@@ -133,13 +142,28 @@ impl OwnedTask {
 
 impl Drop for OwnedTask {
     fn drop(&mut self) {
-        if self.held.state != TaskState::Absent {
+        if self.held.state != TaskState::Absent || self.held.record.is_some() {
             self.start_cleanup(StopReason::Dropped, "the client dropped the run");
         }
     }
 }
 
 impl Holdings {
+    /// Does nothing without a journal.
+    pub(super) fn write(&self, entry: Entry<'_>) -> impl Future<Output = Result<()>> + use<> {
+        let commit = self.record.as_ref().map(|record| record.write(entry));
+        async {
+            match commit {
+                Some(commit) => commit.await,
+                None => Ok(()),
+            }
+        }
+    }
+
+    pub(super) fn is_keyed(&self) -> bool {
+        self.record.as_ref().is_some_and(|record| record.is_keyed())
+    }
+
     /// The uuid, if a create was in flight. This can be dropped and called again: the create goes
     /// on where it was.
     pub(super) async fn finish_create(&mut self) -> Result<Option<String>> {

@@ -17,6 +17,8 @@
 //! 6. An interrupt without calls, and a 404 for a task that was never read, count once confirmed.
 //! 7. After a submit, the run may detach only once the task has moved on, or the submit was
 //!    accepted and its round is confirmed all the same.
+//! 8. Rounds from a ledger count as answered, and their submits as of unknown fate. If the last has
+//!    calls without an output, it was never submitted, and is continued at once.
 
 use std::collections::HashMap;
 use std::hash::BuildHasher;
@@ -24,6 +26,7 @@ use std::time::Instant;
 
 use super::grace::{Grace, Streak};
 use crate::error::{Error, ErrorKind, Result};
+use crate::ledger::Ledger;
 use crate::task::{Task, TaskStatus, ToolCall};
 
 /// The first send of a round's results, and three more.
@@ -34,6 +37,10 @@ pub(super) enum Next {
     Finish,
     Wait,
     Answer,
+    /// Answer the rest of the latest round.
+    Continue,
+    /// Send results that the process before may not have sent.
+    Send,
     /// The error says why.
     Resend(Error),
     Fail(Error),
@@ -68,6 +75,7 @@ pub(super) struct Rounds {
     /// The number that each round had when it was last answered.
     answered: HashMap<Fingerprint, u32>,
     count: u32,
+    is_latest_unfinished: bool,
     latest: Submission,
 }
 
@@ -83,16 +91,22 @@ struct Submission {
 }
 
 impl Rounds {
-    pub(super) fn new(grace: Grace, is_resumed: bool) -> Self {
+    pub(super) fn new(grace: Grace, is_resumed: bool, ledger: &Ledger) -> Self {
         let (answered, latest) = Default::default();
-        Self {
+        let mut rounds = Self {
             grace,
             streak: Streak::new(),
             must_confirm_first: is_resumed,
             answered,
             count: 0,
+            is_latest_unfinished: false,
             latest,
+        };
+        for round in &ledger.rounds {
+            rounds.record_round(&round.calls);
+            rounds.is_latest_unfinished = !round.is_finished();
         }
+        rounds
     }
 
     pub(super) fn after_poll(&mut self, task: &Task, now: Instant) -> Next {
@@ -120,6 +134,8 @@ impl Rounds {
         match number {
             // Invariant 2.
             None if !self.must_confirm_first => Next::Answer,
+            // Invariant 8.
+            Some(number) if number == self.count && self.is_latest_unfinished => Next::Continue,
             _ if !is_confirmed => Next::Wait,
             // Invariants 3 and 5.
             Some(number) if number == self.count && !self.latest.task_moved_on => {
@@ -141,6 +157,7 @@ impl Rounds {
     }
 
     pub(super) fn record_send(&mut self, outcome: Result<()>) {
+        self.is_latest_unfinished = false;
         self.latest.sends += 1;
         self.latest.was_accepted |= outcome.is_ok();
         self.latest.failure = outcome.err();
@@ -151,9 +168,10 @@ impl Rounds {
         self.count
     }
 
-    /// Whether a resumed run has seen an interrupt that it does not yet believe.
+    /// Whether a run that took over has seen an interrupt that it does not yet believe.
     pub(super) fn is_confirming(&self, status: Option<&TaskStatus>) -> bool {
-        self.must_confirm_first && status == Some(&TaskStatus::INTERRUPTED)
+        (self.must_confirm_first || (self.count > 0 && self.latest.sends == 0))
+            && status == Some(&TaskStatus::INTERRUPTED)
     }
 
     pub(super) fn are_results_delivered(&self) -> bool {
@@ -182,6 +200,9 @@ impl Rounds {
 
 impl Submission {
     fn resend_or_fail(&mut self) -> Next {
+        if self.sends == 0 {
+            return Next::Send;
+        }
         self.is_confirmed_unmoved = self.was_accepted;
         let is_refused = self.failure.as_ref().is_some_and(|error| !error.is_transient());
         let ignored = || Error::new(ErrorKind::ResultsIgnored { sends: self.sends });

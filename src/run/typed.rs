@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 
-use super::{Run, RunOptions};
+use super::{Question, Run, RunOptions};
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
 use crate::task::{Item, Task, TaskRequest, text_input};
@@ -57,32 +57,30 @@ impl Client {
         mut request: TaskRequest,
         options: RunOptions,
     ) -> Result<TypedAnswer<T>> {
-        request.input.push(ask_for::<T>());
         let (context, mut options) = (options.new_context(), Arc::new(options));
-        let mut last_task = None;
+        let (mut turn, mut last_task) = (0, None);
         loop {
-            let turn = async {
-                Run::new(self, &options, &context, &request.client_tools)?
-                    .create(request.clone())
-                    .await
+            let question =
+                Question { request: request.clone(), instruction: Some(ask_for::<T>()), turn };
+            let asked = async {
+                Run::new(self, &options, &context, &request.client_tools)?.create(question).await
             };
-            let task = turn.await.map_err(|error| error.with_last_task(last_task))?;
+            let task = asked.await.map_err(|error| error.with_last_task(last_task))?;
             let error = match task.json() {
                 Ok(value) => return Ok(TypedAnswer { value, task }),
                 Err(error) => error,
             };
-            if options.answer_retries == 0
+            if turn >= options.answer_retries
                 || !matches!(error.kind(), ErrorKind::InvalidAnswer { .. })
             {
                 return Err(error.with_last_task(Some(task)));
             }
-            let options = Arc::make_mut(&mut options);
-            options.answer_retries -= 1;
+            turn += 1;
             context.forget_task();
-            options.shared.remove_tools();
+            Arc::make_mut(&mut options).shared.remove_tools();
             request.client_tools.clear();
             request.turns.extend(task.turn.clone());
-            request.input = vec![complaint(&error), ask_for::<T>()];
+            request.input = vec![complaint(&error)];
             last_task = Some(task);
         }
     }

@@ -1,7 +1,7 @@
 //! Answers to tool calls.
 
 use serde::ser::SerializeMap;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::text::prefix;
 
@@ -17,7 +17,8 @@ use crate::text::prefix;
 /// let missing = ToolOutput::error("no such city").with_reason("not_found");
 /// assert!(missing.is_error() && !found.is_error());
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "WireOutput")]
 #[must_use]
 pub struct ToolOutput {
     text: String,
@@ -82,8 +83,30 @@ impl Serialize for ToolOutput {
     }
 }
 
+#[derive(Deserialize)]
+#[serde(expecting = "a tool's output")]
+struct WireOutput {
+    content: Option<String>,
+    error: Option<String>,
+    reason: Option<String>,
+}
+
+impl TryFrom<WireOutput> for ToolOutput {
+    type Error = &'static str;
+
+    fn try_from(wire: WireOutput) -> Result<Self, Self::Error> {
+        match (wire.content, wire.error) {
+            (Some(text), None) => Ok(Self::content(text)),
+            (None, Some(text)) => {
+                Ok(Self::error(text).with_reason(wire.reason.unwrap_or_default()))
+            }
+            _ => Err("a tool's output has either `content` or `error`"),
+        }
+    }
+}
+
 /// A [`ToolOutput`] addressed to the call that it answers.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolResult {
     /// The call's id.

@@ -61,6 +61,7 @@ impl Account {
             Route::UploadFile => self.upload(request),
             Route::GetStorageBase => Ok(reply(200, &json!({ "url": self.storage_url }))),
             Route::DownloadFile => self.download(id),
+            Route::ListTasks => Ok(self.list(request)),
         }
     }
 
@@ -71,6 +72,16 @@ impl Account {
             (_, Some(value)) if *value == format!("Bearer {}", self.token) => Ok(()),
             _ => Err(Refusal::new(401, "the token is missing or wrong")),
         }
+    }
+
+    fn list(&mut self, request: &Request) -> ResponseTemplate {
+        let per_page = request.url.query_pairs().find(|(name, _)| name == "per_page");
+        let count = per_page.and_then(|(_, count)| count.parse().ok()).unwrap_or(usize::MAX);
+        let newest = self.assistants().iter().rev().take(count);
+        reply(
+            200,
+            &json!({ "data": newest.map(|assistant| assistant.view(0)).collect::<Vec<_>>() }),
+        )
     }
 
     fn upload(&mut self, request: &Request) -> Answer {

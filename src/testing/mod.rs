@@ -42,6 +42,7 @@
 //! | A malformed body, empty `input`, blank result, or wrong or missing result id | 422 |
 //! | Results for a task that is not interrupted; a cancel of one that has ended | 409 |
 //! | Accepted results or cancel | 204, in effect at once |
+//! | The list of tasks | `{"data": […]}`, newest first |
 //! | The working status | `running` |
 //! | A canceled task's `error` | the cancel's reason |
 //! | `canceled` in the reply to `cancel-interrupted` | a number |

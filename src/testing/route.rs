@@ -22,6 +22,8 @@ pub enum Route {
     GetStorageBase,
     /// `GET` of a file in storage
     DownloadFile,
+    /// `GET /api/tasks`
+    ListTasks,
 }
 
 impl Route {
@@ -31,6 +33,7 @@ impl Route {
         Some(match (request.method.as_str(), segments.as_slice()) {
             ("POST", ["api", "tasks"]) => (Self::CreateTask, ""),
             ("POST", ["api", "tasks", "cancel-interrupted"]) => (Self::CancelInterruptedTasks, ""),
+            ("GET", ["api", "tasks"]) => (Self::ListTasks, ""),
             ("GET", ["api", "tasks", uuid]) => (Self::GetTask, uuid),
             ("POST", ["api", "tasks", uuid, "tool-results"]) => (Self::SubmitToolResults, uuid),
             ("POST", ["api", "tasks", uuid, "cancel"]) => (Self::CancelTask, uuid),

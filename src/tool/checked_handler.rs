@@ -23,6 +23,7 @@ pub(super) struct CheckedHandler {
     pub(super) output_schema: Option<(Schema, OutputForm)>,
     pub(super) guards: Vec<Guard>,
     pub(super) timeout: Option<Duration>,
+    pub(super) is_idempotent: bool,
     /// Why the tool cannot be used. It is reported when a run starts, so that tools need no `?`.
     pub(super) defect: Option<String>,
 }
@@ -61,6 +62,7 @@ impl CheckedHandler {
             output_schema: None,
             guards: Vec::new(),
             timeout: None,
+            is_idempotent: false,
             defect: None,
         }
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::run_id::RunId;
 
 /// The call that a handler or a guard is working on, and the run's state.
 ///
@@ -26,6 +27,7 @@ pub struct ToolContext {
     pub(super) call_id: String,
     pub(super) tool_name: String,
     pub(super) round: u32,
+    pub(super) idempotency_key: String,
     pub(super) task_uuid: Option<String>,
     pub(super) token: CancellationToken,
     pub(super) state: State,
@@ -37,6 +39,7 @@ impl Default for ToolContext {
             call_id: "call-1".into(),
             tool_name: String::new(),
             round: 1,
+            idempotency_key: RunId::random().to_string(),
             task_uuid: None,
             token: CancellationToken::new(),
             state: State::default(),
@@ -55,12 +58,18 @@ impl ToolContext {
         found.ok_or_else(|| Error::new(ErrorKind::MissingState { type_name: type_name::<T>() }))
     }
 
-    /// The call's id. Models reuse ids, so it is no idempotency key.
+    /// The call's id. Models reuse ids, so it is no [idempotency key](Self::idempotency_key).
     pub fn call_id(&self) -> &str {
         &self.call_id
     }
 
-    /// The name that the model called.
+    /// A key that no other call has, to pass to a system that drops repeated requests. With a
+    /// journal it is the same for this call in every process.
+    pub fn idempotency_key(&self) -> &str {
+        &self.idempotency_key
+    }
+
+    /// The tool's name, even if the model spelled it a little differently.
     pub fn tool_name(&self) -> &str {
         &self.tool_name
     }
@@ -97,6 +106,12 @@ impl ToolContext {
     /// Sets [`call_id`](Self::call_id).
     pub fn with_call_id(mut self, id: impl Into<String>) -> Self {
         self.call_id = id.into();
+        self
+    }
+
+    /// Sets [`idempotency_key`](Self::idempotency_key), which is otherwise random.
+    pub fn with_idempotency_key(mut self, key: impl Into<String>) -> Self {
+        self.idempotency_key = key.into();
         self
     }
 

@@ -151,6 +151,16 @@ impl Tool {
         self
     }
 
+    /// Says that running a call twice is as good as running it once, because the tool only reads, or
+    /// passes on the [idempotency key](ToolContext::idempotency_key).
+    ///
+    /// With a journal, a call that a crash cut short then runs again. Otherwise it is the fault
+    /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown).
+    pub fn idempotent(mut self) -> Self {
+        self.handler.is_idempotent = true;
+        self
+    }
+
     /// What the model is told about this tool.
     pub fn definition(&self) -> &ToolDefinition {
         &self.definition

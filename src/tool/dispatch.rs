@@ -16,6 +16,7 @@ use super::schema::Schema;
 use super::{LoopSettings, ToolContext};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::ToolOutcome;
+use crate::ledger::CallState;
 use crate::run_context::RunContext;
 use crate::task::{ToolCall, ToolDefinition, ToolOutput};
 use crate::text::excerpt;
@@ -37,6 +38,13 @@ pub(crate) struct Round<'a> {
 /// Where a loop keeps the state of a round's calls, each of which is named by its index. An error
 /// from a write ends the round.
 pub(crate) trait RoundLedger: Sync {
+    /// Where the call stands. Only a process before this one leaves it anything but waiting.
+    fn state(&self, _index: usize) -> CallState {
+        CallState::Waiting
+    }
+
+    fn idempotency_key(&self, index: usize) -> String;
+
     /// Awaited just before a handler starts, with the time that the call's guards took.
     fn start(&self, index: usize, guard_time: Duration) -> impl Future<Output = Result<()>> + Send;
 
@@ -65,13 +73,18 @@ impl<'a> Dispatcher<'a> {
 
     /// Answers the round's calls, and writes each output to `ledger`.
     pub(crate) async fn answer(&self, round: Round<'_>, ledger: &impl RoundLedger) -> Result<()> {
-        if !self.settings.report_faults
-            && let Some(call) =
-                round.calls.iter().find(|call| self.handler_for(self.name_meant(call)).is_none())
-        {
-            return Err(self.missing_handler(call));
+        let mut waiting = round
+            .calls
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| !matches!(ledger.state(*index), CallState::Finished(_)));
+        if !self.settings.report_faults {
+            // What is sure to end the round does so before any handler runs.
+            for (index, call) in waiting.clone() {
+                self.check_outcome_known(index, call, ledger)?;
+                self.check_has_handler(call)?;
+            }
         }
-        let mut waiting = round.calls.iter().enumerate();
         let mut running = FuturesUnordered::new();
         loop {
             while running.len() < self.settings.max_concurrent_calls.max(1)
@@ -98,11 +111,17 @@ impl<'a> Dispatcher<'a> {
         let (outcome, mut output) =
             match self.perform(index, call, round, ledger).instrument(report.span.clone()).await {
                 Ok(answer) => answer,
-                Err(error) if !matches!(error.kind(), ErrorKind::Handler { .. }) => {
+                Err(error)
+                    if !matches!(
+                        error.kind(),
+                        ErrorKind::Handler { .. } | ErrorKind::OutcomeUnknown { .. }
+                    ) =>
+                {
                     return Err(error);
                 }
                 Err(fault) if self.settings.report_faults => {
-                    let cause = fault.source().map(ToString::to_string).unwrap_or_default();
+                    let cause =
+                        fault.source().map_or_else(|| fault.to_string(), ToString::to_string);
                     failure(ToolOutcome::Fault, excerpt(&cause))
                 }
                 Err(fault) => {
@@ -125,6 +144,7 @@ impl<'a> Dispatcher<'a> {
         round: Round<'_>,
         ledger: &impl RoundLedger,
     ) -> Result<Answer> {
+        self.check_outcome_known(index, call, ledger)?;
         let name = self.name_meant(call);
         let Some(handler) = self.handler_for(name) else {
             let (name, known) = (excerpt(&call.name), self.names().join(", "));
@@ -137,6 +157,7 @@ impl<'a> Dispatcher<'a> {
             call_id: call.id.clone(),
             tool_name: name.into(),
             round: round.number,
+            idempotency_key: ledger.idempotency_key(index),
             task_uuid: round.run.progress().task_uuid.clone(),
             token: CancellationToken::new(),
             state: self.settings.state.clone(),
@@ -164,11 +185,35 @@ impl<'a> Dispatcher<'a> {
         named.map(|entry| &entry.handler).or(self.settings.fallback.as_deref())
     }
 
-    fn missing_handler(&self, call: &ToolCall) -> Error {
-        Error::new(ErrorKind::MissingToolHandler {
+    pub(crate) fn check_has_handler(&self, call: &ToolCall) -> Result<()> {
+        if self.handler_for(self.name_meant(call)).is_some() {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::MissingToolHandler {
             tool: excerpt(&call.name),
             available: self.names(),
-        })
+        }))
+    }
+
+    /// A call that has started before runs again only if its tool is idempotent.
+    fn check_outcome_known(
+        &self,
+        index: usize,
+        call: &ToolCall,
+        ledger: &impl RoundLedger,
+    ) -> Result<()> {
+        if ledger.state(index) != CallState::Started {
+            return Ok(());
+        }
+        let name = self.name_meant(call);
+        if self.handler_for(name).is_some_and(|handler| handler.is_idempotent) {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::OutcomeUnknown {
+            tool: excerpt(name),
+            call_id: excerpt(&call.id),
+            idempotency_key: ledger.idempotency_key(index),
+        }))
     }
 
     fn names(&self) -> Vec<String> {

@@ -43,6 +43,7 @@ struct Case {
     at_callback: usize,
     at_millis: u64,
     keep: bool,
+    stale_reads_on_resume: usize,
 }
 
 fn faults(route: Route, most: usize) -> impl Strategy<Value = (Route, Vec<Fault>)> {
@@ -94,15 +95,19 @@ fn cases() -> impl Strategy<Value = Case> {
         0..12_usize,
         0..150_u64,
         prop::bool::weighted(0.1),
+        0..=MAX_STALE_READS,
     )
-        .prop_map(|(rounds, faults, stop, at_callback, at_millis, keep)| Case {
-            rounds,
-            faults,
-            stop,
-            at_callback,
-            at_millis,
-            keep,
-        })
+        .prop_map(
+            |(rounds, faults, stop, at_callback, at_millis, keep, stale_reads_on_resume)| Case {
+                rounds,
+                faults,
+                stop,
+                at_callback,
+                at_millis,
+                keep,
+                stale_reads_on_resume,
+            },
+        )
 }
 
 impl Case {
@@ -198,6 +203,8 @@ impl Case {
             let options = self.options(&trigger, &runs, &events);
             let options =
                 if resume < 3 { options } else { options.detach_token(CancellationToken::new()) };
+            service.clear_faults();
+            service.inject(Route::GetTask, vec![Fault::StaleRead; self.stale_reads_on_resume]);
             outcome = Some(client.resume_task(uuid.to_owned(), options).await);
         }
         client.wait_for_cleanup().await;
@@ -236,13 +243,12 @@ impl Case {
         let was_injected = |route, fault| {
             self.faults.iter().any(|(on, faults)| *on == route && faults.contains(&fault))
         };
-        // A resume whose first read is refused keeps the task.
-        let was_refused = was_injected(Route::GetTask, Fault::Status(409));
         let is_excused = match cleanup {
             Cleanup::Kept => {
                 self.keep
                     || self.stop == Stop::Detach
-                    || (self.stop == Stop::DetachAndResume && was_refused)
+                    || (self.stop == Stop::DetachAndResume
+                        && was_injected(Route::CreateTask, Fault::LostReply))
             }
             Cleanup::Failed => {
                 was_injected(Route::CreateTask, Fault::LostReply)

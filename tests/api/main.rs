@@ -26,6 +26,8 @@ mod given_schemas;
 mod guards;
 mod handover;
 mod hostile_replies;
+mod journal;
+mod listing_tasks;
 mod mending;
 mod mending_property;
 mod polling;

@@ -38,3 +38,15 @@ fn a_conversation_from_a_later_release_is_refused_by_name() {
         serde_json::from_str::<Conversation>(r#"{"version": 2, "messages": []}"#).unwrap_err();
     assert!(error.to_string().contains("format version 2"), "{error}");
 }
+
+#[test]
+fn a_tools_output_is_read_back() {
+    use aist_client::ToolOutput;
+    for output in [ToolOutput::content("a"), ToolOutput::error("b").with_reason("c")] {
+        assert_eq!(
+            serde_json::from_value::<ToolOutput>(serde_json::json!(output)).unwrap(),
+            output
+        );
+    }
+    assert!(serde_json::from_str::<ToolOutput>(r#"{"content": "a", "error": "b"}"#).is_err());
+}

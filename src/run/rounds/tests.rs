@@ -5,6 +5,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::*;
+use crate::ledger::{CallState, LedgerRound};
+use crate::task::ToolOutput;
 
 const GRACE: Grace = Grace { polls: 2, time: Duration::ZERO };
 
@@ -22,7 +24,7 @@ fn read(view: char) -> Task {
         .unwrap()
 }
 
-/// The decision after each of `views`: `A`nswer, `R`esend, `F`ail, or `-` to wait.
+/// The decision after each of `views`: `A`nswer, `C`ontinue, `S`end, `R`esend, `F`ail, or `-` to wait.
 fn play(rounds: &mut Rounds, views: &str, send: fn() -> Result<()>) -> String {
     let decide = |task: Task| match rounds.after_poll(&task, Instant::now()) {
         Next::Answer => {
@@ -34,6 +36,8 @@ fn play(rounds: &mut Rounds, views: &str, send: fn() -> Result<()>) -> String {
             rounds.record_send(send());
             'R'
         }
+        Next::Continue => 'C',
+        Next::Send => 'S',
         Next::Fail(_) => 'F',
         Next::Wait | Next::Finish => '-',
     };
@@ -41,7 +45,7 @@ fn play(rounds: &mut Rounds, views: &str, send: fn() -> Result<()>) -> String {
 }
 
 fn decisions(views: &str, send: fn() -> Result<()>) -> String {
-    play(&mut Rounds::new(GRACE, false), views, send)
+    play(&mut Rounds::new(GRACE, false, &Ledger::default()), views, send)
 }
 
 const ACCEPTED: fn() -> Result<()> = || Ok(());
@@ -56,7 +60,10 @@ fn rounds_differ_by_their_arguments_and_not_by_their_order() {
 #[test]
 fn only_a_resumed_run_confirms_its_first_round() {
     assert_eq!(decisions(".ax", ACCEPTED), "-AA");
-    assert_eq!(play(&mut Rounds::new(GRACE, true), ".aaxxxy", ACCEPTED), "-----AA");
+    assert_eq!(
+        play(&mut Rounds::new(GRACE, true, &Ledger::default()), ".aaxxxy", ACCEPTED),
+        "-----AA"
+    );
 }
 
 #[test]
@@ -81,7 +88,11 @@ fn resends_are_confirmed_and_bounded_and_end_at_a_refusal() {
 fn an_empty_interrupt_and_a_404_count_after_both_the_polls_and_the_time() {
     assert_eq!(decisions("__.___", ACCEPTED), "-----F");
     for (gap, doubted) in [(60_000, 3), (100, 20)] {
-        let mut rounds = Rounds::new(Grace { polls: 3, time: Duration::from_secs(2) }, false);
+        let mut rounds = Rounds::new(
+            Grace { polls: 3, time: Duration::from_secs(2) },
+            false,
+            &Ledger::default(),
+        );
         let start = Instant::now();
         let is_believed =
             |poll: u64| rounds.confirms_not_found(start + Duration::from_millis(gap * poll));
@@ -99,8 +110,22 @@ fn a_detach_loses_no_results() {
         ("aaaa.", LOST, Handover::Unsafe),
         ("a...", LOST, Handover::Safe),
     ] {
-        let mut rounds = Rounds::new(GRACE, false);
+        let mut rounds = Rounds::new(GRACE, false, &Ledger::default());
         play(&mut rounds, views, send);
         assert_eq!(rounds.handover(), handover, "{views}");
+    }
+}
+
+#[test]
+fn a_round_from_a_ledger_is_continued_or_sent_and_never_answered_anew() {
+    let finished = CallState::Finished(ToolOutput::content("ok"));
+    for (state, views, decisions) in [
+        (CallState::Started, "...a", "---C"),
+        (finished.clone(), ".aaa", "---S"),
+        (finished, "ax", "-A"),
+    ] {
+        let round = LedgerRound { calls: read('a').pending_tool_calls, states: vec![state; 2] };
+        let mut rounds = Rounds::new(GRACE, true, &Ledger { rounds: vec![round] });
+        assert_eq!(play(&mut rounds, views, ACCEPTED), decisions);
     }
 }

@@ -1,0 +1,90 @@
+//! The stored form of the error that ended a run, so that its key can give it again.
+
+use std::error::Error as _;
+use std::iter::successors;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, ErrorKind};
+use crate::task::TaskStatus;
+use crate::text::excerpt;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Failure {
+    #[serde(flatten)]
+    kind: Kind,
+    /// The messages of the error's sources.
+    cause: Option<String>,
+}
+
+/// Declares the kinds that are stored field by field, and the conversions both ways.
+macro_rules! stored_kinds {
+    ($($name:ident { $($field:ident: $type:ty),* }),* $(,)?) => {
+        #[derive(Serialize, Deserialize)]
+        #[serde(tag = "kind", rename_all = "snake_case")]
+        enum Kind {
+            $($name { $($field: $type),* },)*
+        }
+
+        impl Kind {
+            fn of(kind: &ErrorKind) -> Option<Self> {
+                match kind {
+                    $(ErrorKind::$name { $($field),* } => Some(Self::$name { $($field: Clone::clone($field)),* }),)*
+                    _ => None,
+                }
+            }
+
+            fn into_error_kind(self) -> ErrorKind {
+                match self {
+                    $(Self::$name { $($field),* } => ErrorKind::$name { $($field),* },)*
+                }
+            }
+        }
+    };
+}
+
+stored_kinds! {
+    Abandoned {},
+    Api { route: String, status: u16, message: String, body: String, retry_after: Option<Duration> },
+    Cancelled {},
+    Decode { route: String, status: u16, path: String, excerpt: String },
+    EmptyInterrupt {},
+    Handler { tool: String, call_id: String },
+    InvalidInput { message: String },
+    MaxRounds { limit: u32 },
+    MissingToolHandler { tool: String, available: Vec<String> },
+    OnCreated {},
+    OutcomeUnknown { tool: String, call_id: String, idempotency_key: String },
+    Redirect { route: String, status: u16, location: String },
+    ReplyTooLarge { route: String, status: u16, limit: usize },
+    ResultsIgnored { sends: u32 },
+    Timeout { limit: Duration, last_status: Option<TaskStatus>, last_failure: Option<String> },
+}
+
+impl Default for Kind {
+    fn default() -> Self {
+        Self::Abandoned {}
+    }
+}
+
+impl Failure {
+    /// Any other kind ends only a run with no key, which counts as abandoned for that cause.
+    pub(super) fn of(error: &Error) -> Self {
+        let kind = Kind::of(error.kind());
+        let first = if kind.is_some() { error.source() } else { Some(error as _) };
+        let causes: Vec<_> = successors(first, |&cause| cause.source())
+            .map(|cause| excerpt(&cause.to_string()))
+            .collect();
+        Self {
+            kind: kind.unwrap_or_default(),
+            cause: (!causes.is_empty()).then(|| causes.join(": ")),
+        }
+    }
+
+    /// Never transient, since trying again gives the same.
+    pub(super) fn into_error(self) -> Error {
+        let error = Error::new(self.kind.into_error_kind()).with_retry_advice(Some(false));
+        self.cause.into_iter().fold(error, Error::caused_by)
+    }
+}

@@ -1,0 +1,30 @@
+//! A journal that a release wrote opens, and its runs can be finished.
+
+use super::store::*;
+use crate::support::*;
+
+on_both_stores!(version_1_opens_and_its_runs_finish,);
+
+async fn version_1_opens_and_its_runs_finish(store: &Store) {
+    store.execute(include_str!("../../fixtures/journal-v1.sql")).await;
+    let (service, client) = store.start(one_call()).await;
+    for _ in 0..4 {
+        client.create_task(&request()).await.unwrap();
+    }
+    let (tool, runs) = work_tool();
+    for (key, expected) in [
+        ("creating", "during its create"),
+        ("create_lost", "during its create"),
+        ("waiting", "done"),
+        ("started", "id-started-1-0"),
+        ("answered", "done"),
+        ("canceling", "after 0 rounds"),
+        ("finished", "done"),
+        ("failed", "no stock"),
+    ] {
+        let outcome = client.run_task(request(), keyed(&tool).key(key)).await;
+        assert_mentions(outcome.map_or_else(with_causes, |task| task.text()), &[expected]);
+    }
+    assert_eq!(statuses(&service), ["completed", "canceled", "completed", "canceled"]);
+    assert_eq!((service.tasks()[2].outputs()[0].text(), runs.entries().len()), ("stored", 1));
+}

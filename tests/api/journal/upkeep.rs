@@ -1,0 +1,63 @@
+//! An operator can list, forget and prune runs.
+
+use std::time::Duration;
+
+use aist_client::testing::Script;
+
+use super::store::*;
+use crate::support::*;
+
+on_both_stores!(
+    pages_show_each_run_once,
+    a_key_is_forgotten_only_once_its_run_has_ended,
+    pruning_takes_old_runs_that_have_ended_with_their_calls,
+);
+
+async fn pages_show_each_run_once(store: &Store) {
+    let (_service, client) = store.start(Script::new()).await;
+    for key in 0..5 {
+        client.run_task(request(), options().key(key.to_string())).await.unwrap();
+    }
+    let (journal, mut cursor, mut pages) = (store.open().await, None, Vec::new());
+    while pages.is_empty() || cursor.is_some() {
+        let page = journal.list_runs(cursor.as_deref(), 2).await.unwrap();
+        assert!(
+            page.runs
+                .iter()
+                .all(|run| run.task_uuid.is_some() && run.ended_at >= Some(run.created_at))
+        );
+        pages.push(page.runs.into_iter().filter_map(|run| run.key).collect::<String>());
+        cursor = page.next;
+    }
+    assert_eq!(pages, ["43", "21", "0"]);
+    assert_kind!(journal.list_runs(Some("two"), 2).await.unwrap_err(), InvalidInput { .. });
+}
+
+async fn a_key_is_forgotten_only_once_its_run_has_ended(store: &Store) {
+    let (service, client) = store.start(one_call()).await;
+    let (journal, (tool, _)) = (store.open().await, work_tool());
+    drop_in_handler(&client, "work", options()).await;
+    assert_mentions(journal.forget("k").await.unwrap_err(), &["has not ended"]);
+    client.run_task(request(), keyed(&tool)).await.unwrap_err();
+    assert_mentions(
+        journal.find_runs("k").await.unwrap().remove(0).error.unwrap(),
+        &["may or may not"],
+    );
+
+    assert!(journal.forget("k").await.unwrap() && !journal.forget("k").await.unwrap());
+    client.run_task(request(), keyed(&tool)).await.unwrap();
+    assert_eq!(statuses(&service), ["canceled", "completed"]);
+}
+
+async fn pruning_takes_old_runs_that_have_ended_with_their_calls(store: &Store) {
+    let (_service, client) = store.start(one_call()).await;
+    drop_in_handler(&client, "work", options()).await;
+    for options in [options().key("done"), options()] {
+        client.run_task(request(), options.tools([work_tool().0])).await.unwrap();
+    }
+    let journal = store.open().await;
+    assert_eq!(journal.prune(HOUR).await.unwrap() + journal.prune(Duration::MAX).await.unwrap(), 0);
+    assert_eq!(journal.prune(Duration::ZERO).await.unwrap(), 2);
+    assert_eq!(journal.list_runs(None, 9).await.unwrap().runs[0].key.as_deref(), Some("k"));
+    assert_eq!(store.execute("DELETE FROM aist_journal_calls").await, 1);
+}

@@ -1,0 +1,123 @@
+//! A worker that the journal's tests pause, freeze and kill. Its orders are its one argument.
+
+mod protocol;
+
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::path::Path;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use aist_client::journal::Journal;
+use aist_client::{
+    Client, RetryPolicy, RunOptions, TaskRequest, Tool, ToolContext, Verdict, text_input,
+};
+use futures_util::future::join_all;
+use serde::{Deserialize, Serialize};
+use tracing::span::{Attributes, Id};
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::layer::Context;
+use tracing_subscriber::prelude::*;
+
+use protocol::{Effect, Orders, Outcome};
+
+const TICK: Duration = Duration::from_millis(10);
+
+static PAUSE_AT: OnceLock<u32> = OnceLock::new();
+static STEPS: AtomicU32 = AtomicU32::new(0);
+
+fn step() {
+    if PAUSE_AT.get() == Some(&STEPS.fetch_add(1, Ordering::Relaxed)) {
+        println!("paused");
+        std::io::stdin().lines().next();
+    }
+}
+
+/// Makes a step of the moments before each request and after its reply.
+struct AroundRequests;
+
+impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for AroundRequests {
+    fn on_new_span(&self, _: &Attributes<'_>, _: &Id, _: Context<'_, S>) {
+        step();
+    }
+
+    fn on_record(&self, _: &Id, _: &tracing::span::Record<'_>, _: Context<'_, S>) {
+        step();
+    }
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+struct Work {
+    n: u32,
+}
+
+fn append(path: &Path, entry: &impl Serialize) {
+    let mut file = OpenOptions::new().create(true).append(true).open(path).unwrap();
+    file.write_all(format!("{}\n", serde_json::json!(entry)).as_bytes()).unwrap();
+}
+
+fn options(orders: &Orders) -> RunOptions {
+    let effects = orders.folder.join("effects");
+    let work = Tool::typed("work", "", move |Work { n }: Work, context: ToolContext| {
+        step();
+        let (task_uuid, idempotency_key) =
+            (context.task_uuid().unwrap().into(), context.idempotency_key().into());
+        append(&effects, &Effect { task_uuid, n, idempotency_key });
+        step();
+        async move { n.to_string() }
+    });
+    RunOptions::new()
+        .tools([if orders.is_idempotent { work.idempotent() } else { work }])
+        .poll_interval(TICK)
+        .stale_read_grace(3, 10 * TICK)
+        .on_event(|_| step())
+        .guard(|_, _| async {
+            step();
+            Ok(Verdict::allow())
+        })
+}
+
+/// Tries again after a passing failure, as a job queue would.
+async fn run(client: &Client, orders: &Orders, key: &str) {
+    let options = if key == "unkeyed" { options(orders) } else { options(orders).key(key) };
+    loop {
+        let error =
+            client.run_task(TaskRequest::new(1, [text_input(key)]), options.clone()).await.err();
+        let is_unnamed_task = error
+            .as_ref()
+            .is_some_and(|error| error.may_have_created_task() && error.task_uuid().is_none());
+        if is_unnamed_task || !error.as_ref().is_some_and(aist_client::Error::is_transient) {
+            let outcome = Outcome {
+                key: key.into(),
+                error: error.map(|error| error.to_string()),
+                is_unnamed_task,
+            };
+            return append(&orders.folder.join("outcomes"), &outcome);
+        }
+        tokio::time::sleep(TICK).await;
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    let orders: Orders = serde_json::from_str(&std::env::args().nth(1).unwrap_or_default())?;
+    if let Some(step) = orders.pause_at {
+        PAUSE_AT.get_or_init(|| step);
+        tracing_subscriber::registry()
+            .with(AroundRequests.with_filter(filter_fn(|span| span.name() == "request")))
+            .init();
+    }
+    let journal = Journal::open(&orders.journal)
+        .await?
+        .account(&orders.account)
+        .takeover_after(Duration::from_millis(orders.takeover_ms));
+    let client = Client::builder(&orders.url, &orders.token)
+        .retry_policy(RetryPolicy::new().delays(TICK, 10 * TICK))
+        .journal(journal)
+        .max_active_tasks(5)
+        .build()?;
+    join_all(orders.keys.iter().map(|key| run(&client, &orders, key))).await;
+    client.wait_for_cleanup().await;
+    Ok(())
+}
