@@ -160,11 +160,13 @@ pub enum ToolOutcome {
     Fault,
     /// The run ended while the call was under way.
     Abandoned,
+    /// A guard deferred the call, and the handler did not run.
+    Deferred,
 }
 
 impl ToolOutcome {
     /// A short name. Where the crate answers in the handler's place, it is the tool error's reason:
-    /// `invalid_arguments`, `refused`, `timeout`, `unknown_tool` or `handler_failed`.
+    /// `invalid_arguments`, `refused`, `deferred`, `timeout`, `unknown_tool` or `handler_failed`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Content => "content",
@@ -175,6 +177,7 @@ impl ToolOutcome {
             Self::UnknownTool => "unknown_tool",
             Self::Fault => "handler_failed",
             Self::Abandoned => "abandoned",
+            Self::Deferred => "deferred",
         }
     }
 }

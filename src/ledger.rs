@@ -9,7 +9,7 @@
 use std::fmt::Display;
 
 use futures_util::future::BoxFuture;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::task::{Task, ToolCall, ToolOutput, ToolResult};
@@ -41,6 +41,17 @@ pub enum CallState {
     Finished(ToolOutput),
 }
 
+/// A call that a guard has put off for approval, with what its handler will need to know.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Deferral {
+    /// As the guard saw it, so mended.
+    pub(crate) call: ToolCall,
+    pub(crate) message: String,
+    pub(crate) round: u32,
+    pub(crate) task_uuid: String,
+    pub(crate) idempotency_key: String,
+}
+
 /// The durable copy of one run. The journal implements it, so that the driver needs no feature gate.
 pub(crate) trait Record: Send + Sync {
     /// The same in every process that works on the run.
@@ -69,6 +80,7 @@ pub(crate) enum Entry<'a> {
         calls: &'a [ToolCall],
         index: usize,
         state: &'a CallState,
+        deferral: Option<&'a Deferral>,
     },
     /// The task is to be canceled, by this process or the next.
     CancelOwed,

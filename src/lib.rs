@@ -129,6 +129,8 @@ mod manual {
     mod tools {}
     #[doc = include_str!("../docs/answers.md")]
     mod answers {}
+    #[doc = include_str!("../docs/journal.md")]
+    mod journal {}
     #[doc = include_str!("../docs/chat.md")]
     mod chat {}
     #[doc = include_str!("../docs/files.md")]

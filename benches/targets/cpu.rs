@@ -1,7 +1,5 @@
 //! The client's CPU time per three-round run: against a bare loop, and as runs multiply.
 
-use std::time::Duration;
-
 use aist_client::Client;
 use anyhow::ensure;
 use cpu_time::ProcessTime;
@@ -9,11 +7,10 @@ use tokio::task::JoinSet;
 
 use crate::bare::Bare;
 use crate::report::{Report, median};
-use crate::workload::{TICK, TOKEN, options, question, request, run};
+use crate::workload::{THREE_ROUNDS, TICK, TOKEN, options, question, request, run};
 
 const RUNS_PER_SAMPLE: u32 = 1000;
 const SAMPLES: usize = 41;
-const THREE_ROUNDS: [Duration; 4] = [Duration::ZERO; 4];
 
 /// Microseconds per run, measured within a second or two of each other.
 struct Sample {

@@ -5,9 +5,11 @@
 mod bare;
 mod cpu;
 mod heap;
+mod journal;
 mod lag;
 mod memory;
 mod reading;
+mod replicas;
 mod report;
 mod server;
 mod stopping;
@@ -25,6 +27,11 @@ async fn main() -> anyhow::Result<()> {
     let arguments: Vec<String> = env::args().skip(1).collect();
     if arguments == ["--serve"] {
         return server::serve().await;
+    }
+    if let [flag, url, database, account, index] = &arguments[..]
+        && flag == "--replica"
+    {
+        return replicas::work(url, database, account, index.parse()?).await;
     }
     // `cargo test --all-targets` runs this too, unoptimized and without the flag.
     if !arguments.iter().any(|argument| argument == "--bench") {
@@ -51,6 +58,15 @@ async fn main() -> anyhow::Result<()> {
     }
     if wants("stopping") {
         stopping::measure(&server.url, &mut report).await?;
+    }
+    // Last, because they turn tracing on.
+    if wants("sqlite") {
+        journal::measure(&server.url, &mut report).await?;
+    }
+    if wants("postgres")
+        && let Ok(database) = env::var("TEST_POSTGRES_URL")
+    {
+        replicas::measure(&server.url, &database, &mut report).await?;
     }
     report.verdict()
 }

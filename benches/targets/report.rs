@@ -8,9 +8,15 @@ pub(crate) struct Report {
 
 impl Report {
     pub(crate) fn at_most(&mut self, name: &str, value: f64, target: f64, unit: &str) {
-        let is_met = value <= target;
-        let mark = if is_met { "met   " } else { "MISSED" };
-        println!("{mark} {name}: {value:.3}{unit} (at most {target}{unit})");
+        self.record(name, value <= target, &format!("{value:.3}{unit} (at most {target}{unit})"));
+    }
+
+    pub(crate) fn at_least(&mut self, name: &str, value: f64, target: f64, unit: &str) {
+        self.record(name, value >= target, &format!("{value:.3}{unit} (at least {target}{unit})"));
+    }
+
+    fn record(&mut self, name: &str, is_met: bool, figure: &str) {
+        println!("{} {name}: {figure}", if is_met { "met   " } else { "MISSED" });
         self.checked += 1;
         if !is_met {
             self.missed.push(name.into());

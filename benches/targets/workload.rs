@@ -10,6 +10,8 @@ use rand::{Rng, SeedableRng};
 pub(crate) const TOKEN: &str = "benchmark-token";
 pub(crate) const TICK: Duration = Duration::from_millis(10);
 
+pub(crate) const THREE_ROUNDS: [Duration; 4] = [Duration::ZERO; 4];
+
 /// The median in seconds, and the sigma, of each third of the waits.
 pub(crate) const THIRDS: [(f64, f64); 3] = [(0.4, 0.5), (2.0, 0.6), (20.0, 0.7)];
 

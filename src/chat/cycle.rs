@@ -10,7 +10,7 @@ use super::{ChatOptions, ChatRequest, Completion, Conversation, Provider, Usage}
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::event::Event;
 use crate::run_context::RunContext;
-use crate::tool::{Dispatcher, Round};
+use crate::tool::{Dispatcher, OnDefer, Round};
 
 /// Asks `provider`, runs the calls in its reply, and asks again, until a reply has no calls.
 ///
@@ -74,7 +74,8 @@ async fn cycle(
         if calls.is_empty() {
             return Ok(Completion { usage, ..reply });
         }
-        let round = Round { number: iteration, calls: &calls, run: context };
+        let round =
+            Round { number: iteration, calls: &calls, run: context, on_defer: OnDefer::Fail };
         tools.answer(round, &ResultMessages::add_to(conversation, round)).await?;
         context.emit(|origin| Event::ResultsSent { origin, round: iteration, count: calls.len() });
     }

@@ -255,6 +255,13 @@ pub enum ErrorKind {
     #[error("the run was abandoned; forget its key to start anew")]
     #[non_exhaustive]
     Abandoned {},
+    /// A deferred call cannot be approved once it was denied, nor denied once it was approved.
+    #[error("the call was {} already", if *was_approved { "approved" } else { "denied" })]
+    #[non_exhaustive]
+    AlreadyDecided {
+        /// Which way it was decided.
+        was_approved: bool,
+    },
     /// The task did not complete; see [`Task::error_for_status`].
     #[error(
         "the task's status is `{}`: {}",

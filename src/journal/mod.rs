@@ -34,8 +34,10 @@
 //! 6. **No token is stored.** Arguments, results, answers and error messages are.
 
 mod admission;
+mod approval;
 mod claim;
 mod database;
+mod deferred;
 mod failure;
 mod gate;
 mod heartbeat;
@@ -55,6 +57,7 @@ use crate::error::Result;
 pub use crate::ledger::CallState;
 pub(crate) use admission::{Admission, Grant};
 use database::Database;
+pub use deferred::DeferredCall;
 pub(crate) use gate::{Gate, Place};
 pub use listing::{RunPage, RunState, StoredCall, StoredRun};
 pub(crate) use subject::Subject;

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::claim::Claim;
 use super::database::{Access, Statement, sql};
+use super::deferred;
 use super::failure::Failure;
 use crate::error::{Error, ErrorKind, Result};
 use crate::ledger::{CallState, Entry, Record};
@@ -38,8 +39,18 @@ impl Record for RunRecord {
         let id = self.id();
         let last = match entry {
             Entry::TaskCreated { uuid } => return self.write_uuid(uuid),
-            Entry::Call { round, calls, index, state } => {
-                return self.write_call(round, calls, index, state);
+            Entry::Call { round, calls, index, state, deferral } => {
+                // In one commit, or a crash could leave the call both to the run and to an approver.
+                let mut statements = self.call_statements(round, calls, index, state);
+                statements.extend(deferral.map(|deferral| {
+                    deferred::insert(self.claim.journal(), id, self.key.as_deref(), deferral)
+                }));
+                let stored_rounds = Arc::clone(&self.stored_rounds);
+                return Box::pin(
+                    self.claim
+                        .write(statements)
+                        .map_ok(move |()| stored_rounds.store(round as usize, Ordering::Relaxed)),
+                );
             }
             Entry::CancelOwed => {
                 return self.claim.write(vec![sql!(
@@ -109,13 +120,13 @@ impl RunRecord {
     }
 
     /// A round is stored whole with the first change to one of its calls, which saves a commit.
-    fn write_call(
+    fn call_statements(
         &self,
         round: u32,
         calls: &[ToolCall],
         index: usize,
         state: &CallState,
-    ) -> BoxFuture<'static, Result<()>> {
+    ) -> Vec<Statement> {
         let (id, number) = (self.id(), round as usize);
         let unstored =
             if self.stored_rounds.load(Ordering::Relaxed) < number { calls } else { &[] };
@@ -138,12 +149,7 @@ impl RunRecord {
                 id, round, index
             ),
         });
-        let stored_rounds = Arc::clone(&self.stored_rounds);
-        Box::pin(
-            self.claim
-                .write(statements)
-                .map_ok(move |()| stored_rounds.store(number, Ordering::Relaxed)),
-        )
+        statements
     }
 
     /// A run that has failed stays failed, even if its task then finishes.

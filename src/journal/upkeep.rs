@@ -38,7 +38,7 @@ impl Journal {
     /// Removes the account's runs that ended at least `age` ago, and gives how many. Their keys are
     /// free again, so choose an age after which no job is delivered again.
     ///
-    /// Deferred calls that were decided that long ago go too. An undecided one always stays.
+    /// Deferred calls that were denied or finished that long ago go too. Any other stays.
     ///
     /// # Errors
     ///
@@ -91,6 +91,17 @@ async fn prune_batch(transaction: &mut Transaction, account: &str, age: Duration
         PRUNE_BATCH
     );
     let rows: Vec<Row> = transaction.rows(&old).await?;
+    if rows.is_empty() {
+        // A call that has started has no output yet, or an unknown outcome that someone must see.
+        transaction
+            .execute(&sql!(
+                "DELETE FROM aist_journal_deferred
+             WHERE account = $1 AND state IN ('finished', 'denied') AND updated_at <= NOW_MS - $2",
+                account,
+                age
+            ))
+            .await?;
+    }
     let keys: Vec<_> = rows.iter().filter_map(|row| row.run_key.as_ref()).collect();
     let ids: Vec<_> = rows.iter().map(|row| &row.id).collect();
     let by_key = sql!(

@@ -9,9 +9,9 @@ use tokio::sync::mpsc;
 
 use super::Run;
 use crate::error::Result;
-use crate::ledger::{CallState, Entry, Ledger, LedgerRound, Record, idempotency_key};
+use crate::ledger::{CallState, Deferral, Entry, Ledger, LedgerRound, Record, idempotency_key};
 use crate::task::{Task, ToolOutput};
-use crate::tool::{Round, RoundLedger};
+use crate::tool::{OnDefer, Round, RoundLedger};
 
 pub(super) enum Answered {
     /// Every call has its output in the ledger.
@@ -43,7 +43,8 @@ pub(super) async fn answer_round(
         return Ok(Answered::Fully);
     };
     let (task_ended, mut ended) = mpsc::unbounded_channel();
-    let round = Round { number, calls, run: run.context };
+    let on_defer = if record.is_some() { OnDefer::Store } else { OnDefer::Fail };
+    let round = Round { number, calls, run: run.context, on_defer };
     let writer = Writer {
         run,
         uuid,
@@ -67,11 +68,11 @@ pub(super) async fn answer_round(
 }
 
 impl Writer<'_> {
-    async fn set(&self, index: usize, state: CallState) -> Result<()> {
+    async fn set(&self, index: usize, state: CallState, deferral: Option<&Deferral>) -> Result<()> {
         let Round { number: round, calls, .. } = self.round;
-        let commit = self
-            .record
-            .map(|record| record.write(Entry::Call { round, calls, index, state: &state }));
+        let commit = self.record.map(|record| {
+            record.write(Entry::Call { round, calls, index, state: &state, deferral })
+        });
         if let Some(entry) =
             self.states.lock().unwrap_or_else(PoisonError::into_inner).get_mut(index)
         {
@@ -108,10 +109,15 @@ impl RoundLedger for Writer<'_> {
             }
         }
         self.has_started_a_handler.store(true, Ordering::Relaxed);
-        self.set(index, CallState::Started).await
+        self.set(index, CallState::Started, None).await
     }
 
-    async fn finish(&self, index: usize, output: &ToolOutput) -> Result<()> {
-        self.set(index, CallState::Finished(output.clone())).await
+    async fn finish(
+        &self,
+        index: usize,
+        output: &ToolOutput,
+        deferral: Option<&Deferral>,
+    ) -> Result<()> {
+        self.set(index, CallState::Finished(output.clone()), deferral).await
     }
 }

@@ -1,5 +1,6 @@
 //! The work that follows a run that ended early. It goes on in the background.
 
+use std::mem;
 use std::sync::Arc;
 
 use tokio::sync::watch;
@@ -59,6 +60,11 @@ impl CleanupJob {
             (TaskState::Active, Disposal::Cancel) => self.cancel(&uuid, cancel_reason).await,
             (TaskState::Active, _) => Entry::Released,
             (TaskState::Unnamed, _) if self.reason == StopReason::Dropped => Entry::CreateLost,
+            (TaskState::Unnamed, _) => {
+                // Told first, so that a crash in between cannot hide a task that may exist.
+                self.report();
+                Entry::Discarded
+            }
             _ => Entry::Discarded,
         };
         // If the journal misses this, the run is taken over as that of a dead process is.
@@ -97,11 +103,10 @@ impl CleanupJob {
             Disposal::Cancel => Cleanup::Pending,
         });
     }
-}
 
-impl Drop for CleanupJob {
-    fn drop(&mut self) {
-        if self.is_silent {
+    /// Sends the one event of this clean-up.
+    fn report(&mut self) {
+        if mem::replace(&mut self.is_silent, true) {
             return;
         }
         let (outcome, cause) = match *self.outcome.borrow() {
@@ -116,6 +121,12 @@ impl Drop for CleanupJob {
             tracing::warn!(uuid, status, "a task was not canceled, and may hold a slot");
         }
         self.context.emit(|origin| Event::Cleanup { origin, uuid, outcome, cause });
+    }
+}
+
+impl Drop for CleanupJob {
+    fn drop(&mut self) {
+        self.report();
     }
 }
 

@@ -3,6 +3,8 @@
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod abandoned;
 mod answering;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod approvals;
 mod cancel;
 mod cleanup;
 mod disposal;

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
-use super::guard::Guard;
+use super::guard::{Decision, Guard, OnDefer};
 use super::handler::{Bind, Bound};
 use super::mend::mend_call;
 use super::schema::Schema;
 use super::{HandlerResult, ToolContext};
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::event::ToolOutcome;
+use crate::ledger::Deferral;
 use crate::panic::catch_panic;
 use crate::task::{ToolCall, ToolOutput};
 use crate::text::excerpt;
@@ -40,9 +41,14 @@ pub(super) struct RunChecks<'a> {
     /// From the request's definition, for a handler that has no schema of its own.
     pub(super) input_schema: Option<&'a Schema>,
     pub(super) guards: &'a [Guard],
+    pub(super) on_defer: OnDefer,
 }
 
-pub(super) type Answer = (ToolOutcome, ToolOutput);
+pub(super) struct Answer {
+    pub(super) outcome: ToolOutcome,
+    pub(super) output: ToolOutput,
+    pub(super) deferral: Option<Box<Deferral>>,
+}
 
 enum Admission {
     Granted(Bound),
@@ -98,7 +104,7 @@ impl CheckedHandler {
                 catch_panic(self.run(handler, context)).await.map_err(fault)?
             }
         };
-        if answer.0 != ToolOutcome::TimedOut {
+        if answer.outcome != ToolOutcome::TimedOut {
             abandonment.disarm();
         }
         Ok(answer)
@@ -120,9 +126,21 @@ impl CheckedHandler {
             }
         };
         for guard in run.guards.iter().chain(&self.guards) {
-            if let Some(message) = guard(ToolCall::clone(&call), context.clone()).await?.refusal {
-                return Ok(Admission::Denied(failure(ToolOutcome::Refused, message)));
-            }
+            let verdict = guard(ToolCall::clone(&call), context.clone()).await?;
+            let answer = match (verdict.0, run.on_defer) {
+                (Decision::Allow, _) | (Decision::Defer(_), OnDefer::Allow) => continue,
+                (Decision::Refuse(message), _) => failure(ToolOutcome::Refused, message),
+                (Decision::Defer(message), OnDefer::Store) => {
+                    deferred(call.into_owned(), message, context)
+                }
+                (Decision::Defer(_), OnDefer::Fail) => {
+                    return Err(
+                        "`Verdict::defer` needs a client with a journal to store the call in"
+                            .into(),
+                    );
+                }
+            };
+            return Ok(Admission::Denied(answer));
         }
         Ok(Admission::Granted(handler))
     }
@@ -140,10 +158,10 @@ impl CheckedHandler {
             }
         };
         if output.is_error() {
-            return Ok((ToolOutcome::ToolError, output));
+            return Ok(Answer { outcome: ToolOutcome::ToolError, output, deferral: None });
         }
         self.check_output(output.text()).map_err(BrokenOutput)?;
-        Ok((ToolOutcome::Content, output))
+        Ok(Answer { outcome: ToolOutcome::Content, output, deferral: None })
     }
 
     fn check_output(&self, text: &str) -> Result<(), BoxError> {
@@ -158,5 +176,20 @@ impl CheckedHandler {
 
 /// A tool error that the crate gives in the handler's place.
 pub(super) fn failure(outcome: ToolOutcome, message: String) -> Answer {
-    (outcome, ToolOutput::error(message).with_reason(outcome.as_str()))
+    Answer {
+        outcome,
+        output: ToolOutput::error(message).with_reason(outcome.as_str()),
+        deferral: None,
+    }
+}
+
+fn deferred(call: ToolCall, message: String, context: &ToolContext) -> Answer {
+    let deferral = Deferral {
+        call,
+        message: message.clone(),
+        round: context.round,
+        task_uuid: context.task_uuid.clone().unwrap_or_default(),
+        idempotency_key: context.idempotency_key.clone(),
+    };
+    Answer { deferral: Some(Box::new(deferral)), ..failure(ToolOutcome::Deferred, message) }
 }

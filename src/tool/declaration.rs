@@ -195,7 +195,7 @@ impl Tool {
             .handler
             .perform(&call, context, RunChecks::default(), |_| async { Ok(()) })
             .await?
-            .1)
+            .output)
     }
 
     fn compile(&mut self, schema: &Value, side: &str) -> Option<Schema> {

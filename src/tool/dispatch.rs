@@ -13,10 +13,10 @@ use super::checked_handler::{Answer, CheckedHandler, RunChecks, failure};
 use super::mend::resolve_name;
 use super::report::CallReport;
 use super::schema::Schema;
-use super::{LoopSettings, ToolContext};
+use super::{LoopSettings, OnDefer, ToolContext};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::ToolOutcome;
-use crate::ledger::CallState;
+use crate::ledger::{CallState, Deferral};
 use crate::run_context::RunContext;
 use crate::task::{ToolCall, ToolDefinition, ToolOutput};
 use crate::text::excerpt;
@@ -33,6 +33,7 @@ pub(crate) struct Round<'a> {
     pub(crate) number: u32,
     pub(crate) calls: &'a [ToolCall],
     pub(crate) run: &'a RunContext,
+    pub(crate) on_defer: OnDefer,
 }
 
 /// Where a loop keeps the state of a round's calls, each of which is named by its index. An error
@@ -49,7 +50,12 @@ pub(crate) trait RoundLedger: Sync {
     fn start(&self, index: usize, guard_time: Duration) -> impl Future<Output = Result<()>> + Send;
 
     /// Awaited as soon as a call has its output, whether or not its handler ran.
-    fn finish(&self, index: usize, output: &ToolOutput) -> impl Future<Output = Result<()>> + Send;
+    fn finish(
+        &self,
+        index: usize,
+        output: &ToolOutput,
+        deferral: Option<&Deferral>,
+    ) -> impl Future<Output = Result<()>> + Send;
 }
 
 impl<'a> Dispatcher<'a> {
@@ -108,7 +114,7 @@ impl<'a> Dispatcher<'a> {
     ) -> Result<()> {
         round.run.check()?;
         let mut report = CallReport::start(round.run, call, round.number);
-        let (outcome, mut output) =
+        let Answer { outcome, mut output, deferral } =
             match self.perform(index, call, round, ledger).instrument(report.span.clone()).await {
                 Ok(answer) => answer,
                 Err(error)
@@ -132,7 +138,7 @@ impl<'a> Dispatcher<'a> {
         if let Some(limit) = self.settings.max_result_bytes {
             output.cut_to(limit);
         }
-        let written = ledger.finish(index, &output).await;
+        let written = ledger.finish(index, &output, deferral.as_deref()).await;
         report.finish(outcome, Some(&output));
         written
     }
@@ -164,7 +170,8 @@ impl<'a> Dispatcher<'a> {
         };
         let in_request = self.in_request.iter().find(|(tool, _)| tool.name() == name);
         let input_schema = in_request.and_then(|(_, schema)| schema.as_ref());
-        let checks = RunChecks { input_schema, guards: &self.settings.guards };
+        let checks =
+            RunChecks { input_schema, guards: &self.settings.guards, on_defer: round.on_defer };
         let before_handler = |guard_time| async move {
             round.run.check()?;
             ledger.start(index, guard_time).await?;

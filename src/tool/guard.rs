@@ -10,20 +10,49 @@ use crate::task::ToolCall;
 /// A guard's decision on a call; see [`Tool::guard`](crate::Tool::guard).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
-pub struct Verdict {
-    pub(super) refusal: Option<String>,
+pub struct Verdict(pub(super) Decision);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Decision {
+    Allow,
+    Refuse(String),
+    Defer(String),
+}
+
+/// What a guard's [`Verdict::defer`] means in a loop.
+#[derive(Clone, Copy, Default)]
+pub(crate) enum OnDefer {
+    /// There is no journal to store the call in.
+    #[default]
+    Fail,
+    Store,
+    /// The call is being approved.
+    #[cfg_attr(
+        not(any(feature = "sqlite", feature = "postgres")),
+        expect(dead_code, reason = "it takes a journal")
+    )]
+    Allow,
 }
 
 impl Verdict {
     /// Lets the call go on, to the next guard or to the handler.
     pub fn allow() -> Self {
-        Self { refusal: None }
+        Self(Decision::Allow)
     }
 
     /// Keeps the handler from running. The model reads `message` as a tool error with the reason
     /// `refused`, and the run goes on.
     pub fn refuse(message: impl Into<String>) -> Self {
-        Self { refusal: Some(message.into()) }
+        Self(Decision::Refuse(message.into()))
+    }
+
+    /// Stores the call in the journal for a person to approve, even days later. The model reads
+    /// `message` as a tool error with the reason `deferred`, and the run goes on.
+    ///
+    /// When `Client::approve_call` runs the guards again, this counts as [`allow`](Self::allow).
+    /// Without a journal, and so in the chat loop, it is a fault.
+    pub fn defer(message: impl Into<String>) -> Self {
+        Self(Decision::Defer(message.into()))
     }
 }
 

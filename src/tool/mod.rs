@@ -16,6 +16,7 @@ mod settings;
 pub use context::ToolContext;
 pub use declaration::Tool;
 pub(crate) use dispatch::{Dispatcher, Round, RoundLedger};
+pub(crate) use guard::OnDefer;
 pub use guard::Verdict;
 pub use handler::Handler;
 #[cfg(feature = "chat")]

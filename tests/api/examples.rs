@@ -105,3 +105,29 @@ async fn weather_asks_the_chat_model_that_the_environment_names() {
     assert_mentions(stdout(&mut command).await, &["get_weather(Omsk)", "Mild, I think."]);
     assert_mentions(&sent(&server).await[1]["messages"][2], &["temperature_c"]);
 }
+
+#[tokio::test]
+async fn desk_survives_its_kill_and_reports_the_refund_that_was_cut_short() {
+    let shown = stdout(&mut example("desk")).await;
+    assert_mentions(
+        &shown,
+        &[
+            "is killed",
+            "ticket-2: Refunded.",
+            "reported: ticket-3",
+            "approved twice",
+            "repeated:     nothing",
+        ],
+    );
+    assert_eq!(shown.matches("refunded order").count(), 4, "{shown}");
+}
+
+#[tokio::test]
+#[ignore = "needs a server: set TEST_POSTGRES_URL"]
+async fn workers_on_postgres_gets_each_job_twice_and_refunds_once() {
+    let url = std::env::var("TEST_POSTGRES_URL").unwrap();
+    assert_mentions(
+        stdout(example("workers").env("DATABASE_URL", url)).await,
+        &["6 jobs, 12 deliveries, 6 tasks, 6 refunds"],
+    );
+}

@@ -126,6 +126,7 @@ impl Pool {
         work: Work<Input, T>,
     ) -> Result<T> {
         let attempt = || async {
+            tracing::trace!(writes = access == Access::Write, "journal transaction");
             let mut transaction = self.begin(access).await?;
             let outcome = work(&mut transaction, input).await?;
             transaction.commit().await.map(|()| outcome)

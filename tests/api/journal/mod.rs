@@ -21,15 +21,17 @@ macro_rules! on_both_stores {
     )*};
 }
 
+mod approvals;
 #[cfg(unix)]
 mod crashes;
 mod keys;
 mod opening;
 mod outages;
 mod owners;
+#[cfg(unix)]
+mod replicas;
 mod shared_slots;
 mod store;
 mod stored_version;
 mod upkeep;
-#[cfg(unix)]
 mod workers;

@@ -30,6 +30,15 @@ async fn a_newer_schema_is_refused_and_left_alone(store: &Store) {
 }
 
 #[tokio::test]
+#[ignore = "needs a server: set TEST_POSTGRES_URL"]
+async fn on_postgres_it_lives_beside_the_applications_tables() {
+    let store = Store::postgres().await;
+    store.execute("CREATE TABLE _sqlx_migrations (version BIGINT); INSERT INTO _sqlx_migrations VALUES (7)").await;
+    assert!(store.open().await.deferred_calls().await.unwrap().is_empty());
+    assert_eq!(store.execute("DELETE FROM _sqlx_migrations").await, 1);
+}
+
+#[tokio::test]
 async fn a_path_and_a_url_name_the_same_private_file_which_holds_no_token() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("мои runs 100%.db");

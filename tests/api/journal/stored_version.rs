@@ -27,4 +27,18 @@ async fn version_1_opens_and_its_runs_finish(store: &Store) {
     }
     assert_eq!(statuses(&service), ["completed", "canceled", "completed", "canceled"]);
     assert_eq!((service.tasks()[2].outputs()[0].text(), runs.entries().len()), ("stored", 1));
+
+    assert_eq!(store.open().await.deferred_calls().await.unwrap()[0].message, "sent for approval");
+    for (id, expected) in [
+        ("undecided", "run 2"),
+        ("started", "may or may not"),
+        ("finished", "stored"),
+        ("denied", "denied"),
+    ] {
+        let outcome = client.approve_call(id, keyed(&tool)).await;
+        assert_mentions(
+            outcome.map_or_else(with_causes, |output| output.text().into()),
+            &[expected],
+        );
+    }
 }

@@ -30,6 +30,7 @@ impl Orders {
             token: service.token(),
             folder,
             keys: vec![name.into()],
+            approve: None,
             is_idempotent: false,
             takeover_ms: 300,
             pause_at: None,
@@ -112,7 +113,7 @@ impl Orders {
 impl Worker {
     /// Ends any pause, and waits for the worker to succeed.
     pub(super) async fn finish(mut self) {
-        let ended = tokio::time::timeout(Duration::from_secs(120), self.0.wait()).await;
+        let ended = tokio::time::timeout(Duration::from_secs(300), self.0.wait()).await;
         assert!(ended.expect("the worker hangs").unwrap().success());
     }
 

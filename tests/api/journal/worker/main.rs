@@ -108,15 +108,22 @@ async fn main() -> anyhow::Result<()> {
             .with(AroundRequests.with_filter(filter_fn(|span| span.name() == "request")))
             .init();
     }
-    let journal = Journal::open(&orders.journal)
-        .await?
-        .account(&orders.account)
-        .takeover_after(Duration::from_millis(orders.takeover_ms));
+    let journal = loop {
+        match Journal::open(&orders.journal).await {
+            Err(error) if error.is_transient() => tokio::time::sleep(10 * TICK).await,
+            opened => break opened?,
+        }
+    };
+    let journal =
+        journal.account(&orders.account).takeover_after(Duration::from_millis(orders.takeover_ms));
     let client = Client::builder(&orders.url, &orders.token)
         .retry_policy(RetryPolicy::new().delays(TICK, 10 * TICK))
         .journal(journal)
         .max_active_tasks(5)
         .build()?;
+    if let Some(id) = &orders.approve {
+        return Ok(client.approve_call(id, options(&orders)).await.map(drop)?);
+    }
     join_all(orders.keys.iter().map(|key| run(&client, &orders, key))).await;
     client.wait_for_cleanup().await;
     Ok(())

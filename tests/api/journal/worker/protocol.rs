@@ -14,6 +14,8 @@ pub(crate) struct Orders {
     pub(crate) folder: PathBuf,
     /// One run each, which asks its own name. The name `unkeyed` is not used as a key.
     pub(crate) keys: Vec<String>,
+    /// A deferred call to approve instead.
+    pub(crate) approve: Option<String>,
     pub(crate) is_idempotent: bool,
     pub(crate) takeover_ms: u64,
     /// Before this step the worker prints a line, and waits for one.

@@ -1,0 +1,153 @@
+//! What a journal costs a run, and how often it asks its database.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use aist_client::Client;
+use aist_client::journal::Journal;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
+use sqlx::{ConnectOptions, SqliteConnection};
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::layer::Context;
+use tracing_subscriber::prelude::*;
+
+use crate::report::{Report, median};
+use crate::workload::{THREE_ROUNDS, TICK, TOKEN, options, request, run};
+
+const SAMPLES: usize = 101;
+/// "Creating", the uuid, and each of the three calls' start and result.
+const COMMITS_NEEDED: usize = 8;
+
+/// Copies the one stored run, with its calls.
+const FILL: &str = "
+    WITH RECURSIVE copy(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copy WHERE n < 100000)
+    INSERT INTO aist_journal_runs
+    SELECT lower(hex(randomblob(16))), account, 'old-' || n, turn, request_digest, hex(randomblob(18)),
+        state, owner, epoch, takeover_ms, owned_until, created_at - n, updated_at, ended_at, task,
+        failure, was_canceled
+    FROM copy, aist_journal_runs;
+    INSERT OR IGNORE INTO aist_journal_calls
+    SELECT run.id, round, place, tool_call, has_started, output FROM aist_journal_runs run, aist_journal_calls;
+    PRAGMA wal_checkpoint(TRUNCATE)";
+
+static TRANSACTIONS: AtomicU32 = AtomicU32::new(0);
+
+struct CountTransactions;
+
+impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for CountTransactions {
+    fn on_event(&self, _: &tracing::Event<'_>, _: Context<'_, S>) {
+        TRANSACTIONS.fetch_add(1, Relaxed);
+    }
+}
+
+pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()> {
+    // Not the system's temporary folder, which may be in memory.
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    let [empty, full, bare, idle] =
+        ["empty", "full", "bare", "idle"].map(|name| folder.path().join(name));
+    let clients = [
+        Client::new(url, TOKEN)?,
+        client(url, Journal::open(empty).await?)?,
+        client(url, Journal::open(&full).await?)?,
+    ];
+    millis_per_run(&clients[2], Some("first".into())).await?;
+    sqlx::raw_sql(FILL).execute(&mut connect(&full).await?).await?;
+    let mut bare = connect(&bare).await?;
+    sqlx::raw_sql("CREATE TABLE commits (n INTEGER)").execute(&mut bare).await?;
+
+    let mut samples = Vec::new();
+    for sample in 0..SAMPLES {
+        let mut millis = [0.0; 4];
+        for case in (sample..sample + 4).map(|case| case % 4) {
+            millis[case] = match clients.get(case) {
+                Some(client) => {
+                    millis_per_run(client, (case > 0).then(|| sample.to_string())).await?
+                }
+                None => millis_for_commits(&mut bare).await?,
+            };
+        }
+        samples.push(millis);
+    }
+    let [plain, empty, full, commits] =
+        [0, 1, 2, 3].map(|case| median(samples.iter().map(|sample| sample[case])));
+    println!(
+        "a run: {plain:.1} ms, journaled {empty:.1} ms, beside 100,000 {full:.1} ms; bare commits {commits:.1} ms"
+    );
+    report.at_most(
+        "a journaled run against a plain one and its commits",
+        empty / (plain + commits),
+        1.3,
+        "x",
+    );
+    report.at_most("a journaled run beside 100,000 against none", full / empty, 1.2, "x");
+    measure_load(url, Journal::open(idle).await?, report).await
+}
+
+/// The transactions of one run that polls, then with one run queued behind it, then with 1,000.
+pub(crate) async fn measure_load(
+    url: &str,
+    journal: Journal,
+    report: &mut Report,
+) -> anyhow::Result<()> {
+    let is_transaction = filter_fn(|event| event.target() == "aist_client::journal::database");
+    let _ = tracing_subscriber::registry()
+        .with(CountTransactions.with_filter(is_transaction))
+        .try_init();
+    // No heartbeat falls into the count.
+    let journal = journal.takeover_after(Duration::from_secs(3600));
+    let client = Client::builder(url, TOKEN).journal(journal).max_active_tasks(1).build()?;
+    let (mut runs, mut rates) = (JoinSet::new(), Vec::new());
+    for total in [1, 2, 1001] {
+        for key in runs.len()..total {
+            let options = options().poll_interval(TICK).key(key.to_string());
+            runs.spawn(run(client.clone(), request(&[Duration::from_secs(3600)]), options));
+        }
+        // Each run looks its key up once, as it arrives.
+        sleep(Duration::from_secs(3)).await;
+        TRANSACTIONS.store(0, Relaxed);
+        sleep(Duration::from_secs(5)).await;
+        rates.push(f64::from(TRANSACTIONS.load(Relaxed)) / 5.0);
+    }
+    anyhow::ensure!(runs.try_join_next().is_none() && rates[1] > 0.0, "the runs are not waiting");
+    println!(
+        "transactions a second: {:.1} with one run queued, {:.1} with 1,000",
+        rates[1], rates[2]
+    );
+    report.at_most("transactions a second while a run polls", rates[0], 0.0, "");
+    // The margin is for the edges of the five seconds.
+    report.at_most("transactions with 1,000 queued against one", rates[2] / rates[1], 1.05, "x");
+    runs.shutdown().await;
+    client.wait_for_cleanup().await;
+    Ok(())
+}
+
+pub(crate) fn client(url: &str, journal: Journal) -> aist_client::Result<Client> {
+    Client::builder(url, TOKEN).journal(journal).max_active_tasks(5).build()
+}
+
+async fn connect(path: &Path) -> sqlx::Result<SqliteConnection> {
+    let options = SqliteConnectOptions::new().filename(path).create_if_missing(true);
+    options
+        .journal_mode(SqliteJournalMode::Wal)
+        .synchronous(SqliteSynchronous::Full)
+        .connect()
+        .await
+}
+
+async fn millis_per_run(client: &Client, key: Option<String>) -> anyhow::Result<f64> {
+    let options = key.into_iter().fold(options().poll_interval(TICK), aist_client::RunOptions::key);
+    let started = Instant::now();
+    run(client.clone(), request(&THREE_ROUNDS), options).await?;
+    Ok(started.elapsed().as_secs_f64() * 1e3)
+}
+
+async fn millis_for_commits(database: &mut SqliteConnection) -> anyhow::Result<f64> {
+    let started = Instant::now();
+    for _ in 0..COMMITS_NEEDED {
+        sqlx::query("INSERT INTO commits VALUES (1)").execute(&mut *database).await?;
+    }
+    Ok(started.elapsed().as_secs_f64() * 1e3)
+}

@@ -1,0 +1,163 @@
+//! A deferred call waits without a slot, and runs at most once when it is approved.
+
+use std::time::Duration;
+
+use aist_client::chat::{ChatOptions, execute};
+use aist_client::journal::Journal;
+use aist_client::testing::{FakeService, Script};
+use aist_client::{CancellationToken, Client, RunOptions, Tool, ToolOutput, Verdict};
+use serde_json::json;
+
+use super::store::*;
+use crate::support::chat::{asks, call, hello, model, results, says};
+use crate::support::*;
+
+fn deferring(tool: Tool) -> RunOptions {
+    options().tools([tool.guard(|_, _| async { Ok(Verdict::defer("sent for approval")) })])
+}
+
+/// Finishes a run that defers `work`, and gives the entry's id.
+async fn defer_one(store: &Store) -> (FakeService, Client, Journal, String) {
+    let (service, client) = store.start(Script::new().call("work", json!({ "n": 1 }))).await;
+    client.run_task(request(), deferring(work_tool().0).key("k")).await.unwrap();
+    let journal = store.open().await;
+    let id = journal.deferred_calls().await.unwrap().remove(0).id;
+    (service, client, journal, id)
+}
+
+on_both_stores!(
+    the_same_call_twice_is_one_entry_which_outlasts_pruning,
+    an_approval_runs_the_call_once_and_is_final,
+    a_denied_call_never_runs_and_another_account_cannot_decide,
+    guards_are_asked_again_at_the_approval,
+    an_approval_that_was_cut_short_runs_again_only_if_idempotent,
+    three_processes_that_approve_at_once_give_one_side_effect,
+);
+
+async fn the_same_call_twice_is_one_entry_which_outlasts_pruning(store: &Store) {
+    let script = Script::new()
+        .call("Work", json!({ "n": 1 }))
+        .call("work", json!({ "n": 1 }))
+        .call("work", json!({ "n": 2 }));
+    let (service, client) = store.start(script).await;
+    let (tool, runs) = work_tool();
+    let task = client.run_task(request(), deferring(tool).key("k")).await.unwrap();
+    assert_eq!(
+        service.tasks()[0].outputs(),
+        [&ToolOutput::error("sent for approval").with_reason("deferred"); 3]
+    );
+
+    let journal = store.open().await;
+    assert_eq!(journal.prune(Duration::ZERO).await.unwrap(), 1);
+    let [first, _] = journal.deferred_calls().await.unwrap().try_into().unwrap();
+    assert_eq!(
+        (first.key.as_deref(), first.task_uuid, &*first.call.name, &*first.message),
+        (Some("k"), task.uuid, "work", "sent for approval")
+    );
+    assert!(runs.entries().is_empty());
+}
+
+async fn an_approval_runs_the_call_once_and_is_final(store: &Store) {
+    let (_service, client, journal, id) = defer_one(store).await;
+    let (tool, runs) = work_tool();
+    assert_kind!(
+        client.approve_call(&id, options().report_faults_to_model(true)).await.unwrap_err(),
+        MissingToolHandler { .. }
+    );
+    for _ in 0..2 {
+        assert_eq!(
+            client.approve_call(&id, deferring(tool.clone())).await.unwrap().text(),
+            "run 1"
+        );
+    }
+    assert_eq!(
+        (runs.entries(), journal.deferred_calls().await.unwrap()),
+        (vec![json!({ "n": 1 })], vec![])
+    );
+    assert_kind!(
+        client.deny_call(&id).await.unwrap_err(),
+        AlreadyDecided { was_approved: true, .. }
+    );
+}
+
+async fn a_denied_call_never_runs_and_another_account_cannot_decide(store: &Store) {
+    let (service, client, journal, id) = defer_one(store).await;
+    let other = journal.account("other");
+    assert!(other.deferred_calls().await.unwrap().is_empty());
+    let other = on(&service, other).build().unwrap();
+    assert_kind!(other.deny_call(&id).await.unwrap_err(), InvalidInput { .. });
+    assert_kind!(
+        other.approve_call(&id, deferring(work_tool().0)).await.unwrap_err(),
+        InvalidInput { .. }
+    );
+
+    for _ in 0..2 {
+        client.deny_call(&id).await.unwrap();
+    }
+    assert_kind!(
+        client.approve_call(&id, deferring(work_tool().0)).await.unwrap_err(),
+        AlreadyDecided { was_approved: false, .. }
+    );
+}
+
+async fn guards_are_asked_again_at_the_approval(store: &Store) {
+    let (_service, client, _, id) = defer_one(store).await;
+    let (tool, runs) = work_tool();
+    let changed =
+        deferring(tool).guard(|_, _| async { Ok(Verdict::refuse("the order is closed")) });
+    assert_eq!(
+        (client.approve_call(&id, changed).await.unwrap().reason(), runs.entries().len()),
+        (Some("refused"), 0)
+    );
+}
+
+async fn an_approval_that_was_cut_short_runs_again_only_if_idempotent(store: &Store) {
+    let (_service, client, _, id) = defer_one(store).await;
+    let (started, (tool, _)) = (CancellationToken::new(), work_tool());
+    started
+        .run_until_cancelled(client.approve_call(&id, deferring(stuck_tool("work", &started))))
+        .await;
+    assert_kind!(
+        client.approve_call(&id, deferring(tool.clone())).await.unwrap_err(),
+        OutcomeUnknown { .. }
+    );
+    assert_eq!(
+        client.approve_call(&id, deferring(tool.idempotent())).await.unwrap().text(),
+        "run 1"
+    );
+}
+
+async fn three_processes_that_approve_at_once_give_one_side_effect(store: &Store) {
+    use super::workers::{Effect, Orders};
+
+    let (service, _, _, id) = defer_one(store).await;
+    let orders = Orders {
+        approve: Some(id),
+        takeover_ms: 30_000,
+        ..Orders::new(store, &service, "default")
+    };
+    for worker in [orders.spawn(), orders.spawn(), orders.spawn()] {
+        worker.finish().await;
+    }
+    assert_eq!(orders.read::<Effect>("effects").len(), 1);
+}
+
+#[tokio::test]
+async fn without_a_journal_deferring_is_a_fault_that_says_why() {
+    let (_service, client) = fake(one_call()).await;
+    assert_mentions(
+        with_causes(client.run_task(request(), deferring(work_tool().0)).await.unwrap_err()),
+        &["journal"],
+    );
+
+    let (_server, provider) = model([asks(&[call("c", "work", "{}")]), says("Oh.")]).await;
+    let (options, mut conversation) = (ChatOptions::new().tools([work_tool().0]), hello());
+    execute(
+        &provider,
+        &mut conversation,
+        options.guard(|_, _| async { Ok(Verdict::defer("later")) }),
+    )
+    .await
+    .unwrap();
+    assert_mentions(&results(&conversation)[0], &["handler_failed", "journal"]);
+}
