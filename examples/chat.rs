@@ -1,4 +1,4 @@
-//! The weather tool on a chat-completions model.
+//! The weather tool on a chat-completions model, whose answer is shown as it arrives.
 //!
 //! Set `CHAT_BASE_URL`, `CHAT_MODEL` and, if needed, `CHAT_API_KEY`. With none set, a scripted server
 //! plays the model.
@@ -8,6 +8,7 @@ mod exit;
 #[path = "common/model.rs"]
 mod model;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use aist_client::Tool;
@@ -43,16 +44,17 @@ async fn run() -> anyhow::Result<()> {
         OpenAiCompatible::builder(scripted.uri(), "scripted").build()?
     };
 
-    let options = ChatOptions::new().tools([Tool::typed(
-        "get_weather",
-        "Current weather in a city.",
-        get_weather,
-    )]);
+    let options = ChatOptions::new()
+        .tools([Tool::typed("get_weather", "Current weather in a city.", get_weather)])
+        .on_text(|text| {
+            print!("{text}");
+            let _ = io::stdout().flush();
+        });
     let mut conversation =
         Conversation::from_iter([Message::user("What's the weather in Moscow?")]);
     let reply = chat::execute(&provider, &mut conversation, options).await?;
 
-    println!("answer: {}", reply.message.text());
+    println!();
     if let Some(usage) = reply.usage {
         println!("tokens: {}", usage.total_tokens);
     }

@@ -39,19 +39,22 @@
 //! | Share a client within the account's five slots | [`Client`], [`ClientBuilder::max_active_tasks`] |
 //! | Write a tool | [`Tool`], [`Handler`], [`ToolOutput`] |
 //! | Give tools per-user state | [`RunOptions::state`], [`ToolContext`] |
-//! | Approve or refuse calls | [`Tool::guard`], [`Verdict`] |
+//! | Approve, refuse or defer calls | [`Tool::guard`], [`Verdict`] |
 //! | Limit, stop or watch a run | [`RunOptions`], [`Event`] |
 //! | Read the answer, and ask on | [`Task`], [`Turn`] |
+//! | Get the answer as a Rust value | [`Client::run_typed`] |
 //! | Send and fetch files | [`Client::upload_file`], [`Client::download_file`] |
 //! | Act on a failure | [`Error`], [`Cleanup`], [`RetryPolicy`] |
-//! | Go on after a restart | [`RunOptions::on_created`], [`Client::resume_task`] |
+//! | Go on after a crash or a deploy | The module `journal`, [`RunOptions::key`], [`RunOptions::detach_token`] |
 //!
 //! The package's `docs` folder has the manual.
 //!
 //! # Features
 //!
-//! Neither is on by default.
+//! None is on by default.
 //!
+//! - `sqlite` and `postgres`: the module `journal`, which makes runs crash-safe. They need Rust 1.94.
+//! - `mcp`: the module `mcp`, which makes tools of an MCP server's.
 //! - `chat`: the module `chat`, which runs the same tools on any chat-completions model.
 //! - `testing`: the module `testing`, a fake service for your tests.
 
@@ -83,13 +86,18 @@ mod run_context;
 mod run_id;
 mod stop;
 mod task;
+mod telemetry;
 mod text;
 mod tool;
+#[cfg(feature = "chat")]
+mod usage;
 
 #[cfg(feature = "chat")]
 pub mod chat;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub mod journal;
+#[cfg(feature = "mcp")]
+pub mod mcp;
 #[cfg(feature = "testing")]
 pub mod testing;
 
@@ -129,8 +137,12 @@ mod manual {
     mod tools {}
     #[doc = include_str!("../docs/answers.md")]
     mod answers {}
+    #[doc = include_str!("../docs/events.md")]
+    mod events {}
     #[doc = include_str!("../docs/journal.md")]
     mod journal {}
+    #[doc = include_str!("../docs/mcp.md")]
+    mod mcp {}
     #[doc = include_str!("../docs/chat.md")]
     mod chat {}
     #[doc = include_str!("../docs/files.md")]

@@ -13,3 +13,13 @@ pub(crate) fn excerpt(text: &str) -> String {
     let ellipsis = if kept.len() < text.len() { "…" } else { "" };
     kept.replace(char::is_control, " ") + ellipsis
 }
+
+#[cfg(any(feature = "chat", feature = "mcp"))]
+pub(crate) const MAX_TOOL_NAME_CHARS: usize = 64;
+
+/// `name` in the characters and the length that the strictest model providers take.
+#[cfg(any(feature = "chat", feature = "mcp"))]
+pub(crate) fn plain_tool_name(name: &str) -> String {
+    let plain = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    name.chars().take(MAX_TOOL_NAME_CHARS).map(plain).collect()
+}

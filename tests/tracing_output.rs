@@ -34,7 +34,7 @@ async fn spans_say_what_happened_and_nothing_private() {
     client.wait_for_cleanup().await;
 
     let log = fs::read_to_string(log.path()).unwrap();
-    let run = format!("run_task{{aist.task.uuid=\"{}\"}}", error.task_uuid().unwrap());
+    let run = format!("aist.task.uuid=\"{}\"", error.task_uuid().unwrap());
     for words in [
         &[
             ":execute_tool{",
@@ -47,8 +47,11 @@ async fn spans_say_what_happened_and_nothing_private() {
         &["retrying"],
         &["WARN", "may hold a slot"],
     ] {
-        let has_all =
-            |line: &str| line.contains(&run) && words.iter().all(|word| line.contains(word));
+        let has_all = |line: &str| {
+            line.contains("run_task{")
+                && line.contains(&run)
+                && words.iter().all(|word| line.contains(word))
+        };
         assert!(log.lines().any(has_all), "{words:?} is not in:\n{log}");
     }
     assert!(!log.contains("private-") && !log.contains(&service.token()), "{log}");

@@ -6,10 +6,13 @@ use tracing::Instrument;
 
 use super::repair::repair;
 use super::results::ResultMessages;
-use super::{ChatOptions, ChatRequest, Completion, Conversation, Provider, Usage};
+use super::text_stream::TextStream;
+use super::{ChatOptions, ChatRequest, Completion, Conversation, Message, Provider, Usage};
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::event::Event;
 use crate::run_context::RunContext;
+use crate::task::ToolDefinition;
+use crate::telemetry;
 use crate::tool::{Dispatcher, OnDefer, Round};
 
 /// Asks `provider`, runs the calls in its reply, and asks again, until a reply has no calls.
@@ -44,35 +47,50 @@ use crate::tool::{Dispatcher, OnDefer, Round};
 /// - [`InvalidTool`](ErrorKind::InvalidTool), before anything is sent.
 /// - [`Handler`](ErrorKind::Handler) and [`MissingToolHandler`](ErrorKind::MissingToolHandler), only
 ///   if [`report_faults_to_model`](ChatOptions::report_faults_to_model) is off.
+///
+/// [`Error::usage`] has the tokens that were used until then.
 pub async fn execute(
     provider: &impl Provider,
     conversation: &mut Conversation,
     options: ChatOptions,
 ) -> Result<Completion> {
-    let tools = Dispatcher::new(&options.shared, &[])?;
+    let tools = Dispatcher::new(&options.shared, &options.client_tools)?;
     let context = Arc::new(RunContext::new(options.shared.controls.clone()));
-    let cycle = cycle(provider, conversation, &tools, &options, &context);
-    context.until_stopped(cycle).instrument(tracing::info_span!("chat")).await
+    let (span, mut usage) = (telemetry::chat_span(), None);
+    let cycle = cycle(provider, conversation, &tools, &options, &context, &mut usage);
+    let outcome = context.until_stopped(cycle).instrument(span.clone()).await;
+    telemetry::record_usage(&span, usage);
+    outcome
+        .inspect_err(|error| telemetry::record_error(&span, error))
+        .map(|reply| Completion { usage, ..reply })
+        .map_err(|error| error.with_usage(usage))
 }
 
+/// Adds to `usage` as it goes, since it may be dropped at any point.
 async fn cycle(
     provider: &impl Provider,
     conversation: &mut Conversation,
     tools: &Dispatcher<'_>,
     options: &ChatOptions,
     context: &Arc<RunContext>,
+    usage: &mut Option<Usage>,
 ) -> Result<Completion> {
-    let mut usage = None;
+    let offered: Vec<_> =
+        options.client_tools.iter().cloned().chain(options.shared.tools.definitions()).collect();
     for iteration in 1..=options.max_iterations {
-        let request = request(conversation, options, iteration, context)?;
-        let offered = request.tools.clone();
-        let reply = provider.complete(request).await;
-        let mut reply = reply.map_err(|error| own_or(ErrorKind::Provider {}, error))?;
-        usage = usage.into_iter().chain(reply.usage).reduce(Usage::plus);
+        let request = ChatRequest {
+            messages: select(conversation, options, &offered)?,
+            tools: offered.clone(),
+            iteration,
+            context: Arc::clone(context),
+            text: options.on_text.clone().map(TextStream::new),
+        };
+        let mut reply = ask(provider, request).await?;
+        *usage = usage.take().into_iter().chain(reply.usage).reduce(Usage::plus);
         let calls = repair(&mut reply, conversation.messages(), &offered);
         conversation.push(reply.message.clone());
         if calls.is_empty() {
-            return Ok(Completion { usage, ..reply });
+            return Ok(reply);
         }
         let round =
             Round { number: iteration, calls: &calls, run: context, on_defer: OnDefer::Fail };
@@ -82,20 +100,32 @@ async fn cycle(
     Err(Error::new(ErrorKind::MaxIterations { limit: options.max_iterations }))
 }
 
-fn request(
+fn select(
     conversation: &Conversation,
     options: &ChatOptions,
-    iteration: u32,
-    context: &Arc<RunContext>,
-) -> Result<ChatRequest> {
-    let tools: Vec<_> = options.shared.tools.definitions().collect();
-    let messages = match &options.context_policy {
+    tools: &[ToolDefinition],
+) -> Result<Vec<Message>> {
+    match &options.context_policy {
         Some(policy) => policy
-            .select(conversation.messages(), &tools)
-            .map_err(|error| own_or(ErrorKind::ContextPolicy {}, error))?,
-        None => conversation.messages().to_vec(),
-    };
-    Ok(ChatRequest { messages, tools, iteration, context: Arc::clone(context) })
+            .select(conversation.messages(), tools)
+            .map_err(|error| own_or(ErrorKind::ContextPolicy {}, error)),
+        None => Ok(conversation.messages().to_vec()),
+    }
+}
+
+async fn ask(provider: &impl Provider, request: ChatRequest) -> Result<Completion> {
+    let span = telemetry::chat_request_span(provider.provider_name(), provider.model_name());
+    let text = request.text.clone();
+    let reply = provider.complete(request).instrument(span.clone()).await;
+    let reply = reply
+        .map_err(|error| own_or(ErrorKind::Provider {}, error))
+        .inspect_err(|error| telemetry::record_error(&span, error))?;
+    telemetry::record_usage(&span, reply.usage);
+    telemetry::record_finish_reason(&span, reply.finish_reason.as_deref());
+    if let Some(text) = text.filter(|text| !text.has_begun()) {
+        text.show(&reply.message.text());
+    }
+    Ok(reply)
 }
 
 /// The error itself if it is this crate's, or else one of `kind` that has it as its source.

@@ -17,6 +17,7 @@
 //! # Ok(()) }
 //! ```
 
+mod boxed;
 mod budget;
 mod conversation;
 mod cycle;
@@ -26,13 +27,16 @@ mod options;
 mod provider;
 mod repair;
 mod results;
+mod text_stream;
 
+pub use crate::usage::Usage;
+pub use boxed::BoxedProvider;
 pub use budget::{ContextPolicy, TokenBudget};
 pub use conversation::Conversation;
 pub use cycle::execute;
 pub use message::Message;
 pub use openai::{OpenAiCompatible, OpenAiCompatibleBuilder};
 pub use options::ChatOptions;
-pub use provider::{ChatRequest, Completion, Provider, Usage};
+pub use provider::{ChatRequest, Completion, Provider};
 #[cfg(feature = "testing")]
 pub(crate) use repair::repair;

@@ -4,7 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::ContextPolicy;
-use crate::tool::{LoopSettings, Tool, loop_setters};
+use super::text_stream::OnText;
+use crate::task::ToolDefinition;
+use crate::tool::{LoopSettings, ToolSet, loop_setters};
 
 /// How [`execute`](super::execute) runs the tool loop. Cheap to clone.
 ///
@@ -17,14 +19,21 @@ use crate::tool::{LoopSettings, Tool, loop_setters};
 #[must_use]
 pub struct ChatOptions {
     pub(super) shared: LoopSettings,
+    pub(super) client_tools: Vec<ToolDefinition>,
+    pub(super) on_text: Option<OnText>,
     pub(super) max_iterations: u32,
     pub(super) context_policy: Option<Arc<dyn ContextPolicy>>,
 }
 
 impl Default for ChatOptions {
     fn default() -> Self {
-        let options =
-            Self { shared: LoopSettings::default(), max_iterations: 10, context_policy: None };
+        let options = Self {
+            shared: LoopSettings::default(),
+            client_tools: Vec::new(),
+            on_text: None,
+            max_iterations: 10,
+            context_policy: None,
+        };
         options.report_faults_to_model(true)
     }
 }
@@ -36,9 +45,25 @@ impl ChatOptions {
         Self::default()
     }
 
-    /// Adds tools.
-    pub fn tools(mut self, tools: impl IntoIterator<Item = Tool>) -> Self {
+    /// Adds tools: a list of [`Tool`](crate::Tool)s, or a [`HandlerMap`](crate::HandlerMap) for those
+    /// in [`client_tools`](Self::client_tools).
+    pub fn tools(mut self, tools: impl Into<ToolSet>) -> Self {
         self.shared.tools.append(tools.into());
+        self
+    }
+
+    /// Adds tool definitions, for use with a [`HandlerMap`](crate::HandlerMap). A list of
+    /// [`Tool`](crate::Tool)s brings its own.
+    pub fn client_tools(mut self, definitions: impl IntoIterator<Item = ToolDefinition>) -> Self {
+        self.client_tools.extend(definitions);
+        self
+    }
+
+    /// Asks the provider to stream, and is called with each piece of every reply's text. A provider
+    /// that cannot stream gives one piece. It must not block; a panic in it is ignored. A second call
+    /// replaces the first.
+    pub fn on_text(mut self, show: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.on_text = Some(Arc::new(show));
         self
     }
 

@@ -4,9 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Message;
+use super::text_stream::TextStream;
 use crate::error::BoxError;
 use crate::run_context::RunContext;
 use crate::task::ToolDefinition;
+use crate::usage::Usage;
 
 /// A model that continues a conversation. [`OpenAiCompatible`](super::OpenAiCompatible) is one.
 ///
@@ -35,6 +37,16 @@ pub trait Provider: Sync {
         &self,
         request: ChatRequest,
     ) -> impl Future<Output = Result<Completion, BoxError>> + Send;
+
+    /// The API that it speaks, such as `openai`, for the span's `gen_ai.provider.name`.
+    fn provider_name(&self) -> Option<&str> {
+        None
+    }
+
+    /// The model that it asks, for the span's name and its `gen_ai.request.model`.
+    fn model_name(&self) -> Option<&str> {
+        None
+    }
 }
 
 /// One question to a [`Provider`].
@@ -49,12 +61,27 @@ pub struct ChatRequest {
     pub iteration: u32,
     /// The run that asks, for a provider that makes HTTP requests on its behalf.
     pub(super) context: Arc<RunContext>,
+    pub(super) text: Option<Arc<TextStream>>,
 }
 
 impl ChatRequest {
     /// A first request; for calling a provider without the loop.
     pub fn new(messages: Vec<Message>, tools: Vec<ToolDefinition>) -> Self {
-        Self { messages, tools, iteration: 1, context: Arc::default() }
+        Self { messages, tools, iteration: 1, context: Arc::default(), text: None }
+    }
+
+    /// Whether the caller wants the text as it is generated; see
+    /// [`ChatOptions::on_text`](super::ChatOptions::on_text).
+    pub fn wants_text(&self) -> bool {
+        self.text.is_some()
+    }
+
+    /// Shows the caller the next piece of the reply's text. If a provider never calls this, the
+    /// caller is shown the whole text at the end.
+    pub fn show_text(&self, piece: &str) {
+        if let Some(text) = &self.text {
+            text.show(piece);
+        }
     }
 }
 
@@ -92,36 +119,5 @@ impl Completion {
         ["length", "max_tokens", "model_length"]
             .iter()
             .any(|limit| reason.eq_ignore_ascii_case(limit))
-    }
-}
-
-/// Counts of tokens.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Usage {
-    /// Tokens sent.
-    pub prompt_tokens: u64,
-    /// Tokens generated.
-    pub completion_tokens: u64,
-    /// Both, and any that the provider counts apart, such as for reasoning.
-    pub total_tokens: u64,
-}
-
-impl Usage {
-    /// Counts whose total is their sum.
-    pub fn new(prompt_tokens: u64, completion_tokens: u64) -> Self {
-        Self {
-            prompt_tokens,
-            completion_tokens,
-            total_tokens: prompt_tokens.saturating_add(completion_tokens),
-        }
-    }
-
-    pub(super) fn plus(self, other: Self) -> Self {
-        Self {
-            prompt_tokens: self.prompt_tokens.saturating_add(other.prompt_tokens),
-            completion_tokens: self.completion_tokens.saturating_add(other.completion_tokens),
-            total_tokens: self.total_tokens.saturating_add(other.total_tokens),
-        }
     }
 }

@@ -8,9 +8,8 @@ use serde_json::{Map, Value, json};
 use super::message::read_call;
 use super::{Completion, Message};
 use crate::task::{ToolCall, ToolDefinition};
+use crate::text::plain_tool_name;
 use crate::tool::{as_object, resolve_name};
-
-const MAX_NAME_CHARS: usize = 64;
 
 /// Mends the reply's message, and gives its calls with the names and arguments that the model wrote.
 pub(crate) fn repair(
@@ -89,9 +88,8 @@ fn is_strict_object(text: &str) -> bool {
 
 /// The name of the tool that was meant, or else one that a strict server takes.
 fn replayed_name(called: &str, tools: &[ToolDefinition]) -> String {
-    let plain = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
     resolve_name(called, &tools.iter().map(ToolDefinition::name))
-        .map_or_else(|| called.chars().take(MAX_NAME_CHARS).map(plain).collect(), Into::into)
+        .map_or_else(|| plain_tool_name(called), Into::into)
 }
 
 fn into_object(value: Value) -> Map<String, Value> {

@@ -262,6 +262,17 @@ pub enum ErrorKind {
         /// Which way it was decided.
         was_approved: bool,
     },
+    /// An MCP server cannot be started or reached, has ended, or breaks the protocol.
+    #[error("the MCP server `{server}` {problem}{}", stderr_note(stderr))]
+    #[non_exhaustive]
+    Mcp {
+        /// Its program or its URL, without the arguments or the query, which may hold secrets.
+        server: String,
+        /// What went wrong.
+        problem: String,
+        /// The end of what it wrote to its standard error.
+        stderr: String,
+    },
     /// The task did not complete; see [`Task::error_for_status`].
     #[error(
         "the task's status is `{}`: {}",
@@ -302,4 +313,12 @@ fn status_note(status: Option<&TaskStatus>) -> String {
 
 fn failure_note(failure: Option<&str>) -> String {
     failure.map_or_else(String::new, |failure| format!(", while waiting out: {failure}"))
+}
+
+fn stderr_note(stderr: &str) -> String {
+    if stderr.is_empty() {
+        String::new()
+    } else {
+        format!("; its stderr ends: {}", stderr.replace(char::is_control, " "))
+    }
 }

@@ -10,6 +10,8 @@ use std::{fmt, io};
 
 use crate::task::{Task, ToolResult};
 use crate::text::excerpt;
+#[cfg(feature = "chat")]
+use crate::usage::Usage;
 pub use cleanup::Cleanup;
 pub use kind::ErrorKind;
 
@@ -47,6 +49,8 @@ struct Inner {
     retry_advice: Option<bool>,
     last_task: Option<Task>,
     unsent_results: Vec<ToolResult>,
+    #[cfg(feature = "chat")]
+    usage: Option<Usage>,
 }
 
 impl Error {
@@ -112,6 +116,13 @@ impl Error {
         self.0.last_task.as_ref()
     }
 
+    /// The tokens that [`chat::execute`](crate::chat::execute) had used when it failed, summed over
+    /// the replies that said. They were billed.
+    #[cfg(feature = "chat")]
+    pub fn usage(&self) -> Option<Usage> {
+        self.0.usage
+    }
+
     /// Whether the request that failed with this error surely changed nothing on the server.
     pub(crate) fn had_no_effect(&self) -> bool {
         match self.kind() {
@@ -152,6 +163,8 @@ impl Error {
             retry_advice: None,
             last_task: None,
             unsent_results: Vec::new(),
+            #[cfg(feature = "chat")]
+            usage: None,
         }))
     }
 
@@ -192,6 +205,12 @@ impl Error {
 
     pub(crate) fn with_retry_advice(mut self, advice: Option<bool>) -> Self {
         self.0.retry_advice = advice;
+        self
+    }
+
+    #[cfg(feature = "chat")]
+    pub(crate) fn with_usage(mut self, usage: Option<Usage>) -> Self {
+        self.0.usage = usage;
         self
     }
 

@@ -15,14 +15,14 @@ const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 
 const PROXY_SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
 
-pub(super) struct Connectors {
+pub(crate) struct Connectors {
     usual: Client,
     /// Set if the environment names a proxy, which could not reach this machine's loopback.
     loopback: Option<Client>,
 }
 
 impl Connectors {
-    pub(super) fn new(settings: &Settings) -> Result<Self> {
+    pub(crate) fn new(settings: &Settings) -> Result<Self> {
         if let Some(url) = &settings.proxy {
             let usual = build(builder(settings)?.proxy(proxy(url.expose_secret().trim())?))?;
             return Ok(Self { usual, loopback: None });
@@ -33,7 +33,7 @@ impl Connectors {
         Ok(Self { usual: build(builder(settings)?)?, loopback })
     }
 
-    pub(super) fn for_url(&self, url: &Url) -> &Client {
+    pub(crate) fn for_url(&self, url: &Url) -> &Client {
         self.loopback.as_ref().filter(|_| is_loopback(url)).unwrap_or(&self.usual)
     }
 }

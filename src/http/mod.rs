@@ -2,6 +2,8 @@
 
 mod connectors;
 mod credentials;
+#[cfg(feature = "chat")]
+mod event_stream;
 mod explanation;
 mod pools;
 mod reply;
@@ -17,12 +19,17 @@ use std::time::Duration;
 use reqwest::RequestBuilder;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use tokio::time::sleep;
-use tracing::{Instrument, field};
+use tracing::Instrument;
 
 use crate::error::Result;
 use crate::run_context::RunContext;
+use crate::telemetry;
+#[cfg(feature = "mcp")]
+pub(crate) use connectors::Connectors;
 use credentials::Credentials;
 pub(crate) use credentials::TokenProvider;
+#[cfg(feature = "chat")]
+pub(crate) use event_stream::{EventReader, Reading};
 use pools::Pools;
 pub(crate) use reply::Reply;
 pub(crate) use request::{Repeat, Request};
@@ -145,14 +152,13 @@ async fn exchange(
     outgoing: RequestBuilder,
     token: Option<Token>,
 ) -> Result<Reply<'_>> {
-    let span = tracing::debug_span!(
-        "request",
-        http.request.method = request.method.as_str(),
-        url.path = request.url.path(),
-        http.response.status_code = field::Empty,
-    );
-    let sent = outgoing.send().instrument(span.clone()).await;
-    let response = sent.map_err(|error| request.failed(error))?;
-    span.record("http.response.status_code", response.status().as_u16());
-    Reply::accept(request, response, token).await
+    let span = telemetry::request_span(&request.method, &request.url);
+    let outcome = match outgoing.send().instrument(span.clone()).await {
+        Ok(response) => {
+            span.record("http.response.status_code", i64::from(response.status().as_u16()));
+            Reply::accept(request, response, token).await
+        }
+        Err(error) => Err(request.failed(error)),
+    };
+    outcome.inspect_err(|error| telemetry::record_error(&span, error))
 }

@@ -20,9 +20,9 @@ const ERROR_BYTES_KEPT: usize = 4 * 1024;
 /// A reply whose headers have arrived.
 pub(crate) struct Reply<'a> {
     request: &'a Request,
-    response: Response,
+    pub(super) response: Response,
     token: Option<Token>,
-    body: Vec<u8>,
+    pub(super) body: Vec<u8>,
 }
 
 impl<'a> Reply<'a> {
@@ -77,7 +77,7 @@ impl<'a> Reply<'a> {
         Ok(())
     }
 
-    fn too_large(&self, limit: usize) -> Error {
+    pub(super) fn too_large(&self, limit: usize) -> Error {
         let (route, status) = (self.request.route(), self.response.status().as_u16());
         Error::new(ErrorKind::ReplyTooLarge { route, status, limit })
     }
@@ -132,7 +132,7 @@ impl<'a> Reply<'a> {
         precise.or_else(|| parse_retry_after(self.header(RETRY_AFTER)?))
     }
 
-    fn header(&self, name: impl AsHeaderName) -> Option<&str> {
+    pub(super) fn header(&self, name: impl AsHeaderName) -> Option<&str> {
         self.response.headers().get(name)?.to_str().ok()
     }
 

@@ -62,6 +62,11 @@ impl Request {
         if self.needs_live_run { context.check().and(context.check_detach()) } else { Ok(()) }
     }
 
+    #[cfg(feature = "chat")]
+    pub(super) fn broke_off(&self, cause: impl Into<crate::error::BoxError>) -> Error {
+        Error::new(ErrorKind::Transport { route: self.route() }).caused_by(cause)
+    }
+
     pub(super) fn failed(&self, error: reqwest::Error) -> Error {
         let route = self.route();
         let kind = if error.is_connect() {

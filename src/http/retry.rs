@@ -133,8 +133,11 @@ impl<'a> Retries<'a> {
 
 #[cfg(feature = "chat")]
 fn is_own_timeout(error: &Error) -> bool {
-    let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref());
-    !error.had_no_effect() && cause.is_some_and(reqwest::Error::is_timeout)
+    let is_timeout = |cause: &(dyn std::error::Error + 'static)| {
+        cause.is::<tokio::time::error::Elapsed>()
+            || cause.downcast_ref().is_some_and(reqwest::Error::is_timeout)
+    };
+    !error.had_no_effect() && std::error::Error::source(error).is_some_and(is_timeout)
 }
 
 #[cfg(test)]

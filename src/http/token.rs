@@ -47,13 +47,13 @@ impl Token {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    pub(super) fn header(&self) -> HeaderValue {
+    pub(crate) fn header(&self) -> HeaderValue {
         self.0.header.clone()
     }
 
     /// Servers and proxies echo requests in their error pages. A placeholder such as `x` is no
     /// secret, and replacing it would shred the text.
-    pub(super) fn redact(&self, text: &str) -> String {
+    pub(crate) fn redact(&self, text: &str) -> String {
         let bare = self.0.bare.expose_secret();
         if bare.len() < SHORTEST_SECRET { text.into() } else { text.replace(bare, "[token]") }
     }

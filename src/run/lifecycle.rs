@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use tracing::{Instrument, field};
+use tracing::Instrument;
 
 use super::RunOptions;
 use super::disposal::TaskState;
@@ -17,6 +17,7 @@ use crate::ledger::Ledger;
 use crate::panic::ignore_panic;
 use crate::run_context::RunContext;
 use crate::task::{Item, Task, TaskRequest, ToolDefinition};
+use crate::telemetry;
 use crate::tool::Dispatcher;
 
 /// The parts of a run that do not change while it lasts.
@@ -123,7 +124,7 @@ impl<'a> Run<'a> {
     ) -> Result<Task> {
         let mut driver = Driver::new(self, &start, ledger, held.record.clone());
         let mut owned = OwnedTask::new(self, held)?;
-        let span = tracing::info_span!("run_task", aist.task.uuid = field::Empty);
+        let span = telemetry::run_span();
         let cycle = async {
             let uuid = match start {
                 Start::Create(request) => {
@@ -138,10 +139,12 @@ impl<'a> Run<'a> {
         };
         match self.context.until_stopped(cycle).instrument(span.clone()).await {
             Ok(task) => {
+                telemetry::record_task(&span, &task);
                 owned.finish(&task).await;
                 Ok(task)
             }
             Err(error) => {
+                telemetry::record_error(&span, &error);
                 let error = error.with_unsent_results(driver.unsent_results());
                 Err(owned.end_early(error).instrument(span).await)
             }

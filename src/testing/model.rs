@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::script::Step;
 use super::{FakeTask, Script};
-use crate::chat::{ChatRequest, Message, Provider, repair};
+use crate::chat::{BoxedProvider, ChatRequest, Message, Provider, repair};
 use crate::task::Item;
 
 impl Script {
@@ -26,27 +26,20 @@ impl Script {
     /// # Ok(()) }
     /// ```
     pub fn from_provider(provider: impl Provider + Send + 'static) -> Self {
-        let provider = Arc::new(provider);
-        Self::new().then(move |task| ask(Arc::clone(&provider), task, opening(task)))
+        let provider = BoxedProvider::new(provider);
+        Self::new().then(move |task| ask(provider.clone(), task, opening(task)))
     }
 }
 
-fn ask<P: Provider + Send + 'static>(
-    provider: Arc<P>,
-    task: &FakeTask,
-    messages: Vec<Message>,
-) -> Script {
+fn ask(provider: BoxedProvider, task: &FakeTask, messages: Vec<Message>) -> Script {
     let mut request = ChatRequest::new(messages, task.request.client_tools.clone());
     request.iteration += u32::try_from(task.rounds.len()).unwrap_or_default();
     Script::new().step(Step::WaitFor(Arc::new(move || {
-        Box::pin(next_steps(Arc::clone(&provider), request.clone()))
+        Box::pin(next_steps(provider.clone(), request.clone()))
     })))
 }
 
-async fn next_steps<P: Provider + Send + 'static>(
-    provider: Arc<P>,
-    request: ChatRequest,
-) -> Script {
+async fn next_steps(provider: BoxedProvider, request: ChatRequest) -> Script {
     let ChatRequest { mut messages, tools, .. } = request.clone();
     let mut reply = match provider.complete(request).await {
         Ok(reply) => reply,
@@ -73,7 +66,7 @@ async fn next_steps<P: Provider + Send + 'static>(
             let result = results.clone().find(|result| result.id == call.id)?;
             Some(Message::tool_result(call, &result.output))
         });
-        ask(Arc::clone(&provider), task, messages.iter().cloned().chain(answers).collect())
+        ask(provider.clone(), task, messages.iter().cloned().chain(answers).collect())
     })
 }
 

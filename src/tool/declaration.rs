@@ -198,6 +198,14 @@ impl Tool {
             .output)
     }
 
+    /// For a handler that validates its own arguments: a schema that cannot be compiled is still
+    /// sent, and is no defect.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn tolerating_its_schema(mut self) -> Self {
+        self.handler.defect = None;
+        self
+    }
+
     fn compile(&mut self, schema: &Value, side: &str) -> Option<Schema> {
         Schema::compile(schema, side).map_err(|defect| self.handler.defect = Some(defect)).ok()
     }

@@ -2,12 +2,12 @@
 
 use std::time::Instant;
 
-use tracing::{Span, field};
+use tracing::Span;
 
 use crate::event::{Event, ToolOutcome};
 use crate::run_context::RunContext;
 use crate::task::{ToolCall, ToolOutput};
-use crate::text::excerpt;
+use crate::telemetry;
 
 /// Reports the call as abandoned if it is dropped unfinished.
 pub(super) struct CallReport<'a> {
@@ -21,14 +21,7 @@ pub(super) struct CallReport<'a> {
 
 impl<'a> CallReport<'a> {
     pub(super) fn start(run: &'a RunContext, call: &'a ToolCall, round: u32) -> Self {
-        let span = tracing::info_span!(
-            "execute_tool",
-            gen_ai.operation.name = "execute_tool",
-            gen_ai.tool.name = excerpt(&call.name),
-            gen_ai.tool.call.id = excerpt(&call.id),
-            gen_ai.tool.type = "function",
-            aist.tool.outcome = field::Empty,
-        );
+        let span = telemetry::tool_span(call);
         run.emit(|origin| Event::ToolStarted { origin, call: call.clone(), round });
         Self { run, call, round, started: Some(Instant::now()), span }
     }
@@ -37,7 +30,7 @@ impl<'a> CallReport<'a> {
         let Some(started) = self.started.take() else {
             return;
         };
-        self.span.record("aist.tool.outcome", outcome.as_str());
+        telemetry::record_tool_outcome(&self.span, outcome);
         self.run.emit(|origin| Event::ToolFinished {
             origin,
             call: self.call.clone(),

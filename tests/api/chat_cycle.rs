@@ -115,3 +115,23 @@ async fn a_provider_of_ones_own_works_on_another_thread_and_its_error_is_the_sou
     assert_kind!(error, Provider { .. });
     assert_mentions(with_causes(error), &["no tools"]);
 }
+
+#[tokio::test]
+async fn a_boxed_provider_takes_a_handler_map_and_an_error_has_the_usage() {
+    use aist_client::chat::BoxedProvider;
+
+    let mut reply = asks(&[call("c", "ping", "{}")]);
+    reply["usage"] = json!({ "prompt_tokens": 3, "completion_tokens": 1 });
+    let (server, provider) = model([reply]).await;
+    let provider = BoxedProvider::new(Box::new(std::sync::Arc::new(provider)));
+    let options = ChatOptions::new()
+        .client_tools([aist_client::ToolDefinition::new("ping", "", None)])
+        .tools(aist_client::HandlerMap::new().on("ping", |(): ()| async { "pong" }));
+    let mut conversation = hello();
+    let error = execute(&provider, &mut conversation, options.max_iterations(2)).await.unwrap_err();
+    assert_eq!(
+        (error.usage().unwrap().total_tokens, results(&conversation)),
+        (8, vec!["pong".into(); 2])
+    );
+    assert_eq!(sent(&server).await[0]["tools"][0]["function"]["name"], "ping");
+}

@@ -26,13 +26,21 @@ async fn a_real_model_calls_the_tool_and_repeats_its_number() {
         log.push(args.city.clone());
         async move { json!({ "city": args.city, "temperature_c": 17 }) }
     });
-    let mut conversation =
-        Conversation::from_iter([Message::user("What's the weather in Moscow?")]);
+    let (provider, pieces) = (provider.build().unwrap(), Log::new());
+    let (log, whole) = (pieces.clone(), ChatOptions::new().tools([weather]));
+    let mut answers = Vec::new();
+    for options in [whole.clone(), whole.on_text(move |piece| log.push(piece.to_owned()))] {
+        let mut conversation =
+            Conversation::from_iter([Message::user("What's the weather in Moscow?")]);
+        let reply = execute(&provider, &mut conversation, options).await.unwrap();
+        assert!(reply.usage.is_some());
+        answers.push(reply.message.text());
+    }
 
-    let reply =
-        execute(&provider.build().unwrap(), &mut conversation, ChatOptions::new().tools([weather]))
-            .await;
-
-    assert_mentions(reply.unwrap().message.text(), &["17"]);
-    assert_eq!(cities.entries(), ["Moscow"]);
+    assert_mentions(&answers[0], &["17"]);
+    assert_eq!(cities.entries(), ["Moscow"; 2]);
+    assert!(
+        pieces.entries().len() > 1 && answers == [pieces.entries().concat(), answers[0].clone()],
+        "{answers:?}"
+    );
 }

@@ -43,7 +43,8 @@ impl OpenAiCompatibleBuilder {
         self
     }
 
-    /// The time allowed for one attempt at a request, the model's work included. Default: 300 s.
+    /// The time allowed for one attempt at a request, the model's work included. When the reply
+    /// is streamed, it limits each silence instead. Default: 300 s.
     pub fn request_timeout(mut self, limit: Duration) -> Self {
         self.http.request_timeout = limit;
         self
@@ -73,7 +74,7 @@ impl OpenAiCompatibleBuilder {
         }
         if self.extra.get("stream").is_some_and(|stream| stream == true) {
             return Err(Error::invalid_input(
-                "`stream` cannot be turned on; replies are read whole",
+                "`stream` cannot be turned on here; use `ChatOptions::on_text`",
             ));
         }
         let http = Http::new(&self.http, Token::parse(self.api_key.expose_secret())?, None)?;

@@ -1,6 +1,8 @@
 //! The provider for OpenAI-compatible servers.
 
 mod builder;
+mod chunks;
+mod delta;
 mod wire;
 
 use std::fmt;
@@ -12,6 +14,7 @@ use super::{ChatRequest, Completion, Provider};
 use crate::error::BoxError;
 use crate::http::{BaseUrl, Http, Repeat, Request};
 pub use builder::OpenAiCompatibleBuilder;
+use chunks::Assembler;
 
 /// A model behind `POST {base URL}/chat/completions`: llama.cpp, Ollama, vLLM, OpenAI and others.
 ///
@@ -51,7 +54,21 @@ impl Provider for OpenAiCompatible {
         let post = Request::post(base_url.join(&["chat", "completions"])?, Repeat::UnlessTimedOut);
         let post = post.json(&wire::body(model, &request, extra))?;
         let alternatives = extra.get("n").and_then(Value::as_u64).is_some_and(|count| count > 1);
-        Ok(wire::completion(&http.fetch(&post, &request.context).await?, alternatives)?)
+        let reply = match &request.text {
+            Some(text) => {
+                http.fetch_events(&post, &request.context, || Assembler::new(text)).await?
+            }
+            None => http.fetch(&post, &request.context).await?,
+        };
+        Ok(wire::completion(&reply, alternatives)?)
+    }
+
+    fn provider_name(&self) -> Option<&str> {
+        Some("openai")
+    }
+
+    fn model_name(&self) -> Option<&str> {
+        Some(&self.0.model)
     }
 }
 

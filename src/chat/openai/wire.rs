@@ -23,7 +23,11 @@ pub(super) fn body(
         body.insert("tool_choice".into(), choice);
     }
     body.insert("model".into(), model.into());
-    body.insert("stream".into(), false.into());
+    body.insert("stream".into(), request.wants_text().into());
+    if request.wants_text() {
+        let options = body.remove("stream_options").unwrap_or(json!({ "include_usage": true }));
+        body.extend((!options.is_null()).then(|| ("stream_options".into(), options)));
+    }
     body.insert("messages".into(), json!(in_strict_order(&request.messages)));
     if !request.tools.is_empty() {
         body.insert("tools".into(), request.tools.iter().map(function).collect());
@@ -100,7 +104,7 @@ impl Choice {
 }
 
 /// Some servers send an empty `error` with every reply.
-fn is_an_error(error: &Value) -> bool {
+pub(super) fn is_an_error(error: &Value) -> bool {
     match error {
         Value::String(text) => !text.is_empty(),
         Value::Object(fields) => !fields.is_empty(),

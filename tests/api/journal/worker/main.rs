@@ -42,8 +42,10 @@ impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for AroundRequests {
         step();
     }
 
-    fn on_record(&self, _: &Id, _: &tracing::span::Record<'_>, _: Context<'_, S>) {
-        step();
+    fn on_record(&self, _: &Id, values: &tracing::span::Record<'_>, _: Context<'_, S>) {
+        if format!("{values:?}").contains("http.response") {
+            step();
+        }
     }
 }
 

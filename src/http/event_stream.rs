@@ -1,0 +1,123 @@
+//! A reply of server-sent events, which is timed by its silences and not as a whole.
+
+use futures_util::{StreamExt, stream};
+use reqwest::header::CONTENT_TYPE;
+use sse_stream::SseByteStream;
+use tokio::time::timeout;
+
+use super::{Http, Reply, Request, exchange};
+use crate::error::{Error, Result};
+use crate::json::check_value_count;
+use crate::run_context::RunContext;
+
+/// What a reader makes of one event.
+pub(crate) enum Reading {
+    GoOn,
+    Done,
+    /// The event reports the server's failure.
+    Refusal,
+    Misshapen(String),
+}
+
+/// Collects the events of one attempt.
+pub(crate) trait EventReader {
+    fn read(&mut self, data: &str) -> Reading;
+
+    /// Whether the stream may end here.
+    fn is_complete(&self) -> bool;
+
+    /// Whether the application has seen a part, so that a second attempt would show it twice.
+    fn has_shown_anything(&self) -> bool;
+
+    /// The body that the reply would have had, had it not been streamed.
+    fn into_body(self) -> Vec<u8>;
+}
+
+impl Http {
+    /// Sends `request`, and reads its events. A server that answers with plain JSON is read whole.
+    pub(crate) async fn fetch_events<'a, R: EventReader>(
+        &self,
+        request: &'a Request,
+        context: &RunContext,
+        new_reader: impl Fn() -> R,
+    ) -> Result<Reply<'a>> {
+        let new_reader = &new_reader;
+        // The inner error is one that must not be retried.
+        let attempt = |token: Option<_>| async move {
+            let sent = exchange(request, self.api_request(request, token.as_ref())?, token);
+            let mut reply = timeout(self.request_timeout, sent)
+                .await
+                .map_err(|elapsed| request.broke_off(elapsed))??;
+            if reply.header(CONTENT_TYPE).is_some_and(|kind| kind.contains("json")) {
+                let whole = timeout(self.request_timeout, reply.with_body(self.max_reply_bytes));
+                return whole.await.map_err(|elapsed| request.broke_off(elapsed))?.map(Ok);
+            }
+            let mut reader = new_reader();
+            match self.read_events(request, &mut reply, &mut reader).await {
+                Err(error) if reader.has_shown_anything() => return Ok(Err(error)),
+                outcome => outcome?,
+            }
+            reply.body = reader.into_body();
+            Ok(check_value_count(&reply.body, 1)
+                .map_err(|cause| reply.misshapen(".", &cause.to_string()))
+                .map(|()| reply))
+        };
+        self.retrying(request, context, || self.credentials.authorize(attempt)).await?
+    }
+
+    async fn read_events(
+        &self,
+        request: &Request,
+        reply: &mut Reply<'_>,
+        reader: &mut impl EventReader,
+    ) -> Result<()> {
+        let (reading, data) = {
+            let chunks = stream::try_unfold((&mut *reply, 0), |(reply, size)| async move {
+                let chunk = timeout(self.request_timeout, reply.response.chunk())
+                    .await
+                    .map_err(|elapsed| request.broke_off(elapsed))?;
+                let Some(chunk) = chunk.map_err(|error| request.failed(error))? else {
+                    return Ok(None);
+                };
+                let size = size + chunk.len();
+                if size > self.max_reply_bytes {
+                    Err(reply.too_large(self.max_reply_bytes))
+                } else {
+                    Ok(Some((chunk, (reply, size))))
+                }
+            });
+            let mut events = SseByteStream::new(chunks).boxed();
+            loop {
+                let event = match events.next().await {
+                    Some(Ok(event)) => event,
+                    _ if reader.is_complete() => return Ok(()),
+                    Some(Err(sse_stream::Error::Body(cause))) => {
+                        return Err(cause
+                            .downcast::<Error>()
+                            .map_or_else(|other| request.broke_off(other), |own| *own));
+                    }
+                    Some(Err(cause)) => {
+                        break (Reading::Misshapen(cause.to_string()), String::new());
+                    }
+                    None => return Err(request.broke_off("the stream ended before the reply did")),
+                };
+                let data = event.data.unwrap_or_default();
+                match event.event.as_deref() {
+                    Some("error") => break (Reading::Refusal, data),
+                    Some("ping" | "keepalive") => {}
+                    _ if data.trim().is_empty() => {}
+                    _ => match reader.read(&data) {
+                        Reading::GoOn => {}
+                        reading => break (reading, data),
+                    },
+                }
+            }
+        };
+        reply.body = data.into_bytes();
+        match reading {
+            Reading::GoOn | Reading::Done => Ok(()),
+            Reading::Refusal => Err(reply.refusal()),
+            Reading::Misshapen(problem) => Err(reply.misshapen(".", &problem)),
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! A child that misbehaves gives an error that names it, and no child outlives its tools.
+
+use std::process::{Command, Stdio};
+
+use aist_client::ToolContext;
+use aist_client::mcp::McpServer;
+use serde_json::{Value, json};
+
+use super::{call, named, test_server};
+use crate::support::example::{example, stdout};
+use crate::support::*;
+
+#[tokio::test]
+async fn a_server_that_does_not_start_is_named_with_its_stderr() {
+    assert_mentions(
+        McpServer::spawn(Command::new("no-such-server")).await.unwrap_err(),
+        &["`no-such-server` cannot be started"],
+    );
+    for (script, limit, cause) in [
+        ("exit 7", HOUR, "exit status: 7"),
+        ("echo Welcome!; exec sleep 60", HOUR, "Welcome!"),
+        ("exec sleep 60", 50 * TICK, "startup_timeout"),
+    ] {
+        let mut command = Command::new("sh");
+        command.args(["-c", &format!("seq 9999 >&2; echo no config >&2; {script}")]);
+        let error = McpServer::builder().startup_timeout(limit).spawn(command).await.unwrap_err();
+        assert_mentions(&error, &["`sh`", cause, "9999 no config"]);
+        assert!(error.to_string().len() < 1500);
+    }
+}
+
+#[tokio::test]
+async fn a_death_or_noise_in_a_call_is_a_fault() {
+    for (name, causes) in
+        [("die", ["exit status: 3", "out of cheese"]), ("babble", ["other than MCP", "working..."])]
+    {
+        let tools = test_server(McpServer::builder()).await;
+        let error = named(&tools, name).call(json!({}), ToolContext::new()).await.unwrap_err();
+        assert_mentions(with_causes(error), &["test_mcp_server", causes[0], causes[1]]);
+    }
+}
+
+#[tokio::test]
+async fn the_child_ends_with_its_last_tool() {
+    let last = [named(&test_server(McpServer::builder()).await, "list_state").clone()];
+    let state: Value = call(&last, "list_state", json!({})).await.text().parse().unwrap();
+    let is_alive = || {
+        Command::new("sh")
+            .args(["-c", &format!("kill -0 {}", state["pid"])])
+            .stderr(Stdio::null())
+            .status()
+            .unwrap()
+            .success()
+    };
+    assert!(is_alive());
+    drop(last);
+    until(|| !is_alive()).await;
+}
+
+#[tokio::test]
+async fn the_example_runs_a_task_and_its_child_does_not_get_the_token() {
+    let (service, _) = fake(
+        aist_client::testing::Script::new()
+            .call("list_state", json!({}))
+            .reply_with(|task| task.outputs()[0].text().into()),
+    )
+    .await;
+    let mut command = crate::support::example::example_on("mcp", &service);
+    command.arg(example("test_mcp_server").as_std().get_program());
+    assert_mentions(stdout(&mut command).await, &["list_state({}): content", r#""token":null"#]);
+}
