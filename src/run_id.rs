@@ -8,19 +8,20 @@ use serde::{Serialize, Serializer};
 /// Names one call of `run_task`, `run_typed`, `resume_task` or `chat::execute`. It is random, so it
 /// also differs between processes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct RunId([u64; 2]);
+pub struct RunId(u128);
 
 impl RunId {
     pub(crate) fn random() -> Self {
         let keys = RandomState::new();
-        Self([0_u8, 1].map(|half| keys.hash_one(half)))
+        let [high, low] = [0_u8, 1].map(|half| u128::from(keys.hash_one(half)));
+        Self(high << 64 | low)
     }
 }
 
 /// 32 hexadecimal digits.
 impl fmt::Display for RunId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:016x}{:016x}", self.0[0], self.0[1])
+        write!(f, "{:032x}", self.0)
     }
 }
 

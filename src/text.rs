@@ -11,7 +11,11 @@ pub(crate) fn excerpt(text: &str) -> String {
     let text = text.trim();
     let kept = prefix(text, MAX_BYTES);
     let ellipsis = if kept.len() < text.len() { "…" } else { "" };
-    kept.replace(char::is_control, " ") + ellipsis
+    if kept.contains(char::is_control) {
+        kept.replace(char::is_control, " ") + ellipsis
+    } else {
+        [kept, ellipsis].concat()
+    }
 }
 
 #[cfg(any(feature = "chat", feature = "mcp"))]

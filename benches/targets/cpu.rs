@@ -10,9 +10,11 @@ use crate::report::{Report, median};
 use crate::workload::{THREE_ROUNDS, TICK, TOKEN, options, question, request, run};
 
 const RUNS_PER_SAMPLE: u32 = 1000;
-const SAMPLES: usize = 41;
+/// A multiple of the six orders of the three cases.
+const SAMPLES: usize = 60;
 
 /// Microseconds per run, measured within a second or two of each other.
+#[derive(Default)]
 struct Sample {
     bare: f64,
     hundred: f64,
@@ -28,14 +30,23 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
     let bare = move || bare.clone().run(question(&THREE_ROUNDS));
 
     // A shared machine's speed drifts by more than the targets allow, so the samples are short, in
-    // turns, and compared only with their neighbours.
+    // turns, and compared only with their neighbours. The order rotates, and reverses after each full
+    // rotation, so that no case always follows the same one.
     let mut samples = Vec::new();
-    for _ in 0..=SAMPLES {
-        samples.push(Sample {
-            bare: micros_per_run(100, &bare).await?,
-            hundred: micros_per_run(100, &small).await?,
-            thousand: micros_per_run(1000, &large).await?,
-        });
+    for turn in 0..=SAMPLES {
+        let (mut sample, mut order) = (Sample::default(), [0, 1, 2]);
+        order.rotate_left(turn % 3);
+        if turn % 6 >= 3 {
+            order.reverse();
+        }
+        for case in order {
+            match case {
+                0 => sample.bare = micros_per_run(100, &bare).await?,
+                1 => sample.hundred = micros_per_run(100, &small).await?,
+                _ => sample.thousand = micros_per_run(1000, &large).await?,
+            }
+        }
+        samples.push(sample);
     }
     // The first one opened the connections.
     let typical = |of: fn(&Sample) -> f64| median(samples[1..].iter().map(of));

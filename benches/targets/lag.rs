@@ -23,7 +23,13 @@ pub(crate) fn measure(report: &mut Report) {
     println!("mean lag and polls per wait: all, then each third");
     let baseline = row("fixed 1500 ms", Polling::fixed(), 1500);
     row("fixed 1000 ms", Polling::fixed(), 1000);
+    let as_many_polls = row("fixed 780 ms", Polling::fixed(), 780);
     let adaptive = row("adaptive", Polling::adaptive(), 1500);
+    println!(
+        "adaptive against fixed 780 ms: {:.2}x the lag, for {:.2}x the polls",
+        adaptive.lag_ms / as_many_polls.lag_ms,
+        adaptive.polls / as_many_polls.polls,
+    );
     report.at_most("adaptive lag", adaptive.lag_ms / baseline.lag_ms, 0.45, "x");
     report.at_most("adaptive polls", adaptive.polls / baseline.polls, 1.9, "x");
 }

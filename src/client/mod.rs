@@ -20,6 +20,7 @@ pub use builder::ClientBuilder;
 pub use download::Download;
 pub(crate) use driven_tasks::{DrivenTask, DrivenTasks};
 pub(crate) use slots::{Slot, Slots};
+pub(crate) use tasks::TaskRoutes;
 pub use upload::Upload;
 
 /// A connection to one account on one AiST server.

@@ -1,5 +1,6 @@
 //! One thin method per task route.
 
+use reqwest::Url;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -9,6 +10,13 @@ use crate::error::{Error, Result};
 use crate::http::{Repeat, Request};
 use crate::run_context::RunContext;
 use crate::task::{Task, TaskRequest, ToolResult, number};
+
+/// Where a task is read and answered. A run builds these once, since escaping a URL costs about as
+/// much as parsing a reply.
+pub(crate) struct TaskRoutes {
+    read: Request,
+    results: Url,
+}
 
 impl Client {
     /// Creates a task, and leaves it to you. [`run_task`](Self::run_task) does the whole cycle.
@@ -45,7 +53,7 @@ impl Client {
     /// [`Api`](crate::ErrorKind::Api) if the service refuses, or a passing failure that outlasted
     /// the [retries](crate::RetryPolicy).
     pub async fn get_task(&self, uuid: impl AsRef<str>) -> Result<Task> {
-        self.read(uuid.as_ref(), &RunContext::default()).await
+        self.read(&self.routes_of(uuid.as_ref())?, &RunContext::default()).await
     }
 
     /// Answers the calls of an interrupted task. Answer all of them at once.
@@ -61,7 +69,13 @@ impl Client {
         results: impl IntoIterator<Item = ToolResult>,
     ) -> Result<()> {
         let results: Vec<_> = results.into_iter().collect();
-        self.submit(uuid.as_ref(), &results, Repeat::IfNotAccepted, &RunContext::default()).await
+        self.submit(
+            &self.routes_of(uuid.as_ref())?,
+            &results,
+            Repeat::IfNotAccepted,
+            &RunContext::default(),
+        )
+        .await
     }
 
     /// Cancels one task, which frees its slot.
@@ -128,9 +142,17 @@ impl Client {
         })
     }
 
+    pub(crate) fn routes_of(&self, uuid: &str) -> Result<TaskRoutes> {
+        let base_url = &self.shared.base_url;
+        Ok(TaskRoutes {
+            read: Request::get(base_url.join(&["api", "tasks", uuid])?),
+            results: base_url.join(&["api", "tasks", uuid, "tool-results"])?,
+        })
+    }
+
     pub(crate) async fn submit(
         &self,
-        uuid: &str,
+        routes: &TaskRoutes,
         tool_results: &[ToolResult],
         repeat: Repeat,
         context: &RunContext,
@@ -139,14 +161,12 @@ impl Client {
         struct Body<'a> {
             tool_results: &'a [ToolResult],
         }
-        let url = self.shared.base_url.join(&["api", "tasks", uuid, "tool-results"])?;
-        let request = Request::post(url, repeat).json(&Body { tool_results })?;
+        let request = Request::post(routes.results.clone(), repeat).json(&Body { tool_results })?;
         self.shared.http.send(&request, context).await
     }
 
-    pub(crate) async fn read(&self, uuid: &str, context: &RunContext) -> Result<Task> {
-        let request = Request::get(self.shared.base_url.join(&["api", "tasks", uuid])?);
-        self.shared.http.fetch(&request, context).await?.json()
+    pub(crate) async fn read(&self, routes: &TaskRoutes, context: &RunContext) -> Result<Task> {
+        self.shared.http.fetch(&routes.read, context).await?.json()
     }
 
     pub(crate) async fn cancel(

@@ -4,6 +4,7 @@ use std::env;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use reqwest::header::HeaderValue;
 use reqwest::{Certificate, Client, ClientBuilder, Proxy, Url, redirect};
 use secrecy::ExposeSecret;
 
@@ -40,9 +41,10 @@ impl Connectors {
 
 fn builder(settings: &Settings) -> Result<ClientBuilder> {
     let mut builder = Client::builder()
-        .user_agent(concat!("aist-client/", env!("CARGO_PKG_VERSION")))
+        .user_agent(HeaderValue::from_static(concat!("aist-client/", env!("CARGO_PKG_VERSION"))))
         .redirect(redirect::Policy::none())
         .connect_timeout(settings.connect_timeout)
+        .timeout(settings.request_timeout)
         .pool_idle_timeout(POOL_IDLE_TIMEOUT);
     // Its default of 30 s would undercut a longer stall timeout.
     #[cfg(any(target_os = "android", target_os = "fuchsia", target_os = "linux"))]

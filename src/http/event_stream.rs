@@ -5,7 +5,7 @@ use reqwest::header::CONTENT_TYPE;
 use sse_stream::SseByteStream;
 use tokio::time::timeout;
 
-use super::{Http, Reply, Request, exchange};
+use super::{Http, NO_TIME_LIMIT, Reply, Request, exchange};
 use crate::error::{Error, Result};
 use crate::json::check_value_count;
 use crate::run_context::RunContext;
@@ -44,7 +44,8 @@ impl Http {
         let new_reader = &new_reader;
         // The inner error is one that must not be retried.
         let attempt = |token: Option<_>| async move {
-            let sent = exchange(request, self.api_request(request, token.as_ref())?, token);
+            let outgoing = self.api_request(request, token.as_ref())?.timeout(NO_TIME_LIMIT);
+            let sent = exchange(request, outgoing, token);
             let mut reply = timeout(self.request_timeout, sent)
                 .await
                 .map_err(|elapsed| request.broke_off(elapsed))??;

@@ -41,11 +41,15 @@ pub use transfer::Progress;
 pub(crate) use transfer::{FilePart, OnProgress};
 pub(crate) use url::BaseUrl;
 
+/// Replaces the request timeout for what is timed by its silences.
+pub(crate) const NO_TIME_LIMIT: Duration = Duration::MAX;
+
 pub(crate) struct Http {
     pools: Pools,
     credentials: Credentials,
     headers: HeaderMap,
     retry: RetryPolicy,
+    #[cfg(feature = "chat")]
     request_timeout: Duration,
     stall_timeout: Duration,
     max_reply_bytes: usize,
@@ -63,6 +67,7 @@ impl Http {
             pools: Pools::new(settings)?,
             credentials: Credentials::new(token, provider, settings.request_timeout),
             retry: settings.retry.clone(),
+            #[cfg(feature = "chat")]
             request_timeout: settings.request_timeout,
             stall_timeout: settings.stall_timeout,
             max_reply_bytes: settings.max_reply_bytes,
@@ -127,15 +132,18 @@ impl Http {
         token: Option<Token>,
     ) -> Result<Reply<'a>> {
         request.check_may_start(context)?;
-        let outgoing = self.api_request(request, token.as_ref())?.timeout(self.request_timeout);
-        exchange(request, outgoing, token).await
+        exchange(request, self.api_request(request, token.as_ref())?, token).await
     }
 
     fn api_request(&self, request: &Request, token: Option<&Token>) -> Result<RequestBuilder> {
         // Filled in place: the builder's setters would copy each header a second time.
         let mut outgoing = reqwest::Request::new(request.method.clone(), request.url.clone());
         let headers = outgoing.headers_mut();
-        *headers = self.headers.clone();
+        // With room for the token, the content type, the user agent and the host.
+        headers.reserve(self.headers.len() + 4);
+        for (name, value) in &self.headers {
+            headers.append(name, value.clone());
+        }
         if let Some(token) = token {
             headers.insert(AUTHORIZATION, token.header());
         }

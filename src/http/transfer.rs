@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::bytes::Bytes;
 
-use super::{Http, Reply, Request, exchange};
+use super::{Http, NO_TIME_LIMIT, Reply, Request, exchange};
 use crate::error::{Error, ErrorKind, Result};
 use crate::run_context::RunContext;
 
@@ -59,7 +59,8 @@ impl Http {
             let form = file
                 .form(open().await?, Arc::clone(&moved))
                 .map_err(|error| request.failed(error))?;
-            let outgoing = self.api_request(request, token.as_ref())?.multipart(form);
+            let outgoing =
+                self.api_request(request, token.as_ref())?.timeout(NO_TIME_LIMIT).multipart(form);
             let upload = async {
                 exchange(request, outgoing, token).await?.with_body(self.max_reply_bytes).await
             };
@@ -80,8 +81,8 @@ impl Http {
         context: &RunContext,
     ) -> Result<Incoming<'a>> {
         let attempt = || async {
-            let reply =
-                exchange(request, self.pools.for_url(&request.url)?.get(request.url.clone()), None);
+            let outgoing = self.pools.for_url(&request.url)?.get(request.url.clone());
+            let reply = exchange(request, outgoing.timeout(NO_TIME_LIMIT), None);
             timeout(self.stall_timeout, reply).await.map_err(|_| self.stalled(request))?
         };
         let response = self.retrying(request, context, attempt).await?.into_response();

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::child::ChildWatch;
 use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::http::{BaseUrl, Connectors, Settings, Token};
+use crate::http::{BaseUrl, Connectors, NO_TIME_LIMIT, Settings, Token};
 use crate::text::excerpt;
 
 pub(super) struct Connection {
@@ -49,7 +49,8 @@ impl Connection {
         let url = Url::parse(url).map_err(|error| {
             Error::invalid_input("the MCP server's URL is not valid").caused_by(error)
         })?;
-        let client = Connectors::new(&Settings::default())?.for_url(&url).clone();
+        let settings = Settings { request_timeout: NO_TIME_LIMIT, ..Settings::default() };
+        let client = Connectors::new(&settings)?.for_url(&url).clone();
         let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
         config.custom_headers.extend(token.as_ref().map(|token| (AUTHORIZATION, token.header())));
         let origin = Origin {

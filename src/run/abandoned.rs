@@ -55,7 +55,7 @@ impl Client {
             return record.write(Entry::CreateLost).await;
         };
         // A task that finished in the meantime was paid for, so its answer is kept for its key.
-        if let Ok(task) = self.read(&uuid, &context).await
+        if let Ok(task) = self.get_task(&uuid).await
             && task.status.is_terminal()
             && (state == RunState::Active || task.status != TaskStatus::CANCELED)
         {

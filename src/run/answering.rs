@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use tokio::sync::mpsc;
+use tokio::sync::SetOnce;
 
 use super::Run;
+use crate::client::TaskRoutes;
 use crate::error::Result;
 use crate::ledger::{CallState, Deferral, Entry, Ledger, LedgerRound, Record, idempotency_key};
 use crate::task::{Task, ToolOutput};
@@ -22,17 +23,17 @@ pub(super) enum Answered {
 
 struct Writer<'a> {
     run: &'a Run<'a>,
-    uuid: &'a str,
+    routes: &'a TaskRoutes,
     round: Round<'a>,
     record: Option<&'a dyn Record>,
     states: Mutex<&'a mut [CallState]>,
     has_started_a_handler: AtomicBool,
-    task_ended: mpsc::UnboundedSender<Task>,
+    ended_task: SetOnce<Box<Task>>,
 }
 
 pub(super) async fn answer_round(
     run: &Run<'_>,
-    uuid: &str,
+    routes: &TaskRoutes,
     ledger: &mut Ledger,
     record: Option<&dyn Record>,
 ) -> Result<Answered> {
@@ -42,17 +43,16 @@ pub(super) async fn answer_round(
     else {
         return Ok(Answered::Fully);
     };
-    let (task_ended, mut ended) = mpsc::unbounded_channel();
     let on_defer = if record.is_some() { OnDefer::Store } else { OnDefer::Fail };
     let round = Round { number, calls, run: run.context, on_defer };
     let writer = Writer {
         run,
-        uuid,
+        routes,
         round,
         record,
         states: Mutex::new(states),
         has_started_a_handler: false.into(),
-        task_ended,
+        ended_task: SetOnce::new(),
     };
     // Once a handler has started, leaving the round for the resume would repeat it.
     let detached_in_time = async {
@@ -61,9 +61,9 @@ pub(super) async fn answer_round(
     };
     tokio::select! {
         biased;
-        Some(task) = ended.recv() => Ok(Answered::TaskEnded(Box::new(task))),
         error = detached_in_time => Err(error),
         outcome = run.tools.answer(round, &writer) => outcome.map(|()| Answered::Fully),
+        task = writer.ended_task.wait() => Ok(Answered::TaskEnded(task.clone())),
     }
 }
 
@@ -101,12 +101,14 @@ impl RoundLedger for Writer<'_> {
     async fn start(&self, index: usize, guard_time: Duration) -> Result<()> {
         if guard_time > self.run.options.poll_interval {
             // Boxed, so that this rare path adds nothing to the size of every call's future.
-            let task = Box::pin(self.run.read(self.uuid)).await?;
+            let task = Box::pin(self.run.read(self.routes)).await?;
             if task.status.is_terminal() {
-                // `answer_round` takes the task, and drops this call.
-                let _ = self.task_ended.send(task);
-                return pending().await;
+                let _ = self.ended_task.set(Box::new(task));
             }
+        }
+        if self.ended_task.initialized() {
+            // `answer_round` takes the task, and drops this call.
+            return pending().await;
         }
         self.has_started_a_handler.store(true, Ordering::Relaxed);
         self.set(index, CallState::Started, None).await

@@ -35,13 +35,14 @@ pub(super) async fn cancel_and_confirm(
                 Err(refusal) => refusal,
             },
         };
-        let is_gone = match client.read(uuid, context).await.map(|task| task.status) {
-            Ok(TaskStatus::CANCELED) => return Ok(Cleanup::Confirmed),
-            Ok(status) if status.is_terminal() => return Ok(Cleanup::NotNeeded),
-            Ok(_) if !refusal.is_unauthorized() => false,
-            Err(error) if is_not_found(&error) => true,
-            _ => return Err(refusal),
-        };
+        let is_gone =
+            match client.read(&client.routes_of(uuid)?, context).await.map(|task| task.status) {
+                Ok(TaskStatus::CANCELED) => return Ok(Cleanup::Confirmed),
+                Ok(status) if status.is_terminal() => return Ok(Cleanup::NotNeeded),
+                Ok(_) if !refusal.is_unauthorized() => false,
+                Err(error) if is_not_found(&error) => true,
+                _ => return Err(refusal),
+            };
         if streak.confirms((), Instant::now().into_std(), options.grace) {
             return if is_gone { Ok(Cleanup::NotNeeded) } else { Err(refusal) };
         }

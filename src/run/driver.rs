@@ -11,6 +11,7 @@ use super::answering::{Answered, answer_round};
 use super::lifecycle::{Run, Start};
 use super::owned_task::OwnedTask;
 use super::rounds::{Handover, Next, Rounds};
+use crate::client::TaskRoutes;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Event;
 use crate::http::Repeat;
@@ -44,9 +45,10 @@ impl<'a> Driver<'a> {
     }
 
     pub(super) async fn drive(&mut self, uuid: &str, owned: &mut OwnedTask) -> Result<Task> {
+        let routes = &self.run.client.routes_of(uuid)?;
         self.waiting_since = Instant::now();
         loop {
-            let Some(task) = self.poll(uuid, owned).await? else { continue };
+            let Some(task) = self.poll(routes, owned).await? else { continue };
             match self.rounds.after_poll(&task, Instant::now().into_std()) {
                 Next::Finish => return Ok(task),
                 Next::Fail(error) => return self.detach_if_safe().and(Err(error)),
@@ -58,8 +60,8 @@ impl<'a> Driver<'a> {
                     self.run.context.report_retry(&cause, Duration::ZERO);
                 }
             }
-            match answer_round(self.run, uuid, &mut self.ledger, self.record.as_deref()).await? {
-                Answered::Fully => self.submit(uuid).await?,
+            match answer_round(self.run, routes, &mut self.ledger, self.record.as_deref()).await? {
+                Answered::Fully => self.submit(routes).await?,
                 Answered::TaskEnded(task) => return Ok(*task),
             }
         }
@@ -72,13 +74,13 @@ impl<'a> Driver<'a> {
     }
 
     /// `None` for a new task that the service may not find yet.
-    async fn poll(&mut self, uuid: &str, owned: &mut OwnedTask) -> Result<Option<Task>> {
+    async fn poll(&mut self, routes: &TaskRoutes, owned: &mut OwnedTask) -> Result<Option<Task>> {
         let (is_due, handover) = (mem::take(&mut self.is_poll_due), self.rounds.handover());
         let read = async {
             if !is_due {
                 self.wait_for_next_poll().await;
             }
-            self.run.read(uuid).await
+            self.run.read(routes).await
         };
         let outcome = tokio::select! {
             biased;
@@ -156,14 +158,14 @@ impl<'a> Driver<'a> {
 
     /// Sends the latest results once. What a failure means is for the next polls to show, since a
     /// blind repeat could land on the next round.
-    async fn submit(&mut self, uuid: &str) -> Result<()> {
+    async fn submit(&mut self, routes: &TaskRoutes) -> Result<()> {
         let Run { client, context, .. } = self.run;
         if let Some(record) = &self.record {
             record.check_owner().await?;
         }
         context.progress().was_rate_limited = false;
         let results = self.ledger.rounds.last().map(LedgerRound::results).unwrap_or_default();
-        let outcome = client.submit(uuid, &results, Repeat::Never, context).await;
+        let outcome = client.submit(routes, &results, Repeat::Never, context).await;
         match &outcome {
             Ok(()) => {
                 let (round, count) = (self.rounds.count(), results.len());

@@ -9,7 +9,7 @@ use super::RunOptions;
 use super::disposal::TaskState;
 use super::driver::Driver;
 use super::owned_task::{Holdings, OwnedTask};
-use crate::client::{Client, Slots};
+use crate::client::{Client, Slots, TaskRoutes};
 use crate::error::{Cleanup, Error, Result};
 use crate::event::Event;
 use crate::http::Request;
@@ -152,8 +152,8 @@ impl<'a> Run<'a> {
     }
 
     /// Reads the task, and shows it to `on_status`.
-    pub(super) async fn read(&self, uuid: &str) -> Result<Task> {
-        let task = self.client.read(uuid, self.context).await?;
+    pub(super) async fn read(&self, routes: &TaskRoutes) -> Result<Task> {
+        let task = self.client.read(routes, self.context).await?;
         self.context.progress().last_status = Some(task.status.clone());
         if let Some(on_status) = &self.options.on_status {
             ignore_panic(|| on_status(&task));

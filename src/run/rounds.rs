@@ -56,8 +56,9 @@ pub(super) enum Handover {
     Unsafe,
 }
 
-/// The sorted hashes of a round's calls, so that finding a round takes one lookup (invariant 1).
-type Fingerprint = Vec<u64>;
+/// The sum of the hashes of a round's calls, so that finding a round takes one lookup and their order
+/// does not count (invariant 1).
+type Fingerprint = u64;
 
 /// What a poll showed.
 #[derive(PartialEq)]
@@ -192,9 +193,7 @@ impl Rounds {
         let hash = |call: &ToolCall| {
             self.answered.hasher().hash_one((&call.id, &call.name, &call.arguments))
         };
-        let mut hashes: Vec<_> = calls.iter().map(hash).collect();
-        hashes.sort_unstable();
-        hashes
+        calls.iter().map(hash).fold(0, u64::wrapping_add)
     }
 }
 

@@ -91,9 +91,16 @@ impl<'a> Dispatcher<'a> {
                 self.check_has_handler(call)?;
             }
         }
+        if self.settings.max_concurrent_calls <= 1 {
+            // The usual case, which needs none of the allocations below.
+            for (index, call) in waiting {
+                self.answer_one(index, call, round, ledger).await?;
+            }
+            return round.run.check();
+        }
         let mut running = FuturesUnordered::new();
         loop {
-            while running.len() < self.settings.max_concurrent_calls.max(1)
+            while running.len() < self.settings.max_concurrent_calls
                 && let Some((index, call)) = waiting.next()
             {
                 running.push(self.answer_one(index, call, round, ledger));

@@ -140,9 +140,11 @@ async fn a_dropped_download_leaves_nothing() {
 }
 
 #[tokio::test]
-async fn a_slow_download_outlives_the_stall_timeout() {
-    let (_api, client) =
-        with_storage(&trickling(100, false).await, Duration::from_millis(2900)).await;
+async fn a_slow_download_outlives_both_timeouts() {
+    let (api, _) = with_storage(&trickling(100, false).await, HOUR).await;
+    let limit = Duration::from_millis(2900);
+    let client =
+        builder(api.uri(), TOKEN).request_timeout(limit).stall_timeout(limit).build().unwrap();
     assert_eq!(client.download_file(&stored_at("a")).to_writer(Vec::new()).await.unwrap(), 100);
 }
 
