@@ -137,6 +137,8 @@ mod manual {
     mod tools {}
     #[doc = include_str!("../docs/answers.md")]
     mod answers {}
+    #[doc = include_str!("../docs/recipes.md")]
+    mod recipes {}
     #[doc = include_str!("../docs/events.md")]
     mod events {}
     #[doc = include_str!("../docs/journal.md")]

@@ -32,6 +32,7 @@ use crate::text::excerpt;
     label = "expected `|args: A| async {{ … }}` or `|args: A, context: ToolContext| async {{ … }}`",
     note = "a handler is async, takes its arguments by value, and names their types; `|(): ()|` takes none",
     note = "it returns `String`, `&'static str`, `Value`, `Json<T>`, `()` or `ToolOutput`, or a `HandlerResult` of one",
+    note = "around code that returns `anyhow::Result` or another `Result`, write `Ok(work().await?)`",
     note = "it is called many times and from any thread: clone what it captures before `async move`, and hold nothing that is not `Send` across an `await`"
 )]
 pub trait Handler<A, Shape>: sealed::Start<A, Shape> {}

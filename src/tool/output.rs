@@ -20,7 +20,8 @@ pub struct Json<T>(pub T);
 #[diagnostic::on_unimplemented(
     message = "a tool handler cannot return `{Self}`",
     note = "return `String`, `&'static str`, `Value`, `Json<T>`, `()` or `ToolOutput`",
-    note = "to use `?`, wrap one of those in `HandlerResult<_>`"
+    note = "to use `?`, wrap one of those in `HandlerResult<_>`",
+    note = "around code that returns `anyhow::Result` or another `Result`, write `Ok(work().await?)`"
 )]
 pub trait IntoToolOutput {
     /// The output that the model reads.

@@ -1,5 +1,8 @@
 //! A shop's assistant: one task per request, on a shared client.
 
+/// The install script copies this module from the manual.
+#[rustfmt::skip]
+pub mod browser;
 mod refund;
 
 use std::collections::HashMap;
