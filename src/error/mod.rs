@@ -188,6 +188,12 @@ impl Error {
         self
     }
 
+    #[cfg(feature = "sqlite")]
+    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
     pub(crate) fn about_task(mut self, uuid: &str) -> Self {
         self.0.task_uuid = Some(uuid.into());
         self

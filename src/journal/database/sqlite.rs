@@ -70,9 +70,10 @@ pub(super) async fn open(location: &str) -> Result<super::Pool> {
         .pragma("fullfsync", "ON")
         .disable_statement_logging();
     connect(&path, options).await.map_err(|error| match error.kind() {
-        ErrorKind::Journal { problem } => unusable(format!("`{}`: {problem}", path.display()))
-            .with_retry_advice(Some(error.is_transient()))
-            .caused_by(error),
+        ErrorKind::Journal { problem } => {
+            let problem = format!("`{}`: {problem}", path.display());
+            error.with_kind(ErrorKind::Journal { problem })
+        }
         _ => error,
     })
 }

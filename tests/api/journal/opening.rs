@@ -4,6 +4,9 @@ use std::fs;
 
 use aist_client::journal::Journal;
 use futures_util::future::try_join_all;
+use serde_json::json;
+use wiremock::Mock;
+use wiremock::matchers::method;
 
 use super::store::*;
 use crate::support::socket::closed_port;
@@ -55,6 +58,22 @@ async fn a_path_and_a_url_name_the_same_private_file_which_holds_no_token() {
             !String::from_utf8_lossy(&fs::read(file.path()).unwrap()).contains(&service.token())
         );
     }
+}
+
+#[tokio::test]
+async fn a_token_that_the_service_echoes_is_not_stored_with_the_error() {
+    let (store, server) = (Store::sqlite(), mock_server().await);
+    let echo = json!({ "message": format!("bad header: Bearer {TOKEN}") });
+    Mock::given(method("GET")).respond_with(json_reply(400, &echo)).mount(&server).await;
+    Mock::given(method("POST"))
+        .respond_with(json_reply(200, &task("pending")))
+        .mount(&server)
+        .await;
+    let client = builder(server.uri(), TOKEN).journal(store.open().await).build().unwrap();
+    client.run_task(request(), options().key("k")).await.unwrap_err();
+
+    let stored = store.open().await.find_runs("k").await.unwrap().remove(0).error.unwrap();
+    assert!(stored.contains("bad header") && !stored.contains(TOKEN), "{stored}");
 }
 
 #[tokio::test]

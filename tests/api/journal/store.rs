@@ -8,8 +8,9 @@ use aist_client::journal::{Journal, RunState};
 use aist_client::testing::{FakeService, Script};
 use aist_client::{CancellationToken, Client, ClientBuilder, RunOptions, Tool, ToolCall};
 use serde_json::json;
+use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, SqliteConnection};
+use sqlx::{AssertSqlSafe, ConnectOptions, SqliteConnection};
 use tempfile::TempDir;
 
 use crate::support::*;
@@ -71,11 +72,10 @@ impl Store {
     pub(super) async fn execute(&self, script: &str) -> u64 {
         let script = sqlx::raw_sql(AssertSqlSafe(script));
         if self.is_postgres() {
-            script
-                .execute(&mut PgConnection::connect(&self.location).await.unwrap())
-                .await
-                .unwrap()
-                .rows_affected()
+            // A pooler refuses that setting.
+            let options =
+                self.location.parse::<PgConnectOptions>().unwrap().extra_float_digits(None);
+            script.execute(&mut options.connect().await.unwrap()).await.unwrap().rows_affected()
         } else {
             script.execute(&mut self.sqlite_connection(HOUR).await).await.unwrap().rows_affected()
         }
