@@ -61,9 +61,7 @@ async fn a_frozen_owner_that_wakes_after_a_takeover_repeats_nothing(store: &Stor
     for step in 0..MAX_STEPS {
         let (service, orders) = case(store, &step.to_string()).await;
         let Some(frozen) = orders.pause_at(step).await else { return assert!(step > 20) };
-        frozen.freeze(store).await;
-        orders.spawn().finish().await;
-        frozen.signal("CONT").await;
+        frozen.freeze_during(store, async { orders.spawn().finish().await }).await;
         frozen.finish().await;
         // A create that was sent after the takeover leaves a cancel that is owed.
         on(&service, store.open().await.account(&orders.account))

@@ -4,6 +4,7 @@
 mod protocol;
 
 use std::collections::HashMap;
+use std::pin::pin;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use aist_client::testing::FakeService;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
+use tokio::time::timeout;
 
 use super::store::Store;
 use crate::support::example::example;
@@ -113,7 +115,7 @@ impl Orders {
 impl Worker {
     /// Ends any pause, and waits for the worker to succeed.
     pub(super) async fn finish(mut self) {
-        let ended = tokio::time::timeout(Duration::from_secs(300), self.0.wait()).await;
+        let ended = timeout(Duration::from_secs(300), self.0.wait()).await;
         assert!(ended.expect("the worker hangs").unwrap().success());
     }
 
@@ -121,13 +123,23 @@ impl Worker {
         self.0.kill().await.unwrap();
     }
 
-    pub(super) async fn signal(&self, name: &str) {
+    async fn signal(&self, name: &str) {
         let kill = format!("kill -{name} {}", self.0.id().unwrap());
         assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
     }
 
+    /// On a busy machine the signal can land after the check for a lock, so that is repeated.
+    pub(super) async fn freeze_during(&self, store: &Store, work: impl Future<Output = ()>) {
+        let mut work = pin!(work);
+        self.freeze(store).await;
+        while timeout(Duration::from_secs(2), &mut work).await.is_err() {
+            self.freeze(store).await;
+        }
+        self.signal("CONT").await;
+    }
+
     /// Stops all its threads, between two heartbeats: inside one it would keep SQLite's file locked.
-    pub(super) async fn freeze(&self, store: &Store) {
+    async fn freeze(&self, store: &Store) {
         loop {
             self.signal("STOP").await;
             if store.is_postgres()
