@@ -1,10 +1,10 @@
 //! What belongs to one run: its identity, its events, and its reason to stop.
 
 use std::future::pending;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tokio::sync::Notify;
+use tokio::sync::SetOnce;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -35,8 +35,7 @@ pub(crate) struct RunContext {
     pub(crate) id: RunId,
     controls: Controls,
     /// A reason that no token or clock shows.
-    declared_stop: OnceLock<StopReason>,
-    stop_declared: Notify,
+    declared_stop: SetOnce<StopReason>,
     progress: Mutex<Progress>,
 }
 
@@ -69,8 +68,7 @@ impl RunContext {
         Self {
             id: RunId::random(),
             controls,
-            declared_stop: OnceLock::new(),
-            stop_declared: Notify::new(),
+            declared_stop: SetOnce::new(),
             progress: Mutex::new(progress),
         }
     }
@@ -103,7 +101,6 @@ impl RunContext {
     /// Stops the run. The first reason stands.
     pub(crate) fn stop(&self, reason: StopReason) {
         let _ = self.declared_stop.set(reason);
-        self.stop_declared.notify_waiters();
     }
 
     /// Fails if the run must stop now. For code that is about to act with no `await` in between.
@@ -161,15 +158,6 @@ impl RunContext {
 
     /// Ends when the run must stop.
     pub(crate) async fn stopped(&self) -> StopReason {
-        let declared = async {
-            loop {
-                let notified = self.stop_declared.notified();
-                if let Some(reason) = self.declared_stop.get() {
-                    return *reason;
-                }
-                notified.await;
-            }
-        };
         let deadline = async {
             match self.time_left() {
                 Some(time) => sleep(time).await,
@@ -178,7 +166,7 @@ impl RunContext {
         };
         tokio::select! {
             biased;
-            reason = declared => reason,
+            reason = self.declared_stop.wait() => *reason,
             () = fired(self.controls.cancellation_token.as_ref()) => StopReason::Cancelled,
             () = deadline => StopReason::Deadline,
         }

@@ -146,6 +146,11 @@ impl Error {
         )
     }
 
+    /// The source's message or, if there is none, this error's own. It is what a model is told.
+    pub(crate) fn cause_message(&self) -> String {
+        self.0.source.as_ref().map_or_else(|| self.to_string(), ToString::to_string)
+    }
+
     pub(crate) fn retry_after(&self) -> Option<Duration> {
         match self.kind() {
             ErrorKind::Api { retry_after, .. } => *retry_after,

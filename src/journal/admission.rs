@@ -87,8 +87,9 @@ impl Application {
         if let Some(row) = self.find(transaction).await? {
             return self.rejoin(transaction, row).await;
         }
-        let needs_slot = !matches!(self.subject, Subject::Task { .. });
-        if needs_slot && let Some(refusal) = self.wait_unless_free(transaction).await? {
+        if self.subject.needs_slot()
+            && let Some(refusal) = self.wait_unless_free(transaction).await?
+        {
             return Ok(refusal);
         }
         let row = self.insert(transaction).await?;

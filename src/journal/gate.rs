@@ -69,7 +69,7 @@ impl Gate {
 
     /// A run that needs no slot is first at once.
     pub(crate) fn join_queue(&self, subject: &Subject) -> Place<'_> {
-        let needs_slot = self.queue.limit.is_some() && !matches!(subject, Subject::Task { .. });
+        let needs_slot = self.queue.limit.is_some() && subject.needs_slot();
         let turn =
             async move { if needs_slot { Some(self.first_place.lock().await) } else { None } };
         Place { turn: maybe_done(unconstrained(turn).boxed()), was_first: false }

@@ -35,6 +35,11 @@ impl Subject {
     pub(crate) fn task(uuid: &str) -> Result<Self> {
         check_name("uuid", uuid).map(|()| Self::Task { uuid: uuid.into() })
     }
+
+    /// A task that exists has its slot already.
+    pub(super) fn needs_slot(&self) -> bool {
+        !matches!(self, Self::Task { .. })
+    }
 }
 
 pub(super) fn check_name(what: &str, name: &str) -> Result<()> {

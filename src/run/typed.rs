@@ -1,6 +1,5 @@
 //! `run_typed`: a run whose answer is a Rust value.
 
-use std::error::Error as _;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -95,7 +94,7 @@ fn ask_for<T: JsonSchema>() -> Item {
 }
 
 fn complaint(error: &Error) -> Item {
-    let cause = error.source().map_or_else(|| error.to_string(), ToString::to_string);
+    let cause = error.cause_message();
     text_input(format!(
         "Your last answer could not be read: {cause}. Correct it, and call no tool."
     ))

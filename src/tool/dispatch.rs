@@ -1,7 +1,6 @@
 //! One round of calls: who answers each, in what order, and what a fault means.
 
 use std::collections::HashSet;
-use std::error::Error as _;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -133,9 +132,7 @@ impl<'a> Dispatcher<'a> {
                     return Err(error);
                 }
                 Err(fault) if self.settings.report_faults => {
-                    let cause =
-                        fault.source().map_or_else(|| fault.to_string(), ToString::to_string);
-                    failure(ToolOutcome::Fault, excerpt(&cause))
+                    failure(ToolOutcome::Fault, excerpt(&fault.cause_message()))
                 }
                 Err(fault) => {
                     report.finish(ToolOutcome::Fault, None);

@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 use super::delta::merge;
-use super::wire::is_an_error;
+use super::wire::{has_failed, is_an_error};
 use crate::chat::Message;
 use crate::chat::text_stream::TextStream;
 use crate::http::{EventReader, Reading};
@@ -70,7 +70,7 @@ impl EventReader for Assembler<'_> {
             self.usage = usage;
         }
         for part in chunk.choices.into_iter().flatten().flatten() {
-            if part.finish_reason == "error" || part.error.as_ref().is_some_and(is_an_error) {
+            if has_failed(&part.finish_reason, part.error.as_ref()) {
                 return Reading::Refusal;
             }
             let index = part.index.as_u64().unwrap_or(0);

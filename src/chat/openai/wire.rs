@@ -97,10 +97,9 @@ struct Choice {
     error: Option<Value>,
 }
 
-impl Choice {
-    fn has_failed(&self) -> bool {
-        self.finish_reason == "error" || self.error.as_ref().is_some_and(is_an_error)
-    }
+/// Whether a choice with these fields, whole or streamed, reports a failure.
+pub(super) fn has_failed(finish_reason: &Value, error: Option<&Value>) -> bool {
+    finish_reason == "error" || error.is_some_and(is_an_error)
 }
 
 /// Some servers send an empty `error` with every reply.
@@ -118,7 +117,7 @@ pub(super) fn completion(reply: &Reply<'_>, alternatives: bool) -> Result<Comple
     let wanted = if alternatives { 1 } else { usize::MAX };
     let choices: Vec<_> = body.choices.into_iter().flatten().flatten().take(wanted).collect();
     // Some gateways report a failure with the status 200.
-    if choices.iter().any(Choice::has_failed)
+    if choices.iter().any(|choice| has_failed(&choice.finish_reason, choice.error.as_ref()))
         || (choices.is_empty() && body.error.or(body.detail).is_some())
     {
         return Err(reply.refusal());
