@@ -75,11 +75,13 @@
 
 mod answer;
 mod client;
+mod delays;
 mod error;
 mod event;
 mod http;
 mod json;
-mod ledger;
+mod lease;
+mod locking;
 mod panic;
 mod run;
 mod run_context;

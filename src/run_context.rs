@@ -1,6 +1,7 @@
 //! What belongs to one run: its identity, its events, and its reason to stop.
 
 use std::future::pending;
+use std::mem;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use crate::event::{Event, EventOrigin};
 use crate::panic::ignore_panic;
 use crate::run_id::RunId;
 use crate::stop::StopReason;
-use crate::task::TaskStatus;
+use crate::task::{TaskStatus, ToolCall};
 
 type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
 
@@ -48,6 +49,8 @@ pub(crate) struct Progress {
     /// The message of the last request's failure, until a request succeeds.
     pub(crate) last_failure: Option<String>,
     pub(crate) was_rate_limited: bool,
+    /// The calls whose handlers were dropped before they had ended.
+    pub(crate) unfinished_calls: Vec<ToolCall>,
 }
 
 impl Default for RunContext {
@@ -64,6 +67,7 @@ impl RunContext {
             last_status: None,
             last_failure: None,
             was_rate_limited: false,
+            unfinished_calls: Vec::new(),
         };
         Self {
             id: RunId::random(),
@@ -90,6 +94,10 @@ impl RunContext {
                 EventOrigin { run_id: self.id, task_uuid: self.progress().task_uuid.clone() };
             ignore_panic(|| listener(&event(origin)));
         }
+    }
+
+    pub(crate) fn has_listener(&self) -> bool {
+        self.controls.listener.is_some()
     }
 
     pub(crate) fn report_retry(&self, error: &Error, delay: Duration) {
@@ -135,11 +143,25 @@ impl RunContext {
         let work = Box::pin(work);
         async move {
             self.check()?;
-            tokio::select! {
+            let outcome = tokio::select! {
                 biased;
                 reason = self.stopped() => Err(self.error_for(reason)),
                 outcome = work => outcome,
-            }
+            };
+            outcome.map_err(|error| {
+                error.with_unfinished_calls(mem::take(&mut self.progress().unfinished_calls))
+            })
+        }
+    }
+
+    /// Waits for another run. The timeout and both tokens end the wait.
+    pub(crate) async fn while_waiting<T>(&self, wait: impl Future<Output = T>) -> Result<T> {
+        self.check_detach().and(self.check())?;
+        tokio::select! {
+            biased;
+            outcome = wait => Ok(outcome),
+            error = self.detached() => Err(error),
+            reason = self.stopped() => Err(self.error_for(reason)),
         }
     }
 

@@ -10,10 +10,11 @@ use super::text_stream::TextStream;
 use super::{ChatOptions, ChatRequest, Completion, Conversation, Message, Provider, Usage};
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::event::Event;
+use crate::lease::OnDefer;
 use crate::run_context::RunContext;
 use crate::task::ToolDefinition;
 use crate::telemetry;
-use crate::tool::{Dispatcher, OnDefer, Round};
+use crate::tool::{Dispatcher, Round};
 
 /// Asks `provider`, runs the calls in its reply, and asks again, until a reply has no calls.
 ///
@@ -92,8 +93,13 @@ async fn cycle(
         if calls.is_empty() {
             return Ok(reply);
         }
-        let round =
-            Round { number: iteration, calls: &calls, run: context, on_defer: OnDefer::Fail };
+        let round = Round {
+            number: iteration,
+            calls: &calls,
+            run: context,
+            on_defer: OnDefer::Fail,
+            uncertain_calls: &[],
+        };
         tools.answer(round, &ResultMessages::add_to(conversation, round)).await?;
         context.emit(|origin| Event::ResultsSent { origin, round: iteration, count: calls.len() });
     }

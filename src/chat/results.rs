@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Conversation, Message};
 use crate::error::Result;
 use crate::event::ToolOutcome;
-use crate::ledger::{Deferral, idempotency_key};
+use crate::lease::{CallResult, idempotency_key};
 use crate::task::ToolOutput;
 use crate::tool::{Round, RoundLedger};
 
@@ -38,11 +38,11 @@ impl RoundLedger for ResultMessages<'_> {
         Ok(())
     }
 
-    async fn finish(&self, index: usize, output: &ToolOutput, _: Option<&Deferral>) -> Result<()> {
+    async fn finish(&self, index: usize, result: &CallResult) -> Result<()> {
         let mut messages = self.messages.lock().unwrap_or_else(PoisonError::into_inner);
         if let (Some(call), Some(message)) = (self.round.calls.get(index), messages.get_mut(index))
         {
-            *message = Message::tool_result(call, output);
+            *message = Message::tool_result(call, &result.output);
         }
         Ok(())
     }

@@ -8,11 +8,12 @@ use std::time::Duration;
 use secrecy::{ExposeSecret, SecretString};
 use tokio_util::task::TaskTracker;
 
-use super::{Client, Shared, Slots};
+use super::{Client, Shared};
 use crate::error::{BoxError, Error, Result};
 use crate::http::{BaseUrl, Http, Settings, Token, TokenProvider, connection_setters};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-use crate::journal::{Gate, Journal};
+use crate::journal::{Journal, JournalLeases};
+use crate::lease::{Leases, MemoryLeases};
 
 /// Builds a [`Client`]. A wrong setting is reported by [`build`](Self::build).
 ///
@@ -129,24 +130,28 @@ impl ClientBuilder {
         if token.is_none() && self.token_provider.is_none() {
             return Err(Error::invalid_input("the token is empty"));
         }
-        let slots = self.max_active_tasks.map(Slots::new).transpose()?;
+        if self.max_active_tasks == Some(0) {
+            return Err(Error::invalid_input("`max_active_tasks(0)` would let no run start"));
+        }
         let http = Http::new(&self.http, token, self.token_provider)?;
         // A closed tracker still takes tasks, and its `wait` ends whenever it is empty.
         let cleanups = TaskTracker::new();
         cleanups.close();
+        let leases: Box<dyn Leases> = Box::new(MemoryLeases::new(self.max_active_tasks));
+        #[cfg(any(feature = "sqlite", feature = "postgres"))]
+        let journal = self.journal.map(|journal| journal.with_patience(self.http.retry.patience()));
+        #[cfg(any(feature = "sqlite", feature = "postgres"))]
+        let leases = match &journal {
+            Some(journal) => Box::new(JournalLeases::new(journal, self.max_active_tasks)?),
+            None => leases,
+        };
         let shared = Shared {
             base_url,
             http,
-            slots,
-            driven_tasks: Arc::default(),
+            leases,
             cleanups,
             #[cfg(any(feature = "sqlite", feature = "postgres"))]
-            gate: self
-                .journal
-                .map(|journal| {
-                    Gate::new(journal, self.max_active_tasks, self.http.retry.patience())
-                })
-                .transpose()?,
+            journal,
         };
         Ok(Client { shared: Arc::new(shared) })
     }

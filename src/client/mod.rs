@@ -2,9 +2,7 @@
 
 mod builder;
 mod download;
-mod driven_tasks;
 mod list;
-mod slots;
 mod staged_file;
 mod tasks;
 mod upload;
@@ -16,10 +14,9 @@ use tokio_util::task::TaskTracker;
 
 use crate::error::Result;
 use crate::http::{BaseUrl, Http, RetryPolicy};
+use crate::lease::Leases;
 pub use builder::ClientBuilder;
 pub use download::Download;
-pub(crate) use driven_tasks::{DrivenTask, DrivenTasks};
-pub(crate) use slots::{Slot, Slots};
 pub(crate) use tasks::TaskRoutes;
 pub use upload::Upload;
 
@@ -40,12 +37,10 @@ pub struct Client {
 struct Shared {
     base_url: BaseUrl,
     http: Http,
-    slots: Option<Arc<Slots>>,
-    driven_tasks: Arc<DrivenTasks>,
+    leases: Box<dyn Leases>,
     cleanups: TaskTracker,
-    /// With a journal, this counts the slots instead of `slots`.
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
-    gate: Option<crate::journal::Gate>,
+    journal: Option<crate::journal::Journal>,
 }
 
 impl Client {
@@ -86,20 +81,18 @@ impl Client {
     }
 
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
-    pub(crate) fn gate(&self) -> Option<&crate::journal::Gate> {
-        self.shared.gate.as_ref()
+    pub(crate) fn journal(&self) -> Result<&crate::journal::Journal> {
+        self.shared.journal.as_ref().ok_or_else(|| {
+            crate::Error::invalid_input("the client has no journal; give it one with `journal`")
+        })
     }
 
-    pub(crate) fn driven_tasks(&self) -> &Arc<DrivenTasks> {
-        &self.shared.driven_tasks
+    pub(crate) fn leases(&self) -> &dyn Leases {
+        &*self.shared.leases
     }
 
     pub(crate) fn retry_policy(&self) -> &RetryPolicy {
         self.shared.http.retry_policy()
-    }
-
-    pub(crate) fn slots(&self) -> Option<&Arc<Slots>> {
-        self.shared.slots.as_ref()
     }
 
     pub(crate) fn cleanups(&self) -> &TaskTracker {

@@ -16,19 +16,22 @@ pub enum Cleanup {
     /// The task may still hold a slot: the cancel failed, or the task's uuid never arrived. If
     /// there is a uuid, cancel it later with [`Client::cancel_task`](crate::Client::cancel_task).
     Failed,
-    /// The task was left alone on purpose: by `keep_task_on_error`, by the detach token, or by a
-    /// resume that never read it.
+    /// The task was left alone on purpose: by `keep_task_on_error`, by the detach token, by a resume
+    /// that never read it, or for the next try with its key.
     Kept,
 }
 
 impl Cleanup {
     /// Follows the task's uuid in an error's message.
-    pub(super) fn note(self) -> &'static str {
+    pub(super) fn note(self, is_keyed: bool) -> &'static str {
         match self {
             Self::NotNeeded => "",
             Self::Confirmed => " was canceled",
             Self::Pending => " is being canceled",
             Self::Failed => " could not be canceled, and may hold a slot",
+            Self::Kept if is_keyed => {
+                " was kept, and holds a slot until you run the same key again"
+            }
             Self::Kept => " was left as it is; resume or cancel it",
         }
     }

@@ -252,9 +252,12 @@ pub enum ErrorKind {
     #[non_exhaustive]
     TakenOver {},
     /// The run was dropped or had no owner for too long, so its task was canceled.
-    #[error("the run was abandoned; forget its key to start anew")]
+    #[error("the run was abandoned{}", abandoned_advice(*had_calls))]
     #[non_exhaustive]
-    Abandoned {},
+    Abandoned {
+        /// Whether any of its calls had started or was answered. A new task would make them again.
+        had_calls: bool,
+    },
     /// A deferred call cannot be approved once it was denied, nor denied once it was approved.
     #[error("the call was {} already", if *was_approved { "approved" } else { "denied" })]
     #[non_exhaustive]
@@ -298,6 +301,14 @@ fn api_advice(status: u16, retry_after: Option<Duration>) -> String {
         (_, Some(wait)) => format!(" (the server asks to wait {} s)", wait.as_secs()),
         (401, None) => " (check that the token is right and has not expired)".into(),
         _ => String::new(),
+    }
+}
+
+fn abandoned_advice(had_calls: bool) -> &'static str {
+    if had_calls {
+        " after some of its calls; see with `find_runs` what was done, and ask for the rest under a new key"
+    } else {
+        " before any call; forget its key to start anew"
     }
 }
 

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fmt, io};
 
-use crate::task::{Task, ToolResult};
+use crate::task::{Task, ToolCall, ToolResult};
 use crate::text::excerpt;
 #[cfg(feature = "chat")]
 use crate::usage::Usage;
@@ -49,6 +49,9 @@ struct Inner {
     retry_advice: Option<bool>,
     last_task: Option<Task>,
     unsent_results: Vec<ToolResult>,
+    unfinished_calls: Vec<ToolCall>,
+    /// Whether a key leads back to the task, which changes the advice on a kept one.
+    is_keyed: bool,
     #[cfg(feature = "chat")]
     usage: Option<Usage>,
 }
@@ -111,6 +114,12 @@ impl Error {
         &self.0.unsent_results
     }
 
+    /// The calls whose handlers had started, and were dropped when the run ended. Each of them may
+    /// have had its effect.
+    pub fn unfinished_calls(&self) -> &[ToolCall] {
+        &self.0.unfinished_calls
+    }
+
     /// The last task that [`run_typed`](crate::Client::run_typed) saw end before it failed.
     pub fn last_task(&self) -> Option<&Task> {
         self.0.last_task.as_ref()
@@ -132,11 +141,18 @@ impl Error {
             ErrorKind::InvalidInput { .. }
             | ErrorKind::TokenProvider { .. }
             | ErrorKind::Connect { .. }
-
-// A request ends with one of these only between its attempts.
-| ErrorKind::Cancelled { .. } | ErrorKind::Detached { .. } | ErrorKind::TakenOver { .. } | ErrorKind::Timeout { .. } => true,
-            _ => false,
+            | ErrorKind::TakenOver { .. } => true,
+            // A request ends with a stop only between its attempts.
+            _ => self.is_stop(),
         }
+    }
+
+    /// Whether one of the caller's tokens, or its timeout, caused this error.
+    pub(crate) fn is_stop(&self) -> bool {
+        matches!(
+            self.kind(),
+            ErrorKind::Cancelled { .. } | ErrorKind::Detached { .. } | ErrorKind::Timeout { .. }
+        )
     }
 
     pub(crate) fn is_unauthorized(&self) -> bool {
@@ -168,6 +184,8 @@ impl Error {
             retry_advice: None,
             last_task: None,
             unsent_results: Vec::new(),
+            unfinished_calls: Vec::new(),
+            is_keyed: false,
             #[cfg(feature = "chat")]
             usage: None,
         }))
@@ -190,12 +208,6 @@ impl Error {
 
     pub(crate) fn caused_by(mut self, source: impl Into<BoxError>) -> Self {
         self.0.source = Some(source.into());
-        self
-    }
-
-    #[cfg(feature = "sqlite")]
-    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
-        self.0.kind = kind;
         self
     }
 
@@ -230,6 +242,16 @@ impl Error {
         self
     }
 
+    pub(crate) fn with_unfinished_calls(mut self, calls: Vec<ToolCall>) -> Self {
+        self.0.unfinished_calls.extend(calls);
+        self
+    }
+
+    pub(crate) fn of_keyed_run(mut self, is_keyed: bool) -> Self {
+        self.0.is_keyed = is_keyed;
+        self
+    }
+
     pub(crate) fn with_unsent_results(mut self, results: Vec<ToolResult>) -> Self {
         self.0.unsent_results = results;
         self
@@ -239,8 +261,14 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.kind())?;
+        for call in self.unfinished_calls() {
+            let (tool, id) = (excerpt(&call.name), excerpt(&call.id));
+            write!(f, " [tool `{tool}` may have had its effect on call `{id}`]")?;
+        }
         match self.task_uuid() {
-            Some(uuid) => write!(f, " [task {}{}]", excerpt(uuid), self.cleanup().note()),
+            Some(uuid) => {
+                write!(f, " [task {}{}]", excerpt(uuid), self.cleanup().note(self.0.is_keyed))
+            }
             None if self.0.is_unclear_create => f.write_str(" [a task may have been created]"),
             None => Ok(()),
         }

@@ -110,18 +110,20 @@ impl Http {
             let outcome = attempt().await;
             context.progress().last_failure = outcome.as_ref().err().map(ToString::to_string);
             let Err(error) = outcome else { return outcome };
-            context.progress().was_rate_limited |= error.status() == Some(429);
+            if error.status() == Some(429) {
+                context.progress().was_rate_limited = true;
+                if let Some(hook) = &request.on_rate_limit {
+                    Box::pin(request.between_attempts(context, hook())).await;
+                }
+            }
             let retries = retries.get_or_insert_with(|| Retries::new(&self.retry, request.repeat));
             let Some(delay) = retries.delay_after(&error) else {
                 return Err(error);
             };
             request.check_may_start(context)?;
             context.report_retry(&error, delay);
-            tokio::select! {
-                () = sleep(delay) => {}
-                _ = context.stopped(), if request.needs_live_run => {}
-                _ = context.detached(), if request.needs_live_run => {}
-            }
+            // Boxed, so that this rare path adds nothing to the size of every request's future.
+            Box::pin(request.between_attempts(context, sleep(delay))).await;
         }
     }
 

@@ -1,5 +1,6 @@
 //! A request that can be sent more than once.
 
+use futures_util::future::BoxFuture;
 use reqwest::{Method, Url};
 use serde::Serialize;
 use tokio_util::bytes::Bytes;
@@ -28,11 +29,21 @@ pub(crate) struct Request {
     pub(super) json: Option<Bytes>,
     pub(super) repeat: Repeat,
     pub(super) needs_live_run: bool,
+    pub(super) on_rate_limit: Option<RateLimitHook>,
 }
+
+type RateLimitHook = Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>;
 
 impl Request {
     pub(crate) fn get(url: Url) -> Self {
-        Self { method: Method::GET, url, json: None, repeat: Repeat::Always, needs_live_run: false }
+        Self {
+            method: Method::GET,
+            url,
+            json: None,
+            repeat: Repeat::Always,
+            needs_live_run: false,
+            on_rate_limit: None,
+        }
     }
 
     pub(crate) fn post(url: Url, repeat: Repeat) -> Self {
@@ -43,6 +54,15 @@ impl Request {
     /// the one in flight finishes.
     pub(crate) fn only_while_the_run_lives(mut self) -> Self {
         self.needs_live_run = true;
+        self
+    }
+
+    /// Awaits `hook` after each 429, whether or not another attempt follows.
+    pub(crate) fn on_rate_limit(
+        mut self,
+        hook: impl Fn() -> BoxFuture<'static, ()> + Send + Sync + 'static,
+    ) -> Self {
+        self.on_rate_limit = Some(Box::new(hook));
         self
     }
 
@@ -60,6 +80,15 @@ impl Request {
 
     pub(super) fn check_may_start(&self, context: &RunContext) -> Result<()> {
         if self.needs_live_run { context.check().and(context.check_detach()) } else { Ok(()) }
+    }
+
+    /// Awaits `pause`, unless the request needs a live run and that run stops first.
+    pub(super) async fn between_attempts(&self, context: &RunContext, pause: impl Future) {
+        tokio::select! {
+            _ = pause => {}
+            _ = context.stopped(), if self.needs_live_run => {}
+            _ = context.detached(), if self.needs_live_run => {}
+        }
     }
 
     #[cfg(feature = "chat")]

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use backoff::ExponentialBackoff;
 use backoff::backoff::Backoff;
-use backoff::{ExponentialBackoff, ExponentialBackoffBuilder};
 use tokio::time::Instant;
 
 use super::Repeat;
+use crate::delays::growing_delays;
 use crate::error::Error;
 
 /// Below this a retry is a busy loop; above this `backoff` overflows.
@@ -105,12 +106,7 @@ pub(super) struct Retries<'a> {
 
 impl<'a> Retries<'a> {
     pub(super) fn new(policy: &'a RetryPolicy, repeat: Repeat) -> Self {
-        let backoff = ExponentialBackoffBuilder::new()
-            .with_initial_interval(policy.first_delay)
-            .with_max_interval(policy.max_delay)
-            .with_multiplier(2.0)
-            .with_max_elapsed_time(None)
-            .build();
+        let backoff = growing_delays(policy.first_delay, policy.max_delay);
         Self { policy, repeat, first_failure: Instant::now(), backoff }
     }
 

@@ -5,13 +5,14 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Journal;
-use super::claim::IS_OWNED;
-use super::database::{Access, Json, Statement, Transaction, sql, time_at};
-use super::subject::digest;
+use super::database::{LaneName, Row, Transaction};
+use super::handle::Journal;
+use super::names::digest;
+use super::ownership::{IS_MINE, select_owned};
+use super::states::{DeferredState, deferred};
 use crate::error::{Error, ErrorKind, Result};
-use crate::ledger::Deferral;
-use crate::task::{ToolCall, ToolOutput};
+use crate::lease::Deferral;
+use crate::task::ToolCall;
 use crate::text::excerpt;
 
 /// A call that waits for a person; see [`Verdict::defer`](crate::Verdict::defer).
@@ -33,25 +34,7 @@ pub struct DeferredCall {
     pub deferred_at: SystemTime,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum State {
-    Undecided,
-    /// It was approved, and its handler has started.
-    Started,
-    Finished,
-    Denied,
-}
-
-#[derive(Deserialize)]
-pub(super) struct Row {
-    id: String,
-    pub(super) state: State,
-    pub(super) details: Json<Details>,
-    pub(super) output: Option<Json<ToolOutput>>,
-    created_at: u64,
-}
-
+/// The column `details`.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Details<D = Deferral> {
     key: Option<String>,
@@ -66,71 +49,75 @@ impl Journal {
     ///
     /// [`Journal`](ErrorKind::Journal) if the database fails.
     pub async fn deferred_calls(&self) -> Result<Vec<DeferredCall>> {
-        let query = sql!(
-            "SELECT * FROM aist_journal_deferred WHERE account = $1 AND state = 'undecided'
-             ORDER BY created_at, id",
-            &*self.account
-        );
-        let rows: Vec<Row> = self
-            .transact(Access::Read, query, |transaction, query| Box::pin(transaction.rows(query)))
-            .await?;
-        let listed = |row: Row| {
-            let Details { key, deferral: Deferral { call, task_uuid, message, .. } } =
-                row.details.0;
-            DeferredCall {
-                id: row.id,
-                call,
-                key,
-                task_uuid,
-                message,
-                deferred_at: time_at(row.created_at),
-            }
-        };
-        Ok(rows.into_iter().map(listed).collect())
+        let undecided =
+            "SELECT * FROM aist_journal_deferred WHERE account = $account AND state = 'undecided'
+            ORDER BY created_at, id";
+        self.read().run(undecided).commit().await?.iter().map(DeferredCall::read).collect()
     }
 
     pub(crate) async fn deny(&self, id: &str) -> Result<()> {
-        let input = (self.account.clone(), id.to_owned());
-        self.transact(Access::Write, input, |transaction, (account, id)| {
-            Box::pin(deny(transaction, account, id))
-        })
-        .await
+        self.find_deferred(id).await?;
+        // The new epoch stops an approver of schema version 1, which does not look at the state.
+        let deny = deferred::DENY.apply(", epoch = epoch + 1, updated_at = $now", "id = $id");
+        let write = self.transaction(LaneName::Requests).with("id", id).run(deny);
+        let row =
+            write.run("SELECT state FROM aist_journal_deferred WHERE id = $id").first_row().await?;
+        match row.ok_or_else(|| unknown_id(id))?.variant("state")? {
+            DeferredState::Denied => Ok(()),
+            _ => Err(Error::new(ErrorKind::AlreadyDecided { was_approved: true })),
+        }
+    }
+
+    pub(super) async fn find_deferred(&self, id: &str) -> Result<Row> {
+        if id.contains('\0') {
+            return Err(unknown_id(id));
+        }
+        let query =
+            select_owned("*") + " FROM aist_journal_deferred WHERE id = $id AND account = $account";
+        self.read().with("id", id).run(query).first_row().await?.ok_or_else(|| unknown_id(id))
     }
 }
 
-/// The id comes from the run and the call, so the same call twice in one run is one entry.
-pub(super) fn insert(
-    journal: &Journal,
+fn unknown_id(id: &str) -> Error {
+    Error::invalid_input(format!("this account has no deferred call `{}`", excerpt(id)))
+}
+
+impl DeferredCall {
+    /// A call that cannot be read is listed all the same, so that it can be denied (invariant 8).
+    fn read(row: &Row) -> Result<Self> {
+        let Details { key, deferral } = row.json("details").unwrap_or_else(|error| Details {
+            key: None,
+            deferral: Deferral {
+                call: ToolCall::new("", "", json!({})),
+                message: error.to_string(),
+                round: 0,
+                task_uuid: String::new(),
+                idempotency_key: String::new(),
+            },
+        });
+        let Deferral { call, task_uuid, message, .. } = deferral;
+        Ok(Self {
+            id: row.text("id")?,
+            call,
+            key,
+            task_uuid,
+            message,
+            deferred_at: row.time("created_at")?,
+        })
+    }
+}
+
+/// Adds the call to a write of the run `run_id`. Its id comes from the run and the call, so the same
+/// call twice in one run is one entry.
+pub(super) fn store_deferral<'a>(
+    write: Transaction<'a>,
     run_id: &str,
     key: Option<&str>,
     deferral: &Deferral,
-) -> Statement {
-    sql!(
-        "INSERT INTO aist_journal_deferred (id, account, state, details, created_at, updated_at)
-         VALUES ($1, $2, 'undecided', $3, NOW_MS, NOW_MS) ON CONFLICT DO NOTHING",
-        &digest(json!([run_id, deferral.call.name, deferral.call.arguments])),
-        &*journal.account,
-        json!(Details { key: key.map(Into::into), deferral })
-    )
-}
-
-pub(super) async fn find(transaction: &mut Transaction, account: &str, id: &str) -> Result<Row> {
-    let query =
-        sql!("SELECT * FROM aist_journal_deferred WHERE id = $1 AND account = $2", id, account);
-    let unknown =
-        || Error::invalid_input(format!("this account has no deferred call `{}`", excerpt(id)));
-    transaction.first(&query).await?.ok_or_else(unknown)
-}
-
-async fn deny(transaction: &mut Transaction, account: &str, id: &str) -> Result<()> {
-    // The new epoch stops an approver that was silent for too long, should it wake.
-    let text = format!(
-        "UPDATE aist_journal_deferred SET state = 'denied', epoch = epoch + 1, updated_at = NOW_MS
-         WHERE id = $1 AND account = $2 AND state = 'undecided' AND NOT {IS_OWNED}"
-    );
-    transaction.execute(&sql!(text, id, account)).await?;
-    match find(transaction, account, id).await?.state {
-        State::Denied => Ok(()),
-        _ => Err(Error::new(ErrorKind::AlreadyDecided { was_approved: true })),
-    }
+) -> Transaction<'a> {
+    let is_owner = format!("EXISTS (SELECT 1 FROM aist_journal_runs WHERE {IS_MINE})");
+    write
+        .with("deferred_id", &digest(json!([run_id, deferral.call.name, deferral.call.arguments])))
+        .with("details", json!(Details { key: key.map(Into::into), deferral }))
+        .run(deferred::DEFER.insert("id, details", "$deferred_id, $details", &is_owner))
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, ErrorKind};
-use crate::task::TaskStatus;
+use crate::task::{TaskStatus, ToolCall};
 use crate::text::excerpt;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -16,15 +16,17 @@ pub(super) struct Failure {
     kind: Kind,
     /// The messages of the error's sources.
     cause: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    unfinished_calls: Vec<ToolCall>,
 }
 
 /// Declares the kinds that are stored field by field, and the conversions both ways.
 macro_rules! stored_kinds {
-    ($($name:ident { $($field:ident: $type:ty),* }),* $(,)?) => {
+    ($($name:ident { $($(#[$rule:meta])* $field:ident: $type:ty),* }),* $(,)?) => {
         #[derive(Serialize, Deserialize)]
         #[serde(tag = "kind", rename_all = "snake_case")]
         enum Kind {
-            $($name { $($field: $type),* },)*
+            $($name { $($(#[$rule])* $field: $type),* },)*
         }
 
         impl Kind {
@@ -45,7 +47,7 @@ macro_rules! stored_kinds {
 }
 
 stored_kinds! {
-    Abandoned {},
+    Abandoned { #[serde(skip)] had_calls: bool },
     Api { route: String, status: u16, message: String, body: String, retry_after: Option<Duration> },
     Cancelled {},
     Decode { route: String, status: u16, path: String, excerpt: String },
@@ -64,7 +66,7 @@ stored_kinds! {
 
 impl Default for Kind {
     fn default() -> Self {
-        Self::Abandoned {}
+        Self::Abandoned { had_calls: false }
     }
 }
 
@@ -79,12 +81,18 @@ impl Failure {
         Self {
             kind: kind.unwrap_or_default(),
             cause: (!causes.is_empty()).then(|| causes.join(": ")),
+            unfinished_calls: error.unfinished_calls().to_vec(),
         }
     }
 
     /// Never transient, since trying again gives the same.
-    pub(super) fn into_error(self) -> Error {
-        let error = Error::new(self.kind.into_error_kind()).with_retry_advice(Some(false));
+    pub(super) fn into_error(self, had_calls: bool) -> Error {
+        let kind = match self.kind {
+            Kind::Abandoned { .. } => ErrorKind::Abandoned { had_calls },
+            kind => kind.into_error_kind(),
+        };
+        let error = Error::new(kind).with_unfinished_calls(self.unfinished_calls);
+        let error = error.with_retry_advice(Some(false));
         self.cause.into_iter().fold(error, Error::caused_by)
     }
 }

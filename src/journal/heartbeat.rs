@@ -1,116 +1,144 @@
-//! Renews everything that this process owns, in one transaction (invariant 4).
+//! Renews every lease of this process in one transaction, in a lane of its own (invariant 4).
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use serde::Deserialize;
-use serde_json::json;
 use tokio::sync::Notify;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout_at};
 
-use super::database::{Access, Pool, Transaction, sql};
+use super::database::{Database, LaneName, Transaction};
 use crate::error::Result;
+use crate::locking::locked;
 use crate::run_context::RunContext;
 use crate::stop::StopReason;
 
 /// Several beats in a row may then fail before anything is taken over.
 const BEATS_PER_TAKEOVER: u32 = 5;
+const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
-#[derive(Default)]
 pub(super) struct Heartbeat {
-    /// By the name of the owner, which differs for each claim.
-    rows: Mutex<HashMap<String, OwnedRow>>,
-    added: Notify,
+    /// By the lease's name.
+    leases: Mutex<HashMap<String, RenewedLease>>,
+    next_beat: Mutex<Instant>,
+    rescheduled: Notify,
 }
 
-pub(super) struct OwnedRow {
-    pub(super) table: &'static str,
-    pub(super) id: String,
-    pub(super) takeover_after: Duration,
-    pub(super) renewed: Instant,
-    /// Is stopped if the row turns out to have been taken over.
-    pub(super) run: Weak<RunContext>,
+struct RenewedLease {
+    table: &'static str,
+    row_id: String,
+    interval: Duration,
+    /// The run to stop if the row turns out to have been taken over. It is set only while the row is
+    /// sure to have this lease's name.
+    run: Option<Arc<RunContext>>,
 }
 
-/// For each table, the ids and the owners of the rows to renew.
-type Renewals = HashMap<&'static str, (Vec<String>, Vec<String>)>;
+/// Keeps a lease renewed until it is dropped.
+pub(super) struct Renewal {
+    heartbeat: Arc<Heartbeat>,
+    name: String,
+}
 
 impl Heartbeat {
-    pub(super) fn add(&self, owner: String, row: OwnedRow) {
-        self.rows().insert(owner, row);
-        self.added.notify_one();
+    pub(super) fn start(database: &Arc<Database>) -> Arc<Self> {
+        let next_beat = Mutex::new(Instant::now() + LONGEST_PAUSE);
+        let heartbeat =
+            Arc::new(Self { leases: Mutex::default(), next_beat, rescheduled: Notify::new() });
+        database.runtime.spawn(Arc::clone(&heartbeat).beat(Arc::downgrade(database)));
+        heartbeat
     }
 
-    /// Whether the row was still being renewed.
-    pub(super) fn remove(&self, owner: &str) -> bool {
-        self.rows().remove(owner).is_some()
+    pub(super) fn renew(
+        self: &Arc<Self>,
+        name: &str,
+        table: &'static str,
+        row_id: &str,
+        takeover: Duration,
+    ) -> Renewal {
+        let interval = (takeover / BEATS_PER_TAKEOVER).min(LONGEST_PAUSE);
+        let lease = RenewedLease { table, row_id: row_id.into(), interval, run: None };
+        locked(&self.leases).insert(name.into(), lease);
+        self.beat_within(interval);
+        Renewal { heartbeat: Arc::clone(self), name: name.into() }
     }
 
-    pub(super) async fn beat(&self, pool: &Pool) {
+    /// Whether an owner that looks dead is a live lease of this very process, as after the machine
+    /// has slept. It is then renewed at once.
+    pub(super) fn revives(&self, owner: Option<&str>) -> bool {
+        let is_ours = owner.is_some_and(|name| locked(&self.leases).contains_key(name));
+        if is_ours {
+            self.beat_within(Duration::ZERO);
+        }
+        is_ours
+    }
+
+    pub(super) fn beat_within(&self, time: Duration) {
+        let (mut next_beat, wanted) = (locked(&self.next_beat), Instant::now() + time);
+        if wanted < *next_beat {
+            *next_beat = wanted;
+            self.rescheduled.notify_one();
+        }
+    }
+
+    async fn beat(self: Arc<Self>, database: Weak<Database>) {
         loop {
-            let time_left = |row: &OwnedRow| {
-                (row.takeover_after / BEATS_PER_TAKEOVER).saturating_sub(row.renewed.elapsed())
-            };
-            let next = self.rows().values().map(time_left).min();
-            match next {
-                Some(Duration::ZERO) => self.renew_all(pool).await,
-                Some(time) => drop(timeout(time, self.added.notified()).await),
-                None => self.added.notified().await,
+            let due = *locked(&self.next_beat);
+            if timeout_at(due, self.rescheduled.notified()).await.is_ok() {
+                continue;
+            }
+            *locked(&self.next_beat) = Instant::now() + LONGEST_PAUSE;
+            let interval = locked(&self.leases).values().map(|lease| lease.interval).min();
+            let (Some(interval), Some(database)) = (interval, database.upgrade()) else { continue };
+            self.beat_within(interval);
+            if let Err(error) = self.renew_all(&database).await {
+                tracing::warn!(%error, "the journal missed a heartbeat");
             }
         }
     }
 
-    async fn renew_all(&self, pool: &Pool) {
-        let mut renewals = Renewals::new();
-        for (owner, row) in self.rows().iter_mut() {
-            row.renewed = Instant::now();
-            let (ids, owners) = renewals.entry(row.table).or_default();
-            ids.push(row.id.clone());
-            owners.push(owner.clone());
+    async fn renew_all(&self, database: &Database) -> Result<()> {
+        let (mut ids, mut names, mut expected) = (Vec::new(), Vec::new(), HashSet::new());
+        let mut tables = HashSet::new();
+        for (name, lease) in &*locked(&self.leases) {
+            tables.insert(lease.table);
+            ids.push(lease.row_id.clone());
+            names.push(name.clone());
+            expected.extend(lease.run.as_ref().map(|_| name.clone()));
         }
-        let renewed =
-            pool.transact(Access::Write, Duration::ZERO, &renewals, |transaction, renewals| {
-                Box::pin(renew(transaction, renewals))
-            });
-        let Ok(renewed) = renewed
-            .await
-            .inspect_err(|error| tracing::warn!(%error, "the journal missed a heartbeat"))
-        else {
-            return;
-        };
-        let lost = renewals
-            .values()
-            .flat_map(|(_, owners)| owners)
-            .filter(|owner| !renewed.contains(*owner));
-        for owner in lost {
-            let run = self.rows().remove(owner).and_then(|row| row.run.upgrade());
-            if let Some(run) = run {
-                run.stop(StopReason::TakenOver);
-            }
+        let mut beat = Transaction::new(database, LaneName::Heartbeat, Duration::ZERO)
+            .with("ids", ids)
+            .with("names", names);
+        for table in tables {
+            let ours = format!("FROM {table} WHERE id IN ($ids) AND owner IN ($names)");
+            // A locked row is being written by its owner, which renews it too.
+            beat = beat.run(format!(
+                "UPDATE {table} SET owned_until = $now + takeover_ms
+                 WHERE id IN (SELECT id {ours} $skip_locked)"
+            ));
+            beat = beat.run(format!("SELECT owner {ours}"));
         }
-    }
-
-    fn rows(&self) -> MutexGuard<'_, HashMap<String, OwnedRow>> {
-        self.rows.lock().unwrap_or_else(PoisonError::into_inner)
+        for row in beat.commit().await? {
+            expected.remove(&row.text("owner")?);
+        }
+        for name in expected {
+            let run = locked(&self.leases).get_mut(&name).and_then(|lease| lease.run.take());
+            run.inspect(|run| run.stop(StopReason::TakenOver));
+        }
+        Ok(())
     }
 }
 
-/// Gives the owners that still have their rows.
-async fn renew(transaction: &mut Transaction, renewals: &Renewals) -> Result<HashSet<String>> {
-    #[derive(Deserialize)]
-    struct Renewed {
-        owner: String,
+impl Renewal {
+    /// Sets the run to stop if the row is taken over.
+    pub(super) fn watch_for(&self, run: Option<&Arc<RunContext>>) {
+        if let Some(lease) = locked(&self.heartbeat.leases).get_mut(&self.name) {
+            lease.run = run.cloned();
+        }
     }
-    let mut renewed = HashSet::new();
-    for (table, (ids, owners)) in renewals {
-        let text = format!(
-            "UPDATE {table} SET owned_until = NOW_MS + takeover_ms
-             WHERE id IN (SELECT value FROM ITEMS($1)) AND owner IN (SELECT value FROM ITEMS($2))
-             RETURNING owner"
-        );
-        let rows: Vec<Renewed> = transaction.rows(&sql!(text, json!(ids), json!(owners))).await?;
-        renewed.extend(rows.into_iter().map(|row| row.owner));
+}
+
+impl Drop for Renewal {
+    fn drop(&mut self) {
+        locked(&self.heartbeat.leases).remove(&self.name);
     }
-    Ok(renewed)
 }

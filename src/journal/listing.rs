@@ -1,37 +1,19 @@
 //! Reads stored runs.
 
+use std::collections::HashMap;
 use std::time::SystemTime;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::Journal;
-use super::claim::IS_OWNED;
-use super::database::{Access, Json, Statement, Transaction, sql, time_at};
-use super::failure::Failure;
+use super::database::{Row, Transaction};
+use super::handle::Journal;
+use super::names::check_name;
+use super::ownership::select_owned;
+use super::records::{RUN_COLUMNS, StoredCall, stored_error};
+use super::states::RunState;
 use crate::error::{Error, Result};
-use crate::ledger::{CallState, Ledger, LedgerRound, idempotency_key};
-use crate::task::{ToolCall, ToolOutput};
 
 const MAX_PAGE_SIZE: usize = 1000;
-
-/// Where a run stands in the journal. The first three hold a slot.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum RunState {
-    /// The create is about to be sent, or its reply is awaited.
-    Creating,
-    /// The task exists, and is not known to have ended.
-    Active,
-    /// The run has ended early, and its task is yet to be canceled.
-    Canceling,
-    /// The create's fate is unknown. The key's next use is told so.
-    CreateLost,
-    /// The task has ended, and the key gives it.
-    Finished,
-    /// The run has ended early, and the key gives that error.
-    Failed,
-}
 
 /// A run as the journal has it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -57,20 +39,6 @@ pub struct StoredRun {
     pub calls: Vec<StoredCall>,
 }
 
-/// One call of a [`StoredRun`].
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct StoredCall {
-    /// Its round, counted from 1.
-    pub round: u32,
-    /// The call, as the model made it.
-    pub call: ToolCall,
-    /// How far it has come.
-    pub state: CallState,
-    /// What [`ToolContext::idempotency_key`](crate::ToolContext::idempotency_key) gives its handler.
-    pub idempotency_key: String,
-}
-
 /// One page of [`Journal::list_runs`].
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -79,28 +47,6 @@ pub struct RunPage {
     pub runs: Vec<StoredRun>,
     /// The cursor of the next page, if there is one.
     pub next: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct RunRow {
-    id: String,
-    run_key: Option<String>,
-    task_uuid: Option<String>,
-    state: RunState,
-    owner: Option<String>,
-    created_at: u64,
-    updated_at: u64,
-    ended_at: Option<u64>,
-    failure: Option<Json<Failure>>,
-}
-
-#[derive(Deserialize)]
-struct CallRow {
-    round: u32,
-    place: usize,
-    tool_call: Json<ToolCall>,
-    has_started: u8,
-    output: Option<Json<ToolOutput>>,
 }
 
 impl Journal {
@@ -120,8 +66,10 @@ impl Journal {
         });
         let (time, id) =
             position.ok_or_else(|| Error::invalid_input("the cursor is not a page's `next`"))?;
-        let text = select("(created_at, id) < ($2, $3) ORDER BY created_at DESC, id DESC LIMIT $4");
-        let mut found = self.read_runs(sql!(text, &*self.account, time, id, limit + 1)).await?;
+        let page = self.read().with("time", time).with("after", id).with("limit", limit + 1);
+        let older =
+            "(created_at, id) < ($time, $after) ORDER BY created_at DESC, id DESC LIMIT $limit";
+        let mut found = read_runs(page, older).await?;
         let has_more = found.len() > limit;
         found.truncate(limit);
         let next = found.last().filter(|_| has_more).map(|(cursor, _)| cursor.clone());
@@ -134,77 +82,58 @@ impl Journal {
     ///
     /// [`Journal`](crate::ErrorKind::Journal) if the database fails.
     pub async fn find_runs(&self, key: &str) -> Result<Vec<StoredRun>> {
-        let found =
-            self.read_runs(sql!(select("run_key = $2 ORDER BY turn"), &*self.account, key)).await?;
+        if check_name("key", key).is_err() {
+            return Ok(Vec::new());
+        }
+        let found = read_runs(self.read().with("key", key), "run_key = $key ORDER BY turn").await?;
         Ok(found.into_iter().map(|(_, run)| run).collect())
     }
+}
 
-    /// Gives each run with its cursor.
-    async fn read_runs(&self, query: Statement) -> Result<Vec<(String, StoredRun)>> {
-        self.transact(Access::Read, query, |transaction, query| {
-            Box::pin(async {
-                let mut runs = Vec::new();
-                for row in transaction.rows::<RunRow>(query).await? {
-                    let calls = read_calls(transaction, &row.id).await?;
-                    runs.push((format!("{}-{}", row.created_at, row.id), row.into_run(calls)));
-                }
-                Ok(runs)
-            })
-        })
-        .await
+/// Gives each run that meets `condition`, with its cursor.
+async fn read_runs(read: Transaction<'_>, condition: &str) -> Result<Vec<(String, StoredRun)>> {
+    let runs = format!("FROM aist_journal_runs WHERE account = $account AND {condition}");
+    let read = read.run(format!("{} {runs}", select_owned(RUN_COLUMNS))).run(format!(
+        "SELECT * FROM aist_journal_calls WHERE run_id IN (SELECT id {runs}) ORDER BY round, place"
+    ));
+    let mut results = read.commit_each().await?.into_iter();
+    let [runs, all_calls] = [(); 2].map(|()| results.next().unwrap_or_default());
+    let mut calls = HashMap::<_, Vec<_>>::new();
+    for call in all_calls {
+        calls.entry(call.text("run_id")?).or_default().push(call);
     }
+    let with_cursor = |row: &Row| {
+        let id = row.text("id")?;
+        let run = StoredRun::read(row, &calls.remove(&id).unwrap_or_default())?;
+        Ok((format!("{}-{id}", row.number("created_at")?), run))
+    };
+    runs.iter().map(with_cursor).collect()
 }
 
-fn select(condition: &str) -> String {
-    format!(
-        "SELECT id, run_key, task_uuid, state, CASE WHEN {IS_OWNED} THEN owner END AS owner,
-             created_at, updated_at, ended_at, failure
-         FROM aist_journal_runs WHERE account = $1 AND {condition}"
-    )
-}
-
-impl RunRow {
-    fn into_run(self, calls: Vec<StoredCall>) -> StoredRun {
-        let failure = self
-            .failure
-            .map(|Json(failure)| failure)
-            .or_else(|| (self.state == RunState::Failed).then(Failure::default));
-        StoredRun {
-            key: self.run_key,
-            task_uuid: self.task_uuid,
-            state: self.state,
-            owner: self.owner,
-            created_at: time_at(self.created_at),
-            updated_at: time_at(self.updated_at),
-            ended_at: self.ended_at.map(time_at),
-            error: failure.map(|failure| failure.into_error().to_string()),
+impl StoredRun {
+    /// What cannot be read is left out, and the run's `error` then says so (invariant 8).
+    fn read(row: &Row, calls: &[Row]) -> Result<Self> {
+        let mut damage = None;
+        let mut note = |error: Error| damage = Some(error);
+        let ended_at = row.optional_time("ended_at")?;
+        let likely_state = if ended_at.is_some() { RunState::Failed } else { RunState::Active };
+        let state = row.variant("state").map_err(&mut note).unwrap_or(likely_state);
+        let calls = calls
+            .iter()
+            .filter_map(|call| StoredCall::read(call).map_err(&mut note).ok())
+            .collect();
+        let has_failed = state == RunState::Failed || row.optional_text("failure")?.is_some();
+        let failure = has_failed.then(|| stored_error(row).map_err(&mut note).ok()).flatten();
+        Ok(Self {
+            key: row.optional_text("run_key")?,
+            task_uuid: row.optional_text("task_uuid")?,
+            state,
+            owner: row.optional_text("owner")?.filter(|_| row.flag("is_owned").is_ok_and(|is| is)),
+            created_at: row.time("created_at")?,
+            updated_at: row.time("updated_at")?,
+            ended_at,
+            error: damage.or(failure).map(|error| error.to_string()),
             calls,
-        }
+        })
     }
-}
-
-async fn read_calls(transaction: &mut Transaction, run_id: &str) -> Result<Vec<StoredCall>> {
-    let query =
-        sql!("SELECT * FROM aist_journal_calls WHERE run_id = $1 ORDER BY round, place", run_id);
-    let call = |row: CallRow| StoredCall {
-        round: row.round,
-        call: row.tool_call.0,
-        state: match row.output {
-            Some(Json(output)) => CallState::Finished(output),
-            None if row.has_started == 0 => CallState::Waiting,
-            None => CallState::Started,
-        },
-        idempotency_key: idempotency_key(run_id, row.round, row.place),
-    };
-    Ok(transaction.rows(&query).await?.into_iter().map(call).collect())
-}
-
-pub(super) async fn read_ledger(transaction: &mut Transaction, run_id: &str) -> Result<Ledger> {
-    let calls = read_calls(transaction, run_id).await?;
-    let round = |calls: &[StoredCall]| {
-        let (calls, states) =
-            calls.iter().map(|stored| (stored.call.clone(), stored.state.clone())).unzip();
-        LedgerRound { calls, states }
-    };
-    Ok(Ledger { rounds: calls.chunk_by(|one, next| one.round == next.round).map(round).collect() })
 }

@@ -1,67 +1,98 @@
-//! How a caller names the run that it wants.
+//! Which run a lease is for, in the terms of the journal's tables.
 
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
-use crate::error::{Error, Result};
-use crate::task::TaskRequest;
-
-const MAX_NAME_BYTES: usize = 512;
+use super::database::Transaction;
+use super::names::{check_name, digest};
+use crate::error::Result;
+use crate::lease::NewTask;
+use crate::run_id::RunId;
 
 #[derive(Clone)]
-pub(crate) enum Subject {
-    /// A new run that nobody will ask for again.
-    Unkeyed,
-    Keyed {
-        key: String,
-        turn: u32,
-        /// Only the first turn has one, since the crate writes the later ones.
-        request_digest: Option<String>,
-    },
-    /// The run of a task that exists.
-    Task { uuid: String },
+pub(super) struct RunSubject {
+    pub(super) kind: SubjectKind,
+    /// The id that the run gets if it is new, or has if it is abandoned.
+    pub(super) id: String,
+    pub(super) key: Option<String>,
+    /// How many tasks the key has had before this one. The column is `turn`.
+    pub(super) task_number: usize,
+    /// Only a key's first task has one, since the crate writes the later requests.
+    pub(super) request_digest: Option<String>,
+    /// The task to resume, or else the task before this one.
+    pub(super) task_uuid: Option<String>,
 }
 
-impl Subject {
-    pub(crate) fn new_run(key: Option<&str>, request: &TaskRequest, turn: u32) -> Result<Self> {
-        let Some(key) = key else { return Ok(Self::Unkeyed) };
-        check_name("key", key)?;
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum SubjectKind {
+    NewTask,
+    Resume,
+    Abandoned,
+}
+
+impl RunSubject {
+    pub(super) fn new_task(NewTask { key, request, earlier_tasks }: NewTask<'_>) -> Result<Self> {
+        key.map(|key| check_name("key", key)).transpose()?;
         // Tool definitions are left out, because deploys change them.
-        let request_digest = (turn == 0)
+        let request_digest = (key.is_some() && earlier_tasks.is_empty())
             .then(|| digest(json!([request.assistant_id, request.input, request.turns])));
-        Ok(Self::Keyed { key: key.into(), turn, request_digest })
+        Ok(Self {
+            key: key.map(Into::into),
+            task_number: key.map_or(0, |_| earlier_tasks.len()),
+            request_digest,
+            task_uuid: earlier_tasks.last().cloned(),
+            ..Self::with_id(SubjectKind::NewTask, RunId::random().to_string())
+        })
     }
 
-    pub(crate) fn task(uuid: &str) -> Result<Self> {
-        check_name("uuid", uuid).map(|()| Self::Task { uuid: uuid.into() })
+    pub(super) fn resume(uuid: &str) -> Result<Self> {
+        check_name("uuid", uuid)?;
+        let id = RunId::random().to_string();
+        Ok(Self { task_uuid: Some(uuid.into()), ..Self::with_id(SubjectKind::Resume, id) })
     }
 
-    /// A task that exists has its slot already.
-    pub(super) fn needs_slot(&self) -> bool {
-        !matches!(self, Self::Task { .. })
+    pub(super) fn with_id(kind: SubjectKind, id: String) -> Self {
+        Self { kind, id, key: None, task_number: 0, request_digest: None, task_uuid: None }
+    }
+
+    /// Gives the values that the SQL below needs.
+    pub(super) fn bind<'a>(&self, transaction: Transaction<'a>) -> Transaction<'a> {
+        transaction
+            .with("new_id", &self.id)
+            .with("key", self.key.as_deref())
+            .with("turn", self.task_number)
+            .with("digest", self.request_digest.as_deref())
+            .with("uuid", self.task_uuid.as_deref())
+    }
+
+    /// The SQL for the run's key. A later task of a typed run has the key only while the task before it
+    /// has, so that a key that is forgotten and used again never mixes two requests.
+    pub(super) fn key_sql(&self) -> &'static str {
+        if self.task_number == 0 {
+            "$key"
+        } else {
+            "(SELECT run_key FROM aist_journal_runs
+              WHERE account = $account AND run_key = $key AND turn = $turn - 1 AND task_uuid = $uuid)"
+        }
+    }
+
+    /// The SQL from `FROM` on that finds the run's record.
+    pub(super) fn record_sql(&self) -> String {
+        let by_key =
+            format!("account = $account AND run_key = {} AND turn = $turn", self.key_sql());
+        let condition = match (self.kind, &self.key, self.task_number) {
+            // Version 1 could make two. The addition keeps SQLite from walking the account's runs by age.
+            (SubjectKind::Resume, ..) => {
+                "account = $account AND task_uuid = $uuid ORDER BY created_at + 0 DESC LIMIT 1"
+            }
+            (_, None, _) => "id = $new_id",
+            (_, Some(_), 0) => &by_key,
+            (_, Some(_), _) => &format!("id = $new_id OR ({by_key})"),
+        };
+        format!("FROM aist_journal_runs WHERE {condition}")
     }
 }
 
-pub(super) fn check_name(what: &str, name: &str) -> Result<()> {
-    let problem = if name.trim().is_empty() {
-        "is empty".into()
-    } else if name.len() > MAX_NAME_BYTES {
-        format!("has {} bytes, and may have at most {MAX_NAME_BYTES}", name.len())
-    } else if name.contains('\0') {
-        "holds a NUL character, which a database cannot store".into()
-    } else {
-        return Ok(());
-    };
-    Err(Error::invalid_input(format!("the {what} {problem}")))
-}
-
-/// SHA-256 of the JSON with its keys sorted, in hexadecimal. Digests are stored, so this never changes.
-pub(super) fn digest(mut value: serde_json::Value) -> String {
-    value.sort_all_objects();
-    let bytes = Sha256::digest(value.to_string());
-    bytes
-        .iter()
-        .flat_map(|byte| [byte >> 4, byte & 15])
-        .filter_map(|digit| char::from_digit(digit.into(), 16))
-        .collect()
+/// The name of the lock that keeps a task from getting two records (invariant 1).
+pub(super) fn task_lock(uuid: &str) -> String {
+    format!("task {uuid}")
 }

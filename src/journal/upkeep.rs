@@ -2,22 +2,17 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
-use serde_json::json;
+use tokio::time::{Instant, sleep};
 
-use super::Journal;
-use super::database::{Access, Transaction, sql};
+use super::database::{LaneName, Row, Transaction};
+use super::handle::Journal;
+use super::names::check_name;
+use super::ownership::{IS_OWNED, select_owned};
+use super::states::{RunState, deferred, run};
 use crate::error::{Error, Result};
 
-/// Small enough that runs are not held up while a large journal is pruned.
-const PRUNE_BATCH: usize = 500;
-
-#[derive(Deserialize)]
-struct Row {
-    id: String,
-    run_key: Option<String>,
-    ended_at: Option<u64>,
-}
+/// Small enough that a run's write waits only a moment behind a batch.
+const BATCH_SIZE: usize = 100;
 
 impl Journal {
     /// Frees `key`, so that its next use makes a new task, whose tools run anew. Gives whether the
@@ -28,11 +23,23 @@ impl Journal {
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the key's task may still be active, and
     /// [`Journal`](crate::ErrorKind::Journal) if the database fails.
     pub async fn forget(&self, key: &str) -> Result<bool> {
-        let input = (self.account.clone(), key.to_owned());
-        self.transact(Access::Write, input, |transaction, (account, key)| {
-            Box::pin(forget(transaction, account, key))
-        })
-        .await
+        if check_name("key", key).is_err() {
+            return Ok(false);
+        }
+        let of_key = "account = $account AND run_key = $key";
+        let in_use =
+            format!("FROM aist_journal_runs WHERE {of_key} AND (ended_at IS NULL OR {IS_OWNED})");
+        let write = self.transaction(LaneName::Requests).with("key", key);
+        let write = write.run(format!("{} {in_use}", select_owned("state, owner")));
+        let forget = run::FORGET.apply("", &format!("{of_key} AND NOT EXISTS (SELECT 1 {in_use})"));
+        // Read first, since a removal whose reply was lost finds nothing the second time.
+        let was_known = !self.find_runs(key).await?.is_empty();
+        match write.run(forget).first_row().await? {
+            Some(row) => {
+                Err(Error::invalid_input(format!("the key's run has not ended; {}", advice(&row)?)))
+            }
+            None => Ok(was_known),
+        }
     }
 
     /// Removes the account's runs that ended at least `age` ago, and gives how many. Their keys are
@@ -44,72 +51,69 @@ impl Journal {
     ///
     /// [`Journal`](crate::ErrorKind::Journal) if the database fails.
     pub async fn prune(&self, age: Duration) -> Result<u64> {
+        let cutoff =
+            self.read().with("age", age).run("SELECT $now - $age AS time").first_row().await?;
+        let cutoff = cutoff.map_or(Ok(0), |row| row.number("time"))?;
+        // The tasks of one key go together, or a new first one would find an old second one.
+        let is_old = format!(
+            "account = $account AND ended_at <= $cutoff AND NOT {IS_OWNED} AND NOT EXISTS (
+                 SELECT 1 FROM aist_journal_runs other
+                 WHERE other.account = $account AND other.run_key = aist_journal_runs.run_key
+                     AND COALESCE(other.ended_at, $cutoff + 1) > $cutoff)"
+        );
+        let batch =
+            format!("FROM aist_journal_runs WHERE {is_old} ORDER BY ended_at LIMIT $batch_size");
+        let with_their_keys = format!(
+            "id IN (SELECT id FROM (SELECT id {batch}) old UNION SELECT id FROM aist_journal_runs
+                 WHERE account = $account AND run_key IN (SELECT run_key {batch}))"
+        );
+        let bind = |transaction| Transaction::with(transaction, "cutoff", cutoff);
+        let runs = self.in_batches(bind, run::FORGET.apply("", &with_their_keys)).await?;
+
+        // A call that has started has no output yet, or an unknown outcome that someone must see.
+        let decided = "id IN (SELECT id FROM aist_journal_deferred WHERE account = $account
+            AND state IN ('finished', 'denied') AND updated_at <= $cutoff LIMIT $batch_size)";
+        self.in_batches(bind, deferred::FORGET.apply("", decided)).await?;
+
+        let of_dead_clients = "DELETE FROM aist_journal_queue WHERE id IN (
+            SELECT id FROM aist_journal_queue WHERE account = $account AND created_at <= $cutoff
+                AND client_id NOT IN (SELECT id FROM aist_journal_waiters WHERE expires_at > $now)
+            LIMIT $batch_size)";
+        self.in_batches(bind, of_dead_clients.into()).await?;
+        Ok(runs)
+    }
+
+    /// Repeats `statement`, which changes up to `$batch_size` rows, until it changes none. Gives how
+    /// many it changed in all.
+    async fn in_batches<'a>(
+        &'a self,
+        bind: impl Fn(Transaction<'a>) -> Transaction<'a>,
+        statement: String,
+    ) -> Result<u64> {
         let mut total = 0;
         loop {
-            let batch = self.transact(
-                Access::Write,
-                (self.account.clone(), age),
-                |transaction, (account, age)| Box::pin(prune_batch(transaction, account, *age)),
-            );
-            match batch.await? {
-                0 => return Ok(total),
-                removed => total += removed,
+            let started = Instant::now();
+            let batch = bind(self.transaction(LaneName::Bulk)).with("batch_size", BATCH_SIZE);
+            let changed = batch.run(format!("{statement} RETURNING id")).commit().await?.len();
+            if changed == 0 {
+                return Ok(total);
             }
+            total += changed as u64;
+            // SQLite's writers poll for its lock, so those of other processes need a gap to find it free.
+            sleep(started.elapsed()).await;
         }
     }
 }
 
-async fn forget(transaction: &mut Transaction, account: &str, key: &str) -> Result<bool> {
-    transaction.lock(account).await?;
-    let remove = sql!(
-        "DELETE FROM aist_journal_runs WHERE account = $1 AND run_key = $2 RETURNING id, run_key, ended_at",
-        account,
-        key
-    );
-    let rows: Vec<Row> = transaction.rows(&remove).await?;
-    if rows.iter().any(|row| row.ended_at.is_none()) {
-        // The error rolls the removal back.
-        return Err(Error::invalid_input(
-            "the key's run has not ended; run it again to finish it, or call `cancel_abandoned_runs`",
-        ));
-    }
-    Ok(!rows.is_empty())
-}
-
-async fn prune_batch(transaction: &mut Transaction, account: &str, age: Duration) -> Result<u64> {
-    transaction.lock(account).await?;
-    // The turns of one key go together, or a new first turn would find an old second one.
-    let old = sql!(
-        "SELECT id, run_key, ended_at FROM aist_journal_runs run
-         WHERE account = $1 AND ended_at <= NOW_MS - $2 AND NOT EXISTS (
-             SELECT 1 FROM aist_journal_runs other
-             WHERE other.account = $1 AND other.run_key = run.run_key
-                 AND COALESCE(other.ended_at, NOW_MS + 1) > NOW_MS - $2)
-         LIMIT $3",
-        account,
-        age,
-        PRUNE_BATCH
-    );
-    let rows: Vec<Row> = transaction.rows(&old).await?;
-    if rows.is_empty() {
-        // A call that has started has no output yet, or an unknown outcome that someone must see.
-        transaction
-            .execute(&sql!(
-                "DELETE FROM aist_journal_deferred
-             WHERE account = $1 AND state IN ('finished', 'denied') AND updated_at <= NOW_MS - $2",
-                account,
-                age
-            ))
-            .await?;
-    }
-    let keys: Vec<_> = rows.iter().filter_map(|row| row.run_key.as_ref()).collect();
-    let ids: Vec<_> = rows.iter().map(|row| &row.id).collect();
-    let by_key = sql!(
-        "DELETE FROM aist_journal_runs WHERE run_key IN (SELECT value FROM ITEMS($1)) AND account = $2",
-        json!(keys),
-        account
-    );
-    let by_id =
-        sql!("DELETE FROM aist_journal_runs WHERE id IN (SELECT value FROM ITEMS($1))", json!(ids));
-    Ok(transaction.execute(&by_key).await? + transaction.execute(&by_id).await?)
+/// What ends the run in `row`.
+fn advice(row: &Row) -> Result<String> {
+    Ok(match row.optional_text("owner")? {
+        Some(owner) if row.flag("is_owned")? => {
+            format!("its owner `{owner}` is at work, so wait for that")
+        }
+        _ if row.variant::<RunState>("state")? == RunState::Canceling => {
+            "its task is yet to be canceled, which `cancel_abandoned_runs` does".into()
+        }
+        _ => "run the key again to finish it".into(),
+    })
 }

@@ -2,11 +2,10 @@
 
 use tokio::time::{Instant, sleep};
 
-use super::RunOptions;
 use super::grace::Streak;
+use super::options::RunOptions;
 use crate::client::Client;
-use crate::error::{Cleanup, Error, Result};
-use crate::ledger::Entry;
+use crate::error::{Cleanup, Error, ErrorKind, Result};
 use crate::run_context::RunContext;
 use crate::task::TaskStatus;
 
@@ -41,6 +40,8 @@ pub(super) async fn cancel_and_confirm(
                 Ok(status) if status.is_terminal() => return Ok(Cleanup::NotNeeded),
                 Ok(_) if !refusal.is_unauthorized() => false,
                 Err(error) if is_not_found(&error) => true,
+                // The task cannot be read, and the refusal is all that says that it has ended.
+                Err(error) if is_unreadable(&error) && !refusal.is_unauthorized() => true,
                 _ => return Err(refusal),
             };
         if streak.confirms((), Instant::now().into_std(), options.grace) {
@@ -51,10 +52,21 @@ pub(super) async fn cancel_and_confirm(
     }
 }
 
-/// After a failure the cancel is still owed, and is left for another process.
-pub(super) fn entry_after_cancel(outcome: &Result<Cleanup>) -> Entry<'static> {
-    match outcome {
-        Ok(cleanup) => Entry::Failed { was_canceled: *cleanup == Cleanup::Confirmed },
-        Err(_) => Entry::Released,
+fn is_unreadable(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::ReplyTooLarge { .. } | ErrorKind::Decode { .. })
+}
+
+/// What the service is told. The texts are fixed, because an error's own can hold what the service
+/// must not see.
+pub(super) fn cancel_reason(error: &Error) -> &'static str {
+    match error.kind() {
+        ErrorKind::Handler { .. } | ErrorKind::OutcomeUnknown { .. } => {
+            "a tool handler failed in the client"
+        }
+        ErrorKind::MissingToolHandler { .. } => "the client has no handler for a tool",
+        ErrorKind::MaxRounds { .. } => "the client's round limit was reached",
+        ErrorKind::Timeout { .. } => "the client's timeout passed",
+        ErrorKind::Cancelled { .. } => "the client cancelled the run",
+        _ => "the run failed in the client",
     }
 }

@@ -2,20 +2,19 @@
 
 use std::future::pending;
 use std::mem;
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
 use super::answering::{Answered, answer_round};
-use super::lifecycle::{Run, Start};
-use super::owned_task::OwnedTask;
+use super::owned_run::OwnedRun;
 use super::rounds::{Handover, Next, Rounds};
+use super::setup::Run;
 use crate::client::TaskRoutes;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Event;
 use crate::http::Repeat;
-use crate::ledger::{Ledger, LedgerRound, Record};
+use crate::lease::{Entry, Ledger, LedgerRound, TaskState};
 use crate::task::{Task, ToolCall, ToolResult};
 
 /// How long a detach waits for one read, once the results are safely with the service.
@@ -25,7 +24,6 @@ pub(super) struct Driver<'a> {
     run: &'a Run<'a>,
     ledger: Ledger,
     rounds: Rounds,
-    record: Option<Arc<dyn Record>>,
     /// Since the create or the last submit.
     waiting_since: Instant,
     /// A new task needs time before its first poll, while an older one may have waited for long.
@@ -33,18 +31,14 @@ pub(super) struct Driver<'a> {
 }
 
 impl<'a> Driver<'a> {
-    pub(super) fn new(
-        run: &'a Run<'a>,
-        start: &Start<'_>,
-        ledger: Ledger,
-        record: Option<Arc<dyn Record>>,
-    ) -> Self {
-        let rounds = Rounds::new(run.options.grace, matches!(start, Start::Resume(_)), &ledger);
-        let is_poll_due = !matches!(start, Start::Create(_));
-        Self { run, ledger, rounds, record, waiting_since: Instant::now(), is_poll_due }
+    /// `task` is what was known of the task when the lease was granted.
+    pub(super) fn new(run: &'a Run<'a>, task: TaskState, ledger: Ledger) -> Self {
+        let rounds = Rounds::new(run.options.grace, task == TaskState::Unread, &ledger);
+        let is_poll_due = task != TaskState::Absent;
+        Self { run, ledger, rounds, waiting_since: Instant::now(), is_poll_due }
     }
 
-    pub(super) async fn drive(&mut self, uuid: &str, owned: &mut OwnedTask) -> Result<Task> {
+    pub(super) async fn drive(&mut self, uuid: &str, owned: &mut OwnedRun) -> Result<Task> {
         let routes = &self.run.client.routes_of(uuid)?;
         self.waiting_since = Instant::now();
         loop {
@@ -60,10 +54,13 @@ impl<'a> Driver<'a> {
                     self.run.context.report_retry(&cause, Duration::ZERO);
                 }
             }
-            match answer_round(self.run, routes, &mut self.ledger, self.record.as_deref()).await? {
-                Answered::Fully => self.submit(routes).await?,
+            match answer_round(self.run, Some(routes), owned, &mut self.ledger).await? {
                 Answered::TaskEnded(task) => return Ok(*task),
+                // Storing the last result was the check, unless a listener has run since (invariant 3).
+                Answered::Now if !self.run.context.has_listener() => {}
+                Answered::Now | Answered::Earlier => owned.lease.write(Entry::OwnerCheck).await?,
             }
+            self.submit(routes).await?;
         }
     }
 
@@ -74,7 +71,7 @@ impl<'a> Driver<'a> {
     }
 
     /// `None` for a new task that the service may not find yet.
-    async fn poll(&mut self, routes: &TaskRoutes, owned: &mut OwnedTask) -> Result<Option<Task>> {
+    async fn poll(&mut self, routes: &TaskRoutes, owned: &mut OwnedRun) -> Result<Option<Task>> {
         let (is_due, handover) = (mem::take(&mut self.is_poll_due), self.rounds.handover());
         let read = async {
             if !is_due {
@@ -87,7 +84,7 @@ impl<'a> Driver<'a> {
             error = self.handed_over(handover) => return Err(error),
             outcome = read => outcome,
         };
-        let was_unread = owned.is_unread();
+        let was_unread = owned.task == TaskState::Unread;
         owned.note_read(&outcome);
         let Err(error) = outcome else { return outcome.map(Some) };
         if handover != Handover::Unsafe {
@@ -152,7 +149,7 @@ impl<'a> Driver<'a> {
             return Err(Error::new(ErrorKind::MaxRounds { limit }));
         }
         self.rounds.record_round(&calls);
-        self.ledger.rounds.push(LedgerRound::new(calls));
+        self.ledger.rounds.push(LedgerRound::new(self.rounds.count(), calls));
         Ok(())
     }
 
@@ -160,9 +157,6 @@ impl<'a> Driver<'a> {
     /// blind repeat could land on the next round.
     async fn submit(&mut self, routes: &TaskRoutes) -> Result<()> {
         let Run { client, context, .. } = self.run;
-        if let Some(record) = &self.record {
-            record.check_owner().await?;
-        }
         context.progress().was_rate_limited = false;
         let results = self.ledger.rounds.last().map(LedgerRound::results).unwrap_or_default();
         let outcome = client.submit(routes, &results, Repeat::Never, context).await;

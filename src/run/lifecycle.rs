@@ -1,163 +1,131 @@
-//! The life of one task in a run: a slot, the deadline and the clean-up, wrapped once around the
+//! The life of one task in a run: the lease, the deadline and the ending, wrapped once around the
 //! cycle.
 
 use std::sync::Arc;
 
-use tracing::Instrument;
+use futures_util::FutureExt;
+use tokio::time::timeout;
+use tracing::{Instrument, Span};
 
-use super::RunOptions;
-use super::disposal::TaskState;
 use super::driver::Driver;
-use super::owned_task::{Holdings, OwnedTask};
-use crate::client::{Client, Slots, TaskRoutes};
-use crate::error::{Cleanup, Error, Result};
-use crate::event::Event;
+use super::guard::RunGuard;
+use super::owned_run::OwnedRun;
+use super::reclaim::reclaim_all;
+use super::setup::Run;
+use super::start::{Start, start};
+use crate::error::{Error, ErrorKind, Result};
 use crate::http::Request;
-use crate::ledger::Ledger;
-use crate::panic::ignore_panic;
-use crate::run_context::RunContext;
-use crate::task::{Item, Task, TaskRequest, ToolDefinition};
+use crate::lease::{KnownTask, Ledger, NewTask, Subject, TaskState};
+use crate::task::{Item, Task, TaskRequest};
 use crate::telemetry;
-use crate::tool::Dispatcher;
 
-/// The parts of a run that do not change while it lasts.
-pub(super) struct Run<'a> {
-    pub(super) client: &'a Client,
-    pub(super) options: &'a Arc<RunOptions>,
-    pub(super) context: &'a Arc<RunContext>,
-    pub(super) tools: Dispatcher<'a>,
-}
-
-pub(super) enum Start<'a> {
-    Create(Box<Request>),
-    /// A task whose earlier rounds may not be known.
-    Resume(&'a str),
-    /// A task whose rounds are all in the ledger.
-    #[cfg_attr(
-        not(any(feature = "sqlite", feature = "postgres")),
-        expect(dead_code, reason = "only a journal has one")
-    )]
-    TakeOver(&'a str),
-}
-
-/// What a run asks for.
-pub(super) struct Question {
-    pub(super) request: TaskRequest,
-    /// Input that the crate adds. A key does not depend on it.
-    pub(super) instruction: Option<Item>,
-    /// How many tasks the run has had before this one.
-    #[cfg_attr(
-        not(any(feature = "sqlite", feature = "postgres")),
-        expect(dead_code, reason = "only a journal counts them")
-    )]
-    pub(super) turn: u32,
-}
-
-impl<'a> Run<'a> {
-    /// `in_request` are the definitions that the request itself has.
-    pub(super) fn new(
-        client: &'a Client,
-        options: &'a Arc<RunOptions>,
-        context: &'a Arc<RunContext>,
-        in_request: &[ToolDefinition],
-    ) -> Result<Self> {
-        Ok(Self { client, options, context, tools: Dispatcher::new(&options.shared, in_request)? })
-    }
-
-    pub(super) async fn create(&self, question: Question) -> Result<Task> {
-        #[cfg(any(feature = "sqlite", feature = "postgres"))]
-        if let Some(gate) = self.client.gate() {
-            return Box::pin(self.create_through(gate, question)).await;
-        }
-        if self.options.key.is_some() {
-            return Err(Error::invalid_input(
-                "a key needs a journal; turn on the feature `sqlite` or `postgres`, and give the client one",
-            ));
-        }
-        let start = self.start_for(question)?;
-        let slot = async {
-            Some(
-                self.client
-                    .slots()?
-                    .queue(|| self.context.emit(|origin| Event::Queued { origin }))
-                    .await,
-            )
-        };
-        let slot = self.context.while_queued(slot).await?;
-        self.supervise(start, Holdings { slot, ..Holdings::default() }, Ledger::default()).await
+impl Run<'_> {
+    /// `instruction` is input that the crate adds, and that a key does not depend on.
+    pub(super) async fn create(
+        &self,
+        request: TaskRequest,
+        instruction: Option<Item>,
+        earlier_tasks: &[String],
+    ) -> Result<Task> {
+        let mut request = request.client_tools(self.options.shared.tools.definitions());
+        let own_items = request.input.len();
+        request.input.extend(instruction);
+        let (client, options) = (self.client.clone(), Arc::clone(self.options));
+        // The account may be full of abandoned tasks, which only a reclaim would ever end.
+        let create = self.client.create_request(&request)?.on_rate_limit(move || {
+            reclaim_all(client.clone(), Arc::clone(&options)).map(drop).boxed()
+        });
+        request.input.truncate(own_items);
+        let key = self.options.key.as_deref();
+        let subject = Subject::NewTask(NewTask { key, request: &request, earlier_tasks });
+        let owned = OwnedRun::new(self.client, self.context, self.options, subject)?;
+        drop(request);
+        self.live(owned, Some(create)).await
     }
 
     pub(super) async fn resume(&self, uuid: &str) -> Result<Task> {
         self.context.progress().task_uuid = Some(uuid.into());
-        #[cfg(any(feature = "sqlite", feature = "postgres"))]
-        if let Some(gate) = self.client.gate() {
-            return Box::pin(self.resume_through(gate, uuid)).await;
-        }
-        let driven = self.wait(async { Ok(self.client.driven_tasks().mark(uuid).await) }).await;
-        let driven =
-            Some(driven.map_err(|error| error.about_task(uuid).with_cleanup(Cleanup::Kept))?);
-        let slot = self.client.slots().map(Slots::seize);
-        let held = Holdings { state: TaskState::Unread, slot, driven, ..Holdings::default() };
-        self.supervise(Start::Resume(uuid), held, Ledger::default()).await
+        let owned = OwnedRun::new(self.client, self.context, self.options, Subject::Task(uuid))?;
+        self.live(owned, None).await
     }
 
-    pub(super) fn start_for(&self, question: Question) -> Result<Start<'static>> {
-        let mut request = question.request.client_tools(self.options.shared.tools.definitions());
-        request.input.extend(question.instruction);
-        Ok(Start::Create(Box::new(self.client.create_request(&request)?)))
-    }
-
-    /// Waits for another run. The timeout and both tokens end the wait.
-    pub(super) async fn wait<T>(&self, wait: impl Future<Output = Result<T>>) -> Result<T> {
-        tokio::select! {
-            biased;
-            error = self.context.detached() => Err(error),
-            outcome = self.context.until_stopped(wait) => outcome,
-        }
-    }
-
-    pub(super) async fn supervise(
-        &self,
-        start: Start<'_>,
-        held: Holdings,
-        ledger: Ledger,
-    ) -> Result<Task> {
-        let mut driver = Driver::new(self, &start, ledger, held.record.clone());
-        let mut owned = OwnedTask::new(self, held)?;
-        let span = telemetry::run_span();
-        let cycle = async {
-            let uuid = match start {
-                Start::Create(request) => {
-                    let uuid = owned.create(*request).await?;
-                    self.options.announce_created(self.context, &uuid).await?;
-                    uuid
-                }
-                Start::Resume(uuid) | Start::TakeOver(uuid) => uuid.into(),
-            };
-            span.record("aist.task.uuid", &uuid);
-            driver.drive(&uuid, &mut owned).await
+    async fn live(&self, owned: OwnedRun, create: Option<Request>) -> Result<Task> {
+        let mut guard = RunGuard::new()?;
+        let owned = guard.hold(owned);
+        let ledger = match start(owned).await {
+            Ok(Start::Owner(ledger)) => ledger,
+            Ok(Start::Stored(outcome)) => {
+                guard.dismiss();
+                return outcome;
+            }
+            Err(error) => {
+                let earlier_task = owned.lease.look_up_task();
+                let error = guard.fail(error).await;
+                return Err(self.name_earlier_task(error, earlier_task).await);
+            }
         };
-        match self.context.until_stopped(cycle).instrument(span.clone()).await {
-            Ok(task) => {
+        let span = telemetry::run_span();
+        match self.work(owned, ledger, create, &span).instrument(span.clone()).await {
+            Ok(Some(task)) => {
                 telemetry::record_task(&span, &task);
-                owned.finish(&task).await;
+                guard.finish(&task).await;
                 Ok(task)
+            }
+            Ok(None) => {
+                let uuid = owned.uuid();
+                guard.dismiss();
+                Box::pin(self.resume(&uuid)).await
             }
             Err(error) => {
                 telemetry::record_error(&span, &error);
-                let error = error.with_unsent_results(driver.unsent_results());
-                Err(owned.end_early(error).instrument(span).await)
+                Err(guard.fail(error).instrument(span).await)
             }
         }
     }
 
-    /// Reads the task, and shows it to `on_status`.
-    pub(super) async fn read(&self, routes: &TaskRoutes) -> Result<Task> {
-        let task = self.client.read(routes, self.context).await?;
-        self.context.progress().last_status = Some(task.status.clone());
-        if let Some(on_status) = &self.options.on_status {
-            ignore_panic(|| on_status(&task));
+    /// Gives `None` if another run resumed the new task before this one could store its uuid.
+    async fn work(
+        &self,
+        owned: &mut OwnedRun,
+        ledger: Ledger,
+        create: Option<Request>,
+        span: &Span,
+    ) -> Result<Option<Task>> {
+        if owned.task == TaskState::Unnamed {
+            return Err(Error::new(ErrorKind::CreateLost {}));
         }
-        Ok(task)
+        let mut driver = Driver::new(self, owned.task, ledger);
+        let cycle = async {
+            if let Some(request) = create.filter(|_| owned.task == TaskState::Absent) {
+                owned.create_task(request).await?;
+                self.options.announce_created(self.context, &owned.uuid()).await?;
+                if owned.task == TaskState::Absent {
+                    return Ok(None);
+                }
+            }
+            let uuid = owned.uuid();
+            span.record("aist.task.uuid", &uuid);
+            driver.drive(&uuid, owned).await.map(Some)
+        };
+        let outcome = self.context.until_stopped(cycle).await;
+        outcome.map_err(|error| error.with_unsent_results(driver.unsent_results()))
+    }
+
+    /// A caller that was stopped before it became the owner must still hear of its key's task.
+    async fn name_earlier_task(
+        &self,
+        error: Error,
+        earlier_task: impl Future<Output = Option<KnownTask>>,
+    ) -> Error {
+        if !error.is_stop() {
+            return error;
+        }
+        match timeout(self.options.cleanup_timeout, earlier_task).await {
+            Ok(Some(KnownTask { uuid: Some(uuid), cleanup })) => {
+                error.about_task(&uuid).with_cleanup(cleanup).of_keyed_run(true)
+            }
+            Ok(Some(_)) => error.after_unclear_create(),
+            Ok(None) | Err(_) => error,
+        }
     }
 }

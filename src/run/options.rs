@@ -7,8 +7,8 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::Polling;
 use super::grace::Grace;
+use super::polling::Polling;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Event;
 use crate::panic::catch_panic;

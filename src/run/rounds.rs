@@ -26,7 +26,7 @@ use std::time::Instant;
 
 use super::grace::{Grace, Streak};
 use crate::error::{Error, ErrorKind, Result};
-use crate::ledger::Ledger;
+use crate::lease::Ledger;
 use crate::task::{Task, TaskStatus, ToolCall};
 
 /// The first send of a round's results, and three more.

@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 
-use super::{Question, Run, RunOptions};
+use super::options::RunOptions;
+use super::setup::Run;
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
 use crate::task::{Item, Task, TaskRequest, text_input};
@@ -57,24 +58,23 @@ impl Client {
         options: RunOptions,
     ) -> Result<TypedAnswer<T>> {
         let (context, mut options) = (options.new_context(), Arc::new(options));
-        let (mut turn, mut last_task) = (0, None);
+        let (mut earlier_tasks, mut last_task) = (Vec::new(), None);
         loop {
-            let question =
-                Question { request: request.clone(), instruction: Some(ask_for::<T>()), turn };
             let asked = async {
-                Run::new(self, &options, &context, &request.client_tools)?.create(question).await
+                let run = Run::new(self, &options, &context, &request.client_tools)?;
+                run.create(request.clone(), Some(ask_for::<T>()), &earlier_tasks).await
             };
             let task = asked.await.map_err(|error| error.with_last_task(last_task))?;
             let error = match task.json() {
                 Ok(value) => return Ok(TypedAnswer { value, task }),
                 Err(error) => error,
             };
-            if turn >= options.answer_retries
+            if earlier_tasks.len() >= options.answer_retries as usize
                 || !matches!(error.kind(), ErrorKind::InvalidAnswer { .. })
             {
                 return Err(error.with_last_task(Some(task)));
             }
-            turn += 1;
+            earlier_tasks.push(task.uuid.clone());
             context.forget_task();
             Arc::make_mut(&mut options).shared.remove_tools();
             request.client_tools.clear();

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
-use super::guard::{Decision, Guard, OnDefer};
+use super::guard::{Decision, Guard};
 use super::handler::{Bind, Bound};
 use super::mend::mend_call;
 use super::schema::Schema;
 use super::{HandlerResult, ToolContext};
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::event::ToolOutcome;
-use crate::ledger::Deferral;
+use crate::lease::{CallResult, Deferral, OnDefer};
 use crate::panic::catch_panic;
 use crate::task::{ToolCall, ToolOutput};
 use crate::text::excerpt;
@@ -42,13 +42,16 @@ pub(super) struct RunChecks<'a> {
     pub(super) input_schema: Option<&'a Schema>,
     pub(super) guards: &'a [Guard],
     pub(super) on_defer: OnDefer,
+    /// Earlier calls of this tool that may have had their effect, and so must not be made again.
+    pub(super) uncertain_calls: Vec<&'a ToolCall>,
 }
 
 pub(super) struct Answer {
     pub(super) outcome: ToolOutcome,
-    pub(super) output: ToolOutput,
-    pub(super) deferral: Option<Box<Deferral>>,
+    pub(super) result: CallResult,
 }
+
+const REPEAT_REFUSED: &str = "this call was made before and may have had its effect, so it was not run again; do not repeat it";
 
 enum Admission {
     Granted(Bound),
@@ -125,6 +128,13 @@ impl CheckedHandler {
                 return Ok(Admission::Denied(failure(ToolOutcome::InvalidArguments, message)));
             }
         };
+        let is_repeated = |earlier: &&ToolCall| {
+            mend_call(earlier, context.tool_name(), schema)
+                .is_ok_and(|earlier| earlier.arguments == call.arguments)
+        };
+        if !self.is_idempotent && run.uncertain_calls.iter().any(is_repeated) {
+            return Ok(Admission::Denied(failure(ToolOutcome::Refused, REPEAT_REFUSED.into())));
+        }
         for guard in run.guards.iter().chain(&self.guards) {
             let verdict = guard(ToolCall::clone(&call), context.clone()).await?;
             let answer = match (verdict.0, run.on_defer) {
@@ -151,17 +161,17 @@ impl CheckedHandler {
             Some(limit) => {
                 let Ok(output) = timeout(limit, handler(context)).await else {
                     let message =
-                        format!("no result within {limit:?}; the work may be partly done");
-                    return Ok(failure(ToolOutcome::TimedOut, message));
+                        format!("no result within {limit:?}; the call may have had its effect");
+                    return Ok(failure(ToolOutcome::TimedOut, message).uncertain());
                 };
                 output?
             }
         };
         if output.is_error() {
-            return Ok(Answer { outcome: ToolOutcome::ToolError, output, deferral: None });
+            return Ok(Answer::new(ToolOutcome::ToolError, output));
         }
         self.check_output(output.text()).map_err(BrokenOutput)?;
-        Ok(Answer { outcome: ToolOutcome::Content, output, deferral: None })
+        Ok(Answer::new(ToolOutcome::Content, output))
     }
 
     fn check_output(&self, text: &str) -> Result<(), BoxError> {
@@ -174,13 +184,21 @@ impl CheckedHandler {
     }
 }
 
+impl Answer {
+    fn new(outcome: ToolOutcome, output: ToolOutput) -> Self {
+        Self { outcome, result: CallResult { output, is_uncertain: false, deferral: None } }
+    }
+
+    /// Marks a tool error whose call may have had its effect all the same.
+    pub(super) fn uncertain(mut self) -> Self {
+        self.result.is_uncertain = true;
+        self
+    }
+}
+
 /// A tool error that the crate gives in the handler's place.
 pub(super) fn failure(outcome: ToolOutcome, message: String) -> Answer {
-    Answer {
-        outcome,
-        output: ToolOutput::error(message).with_reason(outcome.as_str()),
-        deferral: None,
-    }
+    Answer::new(outcome, ToolOutput::error(message).with_reason(outcome.as_str()))
 }
 
 fn deferred(call: ToolCall, message: String, context: &ToolContext) -> Answer {
@@ -191,5 +209,7 @@ fn deferred(call: ToolCall, message: String, context: &ToolContext) -> Answer {
         task_uuid: context.task_uuid.clone().unwrap_or_default(),
         idempotency_key: context.idempotency_key.clone(),
     };
-    Answer { deferral: Some(Box::new(deferral)), ..failure(ToolOutcome::Deferred, message) }
+    let mut answer = failure(ToolOutcome::Deferred, message);
+    answer.result.deferral = Some(Box::new(deferral));
+    answer
 }

@@ -195,6 +195,7 @@ impl Tool {
             .handler
             .perform(&call, context, RunChecks::default(), |_| async { Ok(()) })
             .await?
+            .result
             .output)
     }
 

@@ -12,12 +12,12 @@ use super::checked_handler::{Answer, CheckedHandler, RunChecks, failure};
 use super::mend::resolve_name;
 use super::report::CallReport;
 use super::schema::Schema;
-use super::{LoopSettings, OnDefer, ToolContext};
+use super::{LoopSettings, ToolContext};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::ToolOutcome;
-use crate::ledger::{CallState, Deferral};
+use crate::lease::{CallResult, CallState, OnDefer};
 use crate::run_context::RunContext;
-use crate::task::{ToolCall, ToolDefinition, ToolOutput};
+use crate::task::{ToolCall, ToolDefinition};
 use crate::text::excerpt;
 
 /// A run's tools, checked and ready.
@@ -33,6 +33,8 @@ pub(crate) struct Round<'a> {
     pub(crate) calls: &'a [ToolCall],
     pub(crate) run: &'a RunContext,
     pub(crate) on_defer: OnDefer,
+    /// Calls of earlier rounds that may have had their effect, and must not be made again.
+    pub(crate) uncertain_calls: &'a [ToolCall],
 }
 
 /// Where a loop keeps the state of a round's calls, each of which is named by its index. An error
@@ -45,16 +47,12 @@ pub(crate) trait RoundLedger: Sync {
 
     fn idempotency_key(&self, index: usize) -> String;
 
-    /// Awaited just before a handler starts, with the time that the call's guards took.
+    /// Awaited just before a handler starts, with the time that the call's guards took. It fails if
+    /// the run has stopped by the time it ends.
     fn start(&self, index: usize, guard_time: Duration) -> impl Future<Output = Result<()>> + Send;
 
     /// Awaited as soon as a call has its output, whether or not its handler ran.
-    fn finish(
-        &self,
-        index: usize,
-        output: &ToolOutput,
-        deferral: Option<&Deferral>,
-    ) -> impl Future<Output = Result<()>> + Send;
+    fn finish(&self, index: usize, result: &CallResult) -> impl Future<Output = Result<()>> + Send;
 }
 
 impl<'a> Dispatcher<'a> {
@@ -120,31 +118,37 @@ impl<'a> Dispatcher<'a> {
     ) -> Result<()> {
         round.run.check()?;
         let mut report = CallReport::start(round.run, call, round.number);
-        let Answer { outcome, mut output, deferral } =
-            match self.perform(index, call, round, ledger).instrument(report.span.clone()).await {
-                Ok(answer) => answer,
-                Err(error)
-                    if !matches!(
-                        error.kind(),
-                        ErrorKind::Handler { .. } | ErrorKind::OutcomeUnknown { .. }
-                    ) =>
-                {
-                    return Err(error);
-                }
-                Err(fault) if self.settings.report_faults => {
-                    failure(ToolOutcome::Fault, excerpt(&fault.cause_message()))
-                }
-                Err(fault) => {
-                    report.finish(ToolOutcome::Fault, None);
-                    return Err(fault);
-                }
-            };
+        let performed = self.perform(index, call, round, ledger, &report);
+        let performed = performed.instrument(report.span.clone()).await;
+        report.note_handler_ended();
+        let Answer { outcome, mut result } = match performed {
+            Ok(answer) => answer,
+            Err(error) => self.answer_fault(error, &mut report)?,
+        };
         if let Some(limit) = self.settings.max_result_bytes {
-            output.cut_to(limit);
+            result.output.cut_to(limit);
         }
-        let written = ledger.finish(index, &output, deferral.as_deref()).await;
-        report.finish(outcome, Some(&output));
+        let written = ledger.finish(index, &result).await;
+        report.finish(outcome, Some(&result.output));
         written
+    }
+
+    /// Turns a fault into a tool error, if the model is to be told of faults.
+    fn answer_fault(&self, error: Error, report: &mut CallReport<'_>) -> Result<Answer> {
+        let answer = match error.kind() {
+            ErrorKind::Handler { .. } => {
+                failure(ToolOutcome::Fault, excerpt(&error.cause_message()))
+            }
+            ErrorKind::OutcomeUnknown { .. } => {
+                failure(ToolOutcome::Fault, excerpt(&error.to_string())).uncertain()
+            }
+            _ => return Err(error),
+        };
+        if !self.settings.report_faults {
+            report.finish(ToolOutcome::Fault, None);
+            return Err(error);
+        }
+        Ok(answer)
     }
 
     async fn perform(
@@ -153,6 +157,7 @@ impl<'a> Dispatcher<'a> {
         call: &ToolCall,
         round: Round<'_>,
         ledger: &impl RoundLedger,
+        report: &CallReport<'_>,
     ) -> Result<Answer> {
         self.check_outcome_known(index, call, ledger)?;
         let name = self.name_meant(call);
@@ -174,12 +179,20 @@ impl<'a> Dispatcher<'a> {
         };
         let in_request = self.in_request.iter().find(|(tool, _)| tool.name() == name);
         let input_schema = in_request.and_then(|(_, schema)| schema.as_ref());
-        let checks =
-            RunChecks { input_schema, guards: &self.settings.guards, on_defer: round.on_defer };
+        let uncertain_calls = round.uncertain_calls.iter();
+        let checks = RunChecks {
+            input_schema,
+            guards: &self.settings.guards,
+            on_defer: round.on_defer,
+            uncertain_calls: uncertain_calls
+                .filter(|other| self.name_meant(other) == name)
+                .collect(),
+        };
         let before_handler = |guard_time| async move {
             round.run.check()?;
             ledger.start(index, guard_time).await?;
-            round.run.check()
+            report.note_handler_started();
+            Ok(())
         };
         handler.perform(call, context, checks, before_handler).await
     }

@@ -19,21 +19,6 @@ pub(super) enum Decision {
     Defer(String),
 }
 
-/// What a guard's [`Verdict::defer`] means in a loop.
-#[derive(Clone, Copy, Default)]
-pub(crate) enum OnDefer {
-    /// There is no journal to store the call in.
-    #[default]
-    Fail,
-    Store,
-    /// The call is being approved.
-    #[cfg_attr(
-        not(any(feature = "sqlite", feature = "postgres")),
-        expect(dead_code, reason = "it takes a journal")
-    )]
-    Allow,
-}
-
 impl Verdict {
     /// Lets the call go on, to the next guard or to the handler.
     pub fn allow() -> Self {

@@ -16,7 +16,6 @@ mod settings;
 pub use context::ToolContext;
 pub use declaration::Tool;
 pub(crate) use dispatch::{Dispatcher, Round, RoundLedger};
-pub(crate) use guard::OnDefer;
 pub use guard::Verdict;
 pub use handler::Handler;
 #[cfg(feature = "chat")]

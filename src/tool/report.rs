@@ -1,5 +1,6 @@
 //! Reports one call to the listener and to `tracing`, however it ends.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use tracing::Span;
@@ -16,6 +17,7 @@ pub(super) struct CallReport<'a> {
     round: u32,
     /// Taken when the end is reported.
     started: Option<Instant>,
+    is_in_handler: AtomicBool,
     pub(super) span: Span,
 }
 
@@ -23,7 +25,15 @@ impl<'a> CallReport<'a> {
     pub(super) fn start(run: &'a RunContext, call: &'a ToolCall, round: u32) -> Self {
         let span = telemetry::tool_span(call);
         run.emit(|origin| Event::ToolStarted { origin, call: call.clone(), round });
-        Self { run, call, round, started: Some(Instant::now()), span }
+        Self { run, call, round, started: Some(Instant::now()), is_in_handler: false.into(), span }
+    }
+
+    pub(super) fn note_handler_started(&self) {
+        self.is_in_handler.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn note_handler_ended(&self) {
+        self.is_in_handler.store(false, Ordering::Relaxed);
     }
 
     pub(super) fn finish(&mut self, outcome: ToolOutcome, output: Option<&ToolOutput>) {
@@ -44,6 +54,9 @@ impl<'a> CallReport<'a> {
 
 impl Drop for CallReport<'_> {
     fn drop(&mut self) {
+        if *self.is_in_handler.get_mut() {
+            self.run.progress().unfinished_calls.push(self.call.clone());
+        }
         self.finish(ToolOutcome::Abandoned, None);
     }
 }

@@ -1,52 +1,29 @@
-//! Postgres's dialect, and its connections.
+//! Postgres's dialect.
 //!
-//! Nothing outlasts a transaction, neither a lock, a setting nor a prepared statement, so a pooler
-//! may give each transaction another connection.
+//! A whole transaction goes to the server as one message, with its values written into the text. So it
+//! takes one round trip, and a process that freezes holds no lock. Nothing outlasts it, neither a lock,
+//! a setting nor a prepared statement, so a pooler may give each transaction another connection.
 
-use std::time::Duration;
+use std::collections::BTreeSet;
+use std::mem;
 
+use futures_util::TryStreamExt;
 use reqwest::Url;
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{ConnectOptions, Connection, PgPool};
-use tokio::time::timeout;
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{AssertSqlSafe, ConnectOptions, Either, PgConnection};
 
-use super::errors::{failed, silent, unusable};
-use super::{Access, Transaction};
+use super::failure::{DatabaseFailure, FailureKind, unusable};
+use super::row::Row;
+use super::statements::{Access, Parameter, Statements};
 use crate::error::Result;
-use crate::journal::schema;
 
-const MAX_CONNECTIONS: u32 = 4;
-const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+const DIALECT: [(&str, &str); 2] = [
+    // Not the time of the message, which would be old after a wait for a lock.
+    ("now", "CAST(date_part('epoch', clock_timestamp()) * 1000 AS BIGINT)"),
+    ("skip_locked", "FOR NO KEY UPDATE SKIP LOCKED"),
+];
 
-/// A process that freezes inside a transaction loses it, so that its locks hold up nobody for long.
-const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
-    SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL lock_timeout = '10s'";
-
-pub(super) const KEEPS_STATEMENTS: bool = false;
-pub(super) const LOCK: Option<&str> =
-    Some("SELECT pg_advisory_xact_lock(hashtext('aist_journal'), hashtext($1))");
-pub(super) const FIND_JOURNAL: &str = "SELECT 'found' AS name FROM pg_tables WHERE tablename = 'aist_journal' AND schemaname = current_schema()";
-
-pub(super) fn translate(text: &str) -> String {
-    text.replace("NOW_MS", "CAST(EXTRACT(EPOCH FROM statement_timestamp()) * 1000 AS BIGINT)")
-        .replace("ITEMS($1)", "json_array_elements_text($1::json)")
-        .replace("ITEMS($2)", "json_array_elements_text($2::json)")
-}
-
-#[derive(Clone)]
-pub(in crate::journal) struct Pool(PgPool);
-
-impl Pool {
-    pub(super) async fn begin(&self, _: Access) -> sqlx::Result<Transaction> {
-        self.0.begin_with(BEGIN).await.map(Transaction::Postgres)
-    }
-
-    pub(super) async fn close(&self) {
-        self.0.close().await;
-    }
-}
-
-pub(super) async fn open(location: &str) -> Result<super::Pool> {
+pub(super) fn options(location: &str) -> Result<PgConnectOptions> {
     // Such a password ends the URL's host part early, and an error would show pieces of it.
     let url = Url::parse(location).ok().filter(|url| {
         !url.path().contains('@')
@@ -57,21 +34,86 @@ pub(super) async fn open(location: &str) -> Result<super::Pool> {
         unusable("its URL is not valid; write `/`, `?` and `#` in a password as %2F, %3F and %23")
     })?;
     // Poolers refuse `extra_float_digits`, and no float is stored.
-    let options = PgConnectOptions::from_url(&url)
-        .map_err(failed)?
-        .extra_float_digits(None)
-        .disable_statement_logging();
+    let options = PgConnectOptions::from_url(&url).map_err(failure)?;
+    Ok(options.extra_float_digits(None).disable_statement_logging())
+}
 
-    // The pool would retry a refused connection, and then report only that it timed out.
-    let probe = timeout(CONNECT_LIMIT, options.connect()).await.map_err(silent)?.map_err(failed)?;
-    let _ = probe.close().await;
+/// Gives the rows of each statement.
+pub(super) async fn run(
+    connection: &mut PgConnection,
+    access: Access,
+    batch: &[&Statements],
+) -> sqlx::Result<Vec<Vec<Row>>> {
+    let mut sql = String::from(match access {
+        Access::Read => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;",
+        // Each statement must see what was committed while the one before it waited for a lock.
+        Access::Write | Access::Direct => "BEGIN ISOLATION LEVEL READ COMMITTED;",
+    });
+    sql.push_str("SET LOCAL lock_timeout = '5s';");
+    // First and in order, so that two transactions never wait for each other's.
+    let locks: BTreeSet<_> = batch.iter().flat_map(|statements| &statements.locks).collect();
+    for name in &locks {
+        sql.push_str("SELECT pg_advisory_xact_lock(hashtext('aist_journal'), hashtext(");
+        write_text(name, &mut sql);
+        sql.push_str("));");
+    }
+    let preamble_length = 2 + locks.len();
+    for statements in batch {
+        for text in &statements.texts {
+            statements.render(text, &DIALECT, &mut sql, write_value);
+            sql.push(';');
+        }
+    }
+    sql.push_str("COMMIT");
 
-    let connections =
-        PgPoolOptions::new().max_connections(MAX_CONNECTIONS).acquire_timeout(CONNECT_LIMIT / 2);
-    let pool = super::Pool::Postgres(Pool(connections.connect_lazy_with(options)));
-    pool.transact(Access::Write, CONNECT_LIMIT, &(), |transaction, ()| {
-        Box::pin(schema::migrate(transaction))
-    })
-    .await?;
-    Ok(pool)
+    let mut replies = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_many(connection);
+    let (mut results, mut rows) = (Vec::new(), Vec::new());
+    while let Some(reply) = replies.try_next().await? {
+        match reply {
+            Either::Left(_) => results.push(mem::take(&mut rows)),
+            Either::Right(row) => rows.push(Row::Postgres(row)),
+        }
+    }
+    Ok(results.into_iter().skip(preamble_length).collect())
+}
+
+fn write_value(value: &Parameter, sql: &mut String) {
+    match value {
+        Parameter::Text(None) => sql.push_str("NULL"),
+        Parameter::Text(Some(text)) => write_text(text, sql),
+        Parameter::Integer(number) => sql.extend(["(", &number.to_string(), ")"]),
+        Parameter::List(texts) => {
+            let Some((first, others)) = texts.split_first() else { return sql.push_str("NULL") };
+            write_text(first, sql);
+            for text in others {
+                sql.push(',');
+                write_text(text, sql);
+            }
+        }
+    }
+}
+
+/// In an `E'…'` string only the quote and the backslash are special, whatever the server's settings.
+/// A NUL would end the message, so it is written as an escape, which the server refuses.
+fn write_text(text: &str, sql: &mut String) {
+    let escaped = text.replace('\\', r"\\").replace('\'', "''").replace('\0', r"\000");
+    sql.extend(["E'", &escaped, "'"]);
+}
+
+pub(super) fn failure(error: sqlx::Error) -> DatabaseFailure {
+    DatabaseFailure::new(error, explain)
+}
+
+fn explain(code: &str) -> (FailureKind, &'static str) {
+    // The connection, a rollback, too many connections, a shutdown, and a server that is read-only.
+    const BROKEN: [&str; 5] = ["08", "40", "53300", "57", "25006"];
+    match code {
+        "55P03" => (FailureKind::Locked, ""),
+        "53100" => (
+            FailureKind::Full,
+            "; the server's disk is full, so free some space, and run the same keys again",
+        ),
+        _ if BROKEN.iter().any(|class| code.starts_with(class)) => (FailureKind::Broken, ""),
+        _ => (FailureKind::Refused, ""),
+    }
 }

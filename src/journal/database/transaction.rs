@@ -1,169 +1,122 @@
-//! One interface to the connections and transactions of both databases.
+//! Builds a transaction, and hands it to its lane.
 
-use std::ffi::OsStr;
+use std::any::Any;
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
 
-use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
-use sqlx::{AssertSqlSafe, Column, Row};
+use futures_util::TryFutureExt;
+use tokio::sync::oneshot;
 
-use super::errors::{failed, unusable};
-#[cfg(feature = "postgres")]
-use super::postgres;
-#[cfg(feature = "sqlite")]
-use super::sqlite;
-use super::statement::{Parameter, Statement};
+use super::failure::unusable;
+use super::lane::Job;
+use super::lanes::{Database, LaneName};
+use super::row::Row;
+use super::statements::{Parameter, Statements};
 use crate::error::Result;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::journal) enum Access {
-    Read,
-    Write,
+/// Longer than the wait for a lock, so that a server that is alive answers first.
+const TIME_LIMIT: Duration = Duration::from_secs(8);
+
+/// It may be committed twice when a reply is lost, so the second time must change nothing more.
+#[must_use]
+pub(in crate::journal) struct Transaction<'a> {
+    database: &'a Database,
+    lane: LaneName,
+    job: Job,
 }
 
-#[derive(Clone)]
-pub(in crate::journal) enum Pool {
-    #[cfg(feature = "sqlite")]
-    Sqlite(sqlite::Pool),
-    #[cfg(feature = "postgres")]
-    Postgres(postgres::Pool),
-}
-
-/// Rolled back if it is dropped.
-pub(in crate::journal) enum Transaction {
-    #[cfg(feature = "sqlite")]
-    Sqlite(sqlx::Transaction<'static, sqlx::Sqlite>),
-    #[cfg(feature = "postgres")]
-    Postgres(sqlx::Transaction<'static, sqlx::Postgres>),
-}
-
-/// Compiles `$body` for each database, with `$dialect` as the name of its module.
-macro_rules! in_either {
-    ($value:expr, |$inner:pat_param $(, $dialect:ident)?| $body:expr) => {
-        match $value {
-            #[cfg(feature = "sqlite")]
-            Self::Sqlite($inner) => { $(use super::sqlite as $dialect;)? $body }
-            #[cfg(feature = "postgres")]
-            Self::Postgres($inner) => { $(use super::postgres as $dialect;)? $body }
-        }
-    };
-}
-
-/// The text is made only of this crate's own constants; all other values are parameters.
-macro_rules! bound {
-    ($statement:expr, $dialect:ident) => {{
-        let query = sqlx::query(AssertSqlSafe($dialect::translate(&$statement.text)))
-            .persistent($dialect::KEEPS_STATEMENTS);
-        $statement.parameters.iter().fold(query, |query, parameter| match parameter {
-            Parameter::Text(text) => query.bind(text),
-            Parameter::Integer(number) => query.bind(number),
-        })
-    }};
-}
-
-impl Pool {
-    /// No error repeats a location that is not a file's, since it may hold a password.
-    pub(super) async fn open(location: &OsStr) -> Result<Self> {
-        let text =
-            location.to_str().ok_or_else(|| unusable("its path is not valid Unicode"))?.trim();
-        let feature = match text.split_once(':').map(|(scheme, _)| scheme.to_lowercase()).as_deref()
-        {
-            Some("postgres" | "postgresql") => "postgres",
-            Some("sqlite") => "sqlite",
-            _ if text.is_empty() || text.contains("://") || text.contains("password=") => {
-                return Err(unusable(
-                    "its location must be a path, a `sqlite://` URL or a `postgres://` URL",
-                ));
-            }
-            _ => "sqlite",
+impl<'a> Transaction<'a> {
+    /// `patience` is how long the caller waits while the database is out of reach.
+    pub(in crate::journal) fn new(
+        database: &'a Database,
+        lane: LaneName,
+        patience: Duration,
+    ) -> Self {
+        let job = Job {
+            statements: Statements::default(),
+            patience,
+            time_limit: TIME_LIMIT,
+            kept_with: None,
+            caller: None,
+            first_failure: None,
+            goes_alone: false,
         };
-        match feature {
-            #[cfg(feature = "sqlite")]
-            "sqlite" => sqlite::open(text).await,
-            #[cfg(feature = "postgres")]
-            "postgres" => postgres::open(text).await,
-            _ => {
-                Err(unusable(format!("its location needs the feature `{feature}` of aist-client")))
-            }
-        }
+        Self { database, lane, job }
     }
 
-    pub(super) async fn begin(&self, access: Access) -> Result<Transaction> {
-        in_either!(self, |pool| pool.begin(access).await.map_err(failed))
+    /// Gives `$name` a value in all of the statements.
+    pub(in crate::journal) fn with(
+        mut self,
+        name: impl Into<Cow<'static, str>>,
+        value: impl Into<Parameter>,
+    ) -> Self {
+        self.job.statements.values.insert(name.into(), value.into());
+        self
     }
 
-    pub(super) async fn close(&self) {
-        in_either!(self, |pool| pool.close().await);
+    /// Adds a statement. Its text is made only of this crate's own constants.
+    pub(in crate::journal) fn run(mut self, text: impl Into<Cow<'static, str>>) -> Self {
+        self.job.statements.texts.push(text.into());
+        self
     }
-}
 
-impl Transaction {
-    /// Gives the number of rows changed.
-    pub(in crate::journal) async fn execute(&mut self, statement: &Statement) -> Result<u64> {
-        in_either!(self, |inner, dialect| {
-            Ok(bound!(statement, dialect)
-                .execute(&mut **inner)
+    pub(in crate::journal) fn run_if(
+        self,
+        is_needed: bool,
+        text: impl Into<Cow<'static, str>>,
+    ) -> Self {
+        if is_needed { self.run(text) } else { self }
+    }
+
+    /// Keeps out any other transaction that locks `name`.
+    pub(in crate::journal) fn lock(mut self, name: impl Into<String>) -> Self {
+        self.job.statements.locks.push(name.into());
+        self
+    }
+
+    pub(in crate::journal) fn patience(mut self, time: Duration) -> Self {
+        self.job.patience = time;
+        self
+    }
+
+    /// For statements that take long on a large journal.
+    pub(in crate::journal) fn time_limit(mut self, limit: Duration) -> Self {
+        self.job.time_limit = limit;
+        self
+    }
+
+    /// Goes on trying through an outage of any length, though the caller has had its error.
+    /// `companion` lives until then.
+    pub(in crate::journal) fn until_stored(
+        mut self,
+        companion: Arc<dyn Any + Send + Sync>,
+    ) -> Self {
+        self.job.kept_with = Some(companion);
+        self
+    }
+
+    /// Sends the transaction now, whether or not the future is awaited. Gives each statement's rows.
+    pub(in crate::journal) fn commit_each(
+        mut self,
+    ) -> impl Future<Output = Result<Vec<Vec<Row>>>> + use<> {
+        let (caller, outcome) = oneshot::channel();
+        self.job.caller = Some(caller);
+        self.database.submit(self.lane, self.job);
+        async {
+            Ok(outcome
                 .await
-                .map_err(failed)?
-                .rows_affected())
-        })
-    }
-
-    /// Reads each row as a struct whose fields are named like the columns.
-    pub(in crate::journal) async fn rows<T: DeserializeOwned>(
-        &mut self,
-        statement: &Statement,
-    ) -> Result<Vec<T>> {
-        in_either!(self, |inner, dialect| {
-            let rows = bound!(statement, dialect).fetch_all(&mut **inner).await.map_err(failed)?;
-            rows.iter().map(read_row).collect()
-        })
-    }
-
-    pub(in crate::journal) async fn first<T: DeserializeOwned>(
-        &mut self,
-        statement: &Statement,
-    ) -> Result<Option<T>> {
-        Ok(self.rows(statement).await?.into_iter().next())
-    }
-
-    pub(in crate::journal) async fn run_script(&mut self, script: &'static str) -> Result<()> {
-        in_either!(self, |inner| sqlx::raw_sql(script)
-            .execute(&mut **inner)
-            .await
-            .map(drop)
-            .map_err(failed))
-    }
-
-    /// Waits until no other transaction that writes has locked `name`.
-    pub(in crate::journal) async fn lock(&mut self, name: &str) -> Result<()> {
-        match in_either!(&self, |_, dialect| dialect::LOCK) {
-            Some(lock) => self.execute(&super::sql!(lock, name)).await.map(drop),
-            None => Ok(()),
+                .map_err(|error| unusable("its thread has stopped").caused_by(error))??)
         }
     }
 
-    pub(in crate::journal) async fn has_journal(&mut self) -> Result<bool> {
-        let find = in_either!(&self, |_, dialect| dialect::FIND_JOURNAL);
-        Ok(self.first::<Value>(&super::sql!(find)).await?.is_some())
+    /// As [`commit_each`](Self::commit_each), with all rows in one list.
+    pub(in crate::journal) fn commit(self) -> impl Future<Output = Result<Vec<Row>>> + use<> {
+        self.commit_each().map_ok(|results| results.into_iter().flatten().collect())
     }
 
-    pub(super) async fn commit(self) -> Result<()> {
-        in_either!(self, |inner| inner.commit().await.map_err(failed))
+    /// As [`commit`](Self::commit), with only the first row.
+    pub(in crate::journal) fn first_row(self) -> impl Future<Output = Result<Option<Row>>> + use<> {
+        self.commit().map_ok(|rows| rows.into_iter().next())
     }
-}
-
-fn read_row<R: Row, T: DeserializeOwned>(row: &R) -> Result<T>
-where
-    usize: sqlx::ColumnIndex<R>,
-    for<'a> i64: sqlx::Decode<'a, R::Database> + sqlx::Type<R::Database>,
-    for<'a> String: sqlx::Decode<'a, R::Database> + sqlx::Type<R::Database>,
-{
-    let field = |(index, column): (usize, &<R::Database as sqlx::Database>::Column)| {
-        let text = row.try_get::<Option<String>, _>(index).map(Value::from);
-        let value = text.or_else(|_| row.try_get::<Option<i64>, _>(index).map(Value::from));
-        Ok((column.name().to_owned(), value.map_err(failed)?))
-    };
-    let fields: Map<_, _> = row.columns().iter().enumerate().map(field).collect::<Result<_>>()?;
-    T::deserialize(Value::Object(fields))
-        .map_err(|error| unusable("a row is damaged").caused_by(error))
 }

@@ -2,41 +2,73 @@
 //!
 //! The version has a table of its own, since the application may use sqlx's for its migrations.
 
-use serde::Deserialize;
+use std::time::Duration;
 
-use super::database::{Transaction, sql, unusable};
-use crate::error::Result;
+use super::database::{Database, LaneName, Transaction, unusable};
+use crate::error::{Error, Result};
 
 /// Each leads from the version before it, and is never edited once released.
-const MIGRATIONS: [&str; 1] = [include_str!("v1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("v1.sql"), include_str!("v2.sql")];
 
-#[derive(Deserialize)]
-struct Stored {
-    version: usize,
+const PATIENCE: Duration = Duration::from_secs(10);
+/// A migration reads every row of a journal, however large.
+const MIGRATION_LIMIT: Duration = Duration::from_secs(3600);
+
+/// Nothing is changed before the database is known to be one that this version can use.
+pub(super) async fn migrate(database: &Database) -> Result<()> {
+    let transaction = |lane| Transaction::new(database, lane, PATIENCE).time_limit(MIGRATION_LIMIT);
+    let mut stored = version(database).await?;
+    if database.file().is_some() {
+        transaction(LaneName::Direct).run("PRAGMA journal_mode = WAL").commit().await?;
+    }
+    while stored < MIGRATIONS.len() {
+        let migration =
+            transaction(LaneName::Requests).lock("schema").with("version", MIGRATIONS.len());
+        let migration = MIGRATIONS.into_iter().skip(stored).fold(migration, Transaction::run);
+        let outcome = migration.run("UPDATE aist_journal SET version = $version").commit().await;
+        // A migration fails if its work is done, as by another process that started at the same time.
+        let before = std::mem::replace(&mut stored, version(database).await?);
+        if stored == before {
+            return outcome.and(Err(refuse(database, "its migration changed nothing")));
+        }
+    }
+    Ok(())
 }
 
 /// The stored version, which is zero for an empty database. A newer one is refused.
-pub(super) async fn version(transaction: &mut Transaction) -> Result<usize> {
-    if !transaction.has_journal().await? {
-        return Ok(0);
+async fn version(database: &Database) -> Result<usize> {
+    let read =
+        |query: &'static str| Transaction::new(database, LaneName::Reads, PATIENCE).run(query);
+    let tables = read(match database.file() {
+        Some(_) => "SELECT name FROM sqlite_master ORDER BY name = 'aist_journal' DESC LIMIT 1",
+        None => {
+            "SELECT tablename AS name FROM pg_tables WHERE tablename = 'aist_journal' AND schemaname = current_schema()"
+        }
+    });
+    let Some(table) = tables.first_row().await? else { return Ok(0) };
+    if table.text("name")? != "aist_journal" {
+        return Err(refuse(
+            database,
+            "it is another program's database, not a journal; name a new file",
+        ));
     }
-    let stored = transaction.first(&sql!("SELECT version FROM aist_journal")).await?;
-    let Stored { version } = stored.ok_or_else(|| unusable("its version is missing"))?;
-    if version > MIGRATIONS.len() {
-        return Err(unusable(format!(
-            "its schema has version {version}, which is newer than {}; upgrade aist-client",
-            MIGRATIONS.len()
-        )));
-    }
-    Ok(version)
+    let stored = read("SELECT version FROM aist_journal").first_row().await?;
+    let version =
+        stored.ok_or_else(|| refuse(database, "its version is missing"))?.number("version")?;
+    usize::try_from(version).ok().filter(|version| *version <= MIGRATIONS.len()).ok_or_else(|| {
+        let known = MIGRATIONS.len();
+        refuse(
+            database,
+            &format!(
+                "its schema has version {version}, which is newer than {known}; upgrade aist-client"
+            ),
+        )
+    })
 }
 
-pub(super) async fn migrate(transaction: &mut Transaction) -> Result<()> {
-    transaction.lock("schema").await?;
-    let stored = version(transaction).await?;
-    for (version, migration) in (1_u32..).zip(MIGRATIONS).skip(stored) {
-        transaction.run_script(migration).await?;
-        transaction.execute(&sql!("UPDATE aist_journal SET version = $1", version)).await?;
+fn refuse(database: &Database, problem: &str) -> Error {
+    match database.file() {
+        Some(file) => unusable(format!("`{}`: {problem}", file.display())),
+        None => unusable(problem),
     }
-    Ok(())
 }

@@ -19,7 +19,7 @@ on_both_stores!(
 
 async fn many_that_open_a_new_journal_at_once_all_succeed(store: &Store) {
     try_join_all((0..8).map(|_| Journal::open(&store.location))).await.unwrap();
-    assert_eq!(store.execute("UPDATE aist_journal SET version = 1 WHERE version = 1").await, 1);
+    assert_eq!(store.execute("UPDATE aist_journal SET version = version").await, 1);
 }
 
 async fn a_newer_schema_is_refused_and_left_alone(store: &Store) {

@@ -6,26 +6,26 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::Notify;
 
 #[derive(Default)]
-pub(crate) struct DrivenTasks {
+pub(super) struct DrivenTasks {
     uuids: Mutex<HashSet<String>>,
     released: Notify,
 }
 
 /// Marks a task as driven until it is dropped.
-pub(crate) struct DrivenTask {
+pub(super) struct DrivenTask {
     tasks: Arc<DrivenTasks>,
     uuid: String,
 }
 
 impl DrivenTasks {
     /// `None` if another run drives the task.
-    pub(crate) fn try_mark(self: &Arc<Self>, uuid: &str) -> Option<DrivenTask> {
+    pub(super) fn try_mark(self: &Arc<Self>, uuid: &str) -> Option<DrivenTask> {
         let is_free = self.uuids().insert(uuid.into());
         is_free.then(|| DrivenTask { tasks: Arc::clone(self), uuid: uuid.into() })
     }
 
     /// Waits until no other run drives the task.
-    pub(crate) async fn mark(self: &Arc<Self>, uuid: &str) -> DrivenTask {
+    pub(super) async fn mark(self: &Arc<Self>, uuid: &str) -> DrivenTask {
         loop {
             let released = self.released.notified();
             if let Some(mark) = self.try_mark(uuid) {

@@ -4,9 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Semaphore;
 
-use crate::error::{Error, Result};
-
-pub(crate) struct Slots {
+pub(super) struct Slots {
     free: Semaphore,
     /// How many slots resumed runs have taken beyond the limit. That many must be released before
     /// a queued run goes on.
@@ -14,33 +12,31 @@ pub(crate) struct Slots {
 }
 
 /// Released when dropped.
-pub(crate) struct Slot(Arc<Slots>);
+pub(super) struct Slot(Arc<Slots>);
 
 impl Slots {
-    pub(super) fn new(limit: usize) -> Result<Arc<Self>> {
-        if limit == 0 {
-            return Err(Error::invalid_input("`max_active_tasks(0)` would let no run start"));
-        }
+    pub(super) fn new(limit: usize) -> Arc<Self> {
         let free = Semaphore::new(limit.min(Semaphore::MAX_PERMITS));
-        Ok(Arc::new(Self { free, debt: Mutex::new(0) }))
+        Arc::new(Self { free, debt: Mutex::new(0) })
+    }
+
+    /// `None` if no slot is free, or another run is waiting for one.
+    pub(super) fn try_take(self: &Arc<Self>) -> Option<Slot> {
+        self.free.try_acquire().ok()?.forget();
+        Some(Slot(Arc::clone(self)))
     }
 
     /// Waits for a slot, first come first served.
-    pub(crate) async fn queue(self: &Arc<Self>, on_wait: impl FnOnce()) -> Slot {
-        let mut permit = self.free.try_acquire().ok();
-        if permit.is_none() {
-            on_wait();
-            permit = self.free.acquire().await.ok();
-        }
-        // Only a closed semaphore gives none, and this one is never closed.
-        if let Some(permit) = permit {
+    pub(super) async fn queue(self: &Arc<Self>) -> Slot {
+        // Only a closed semaphore gives no permit, and this one is never closed.
+        if let Ok(permit) = self.free.acquire().await {
             permit.forget();
         }
         Slot(Arc::clone(self))
     }
 
     /// Takes a slot even if none is free, for a task that exists already.
-    pub(crate) fn seize(self: &Arc<Self>) -> Slot {
+    pub(super) fn seize(self: &Arc<Self>) -> Slot {
         let mut debt = self.debt();
         match self.free.try_acquire() {
             Ok(permit) => permit.forget(),

@@ -1,0 +1,69 @@
+//! Names a database's failures, and tells which of them may pass.
+
+use std::sync::Arc;
+
+use crate::error::{Error, ErrorKind};
+
+pub(in crate::journal) fn unusable(problem: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Journal { problem: problem.into() })
+}
+
+/// A failure that can be given to every transaction that shared the commit.
+#[derive(Clone)]
+pub(super) struct DatabaseFailure {
+    pub(super) kind: FailureKind,
+    pub(super) problem: String,
+    source: Option<Arc<sqlx::Error>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum FailureKind {
+    /// The connection broke, or the server cannot serve it now. A new connection may work.
+    Broken,
+    /// No answer came in time.
+    Silent,
+    /// Another process held a lock for the whole wait.
+    Locked,
+    /// Nothing can be written until a person makes room.
+    Full,
+    /// The same statements would be refused again.
+    Refused,
+}
+
+impl DatabaseFailure {
+    pub(super) fn silent() -> Self {
+        let problem = "the database does not answer".into();
+        Self { kind: FailureKind::Silent, problem, source: None }
+    }
+
+    /// `explain` gives the kind of a database's own error code, and any advice on it.
+    pub(super) fn new(
+        error: sqlx::Error,
+        explain: fn(&str) -> (FailureKind, &'static str),
+    ) -> Self {
+        let (kind, problem) = match &error {
+            sqlx::Error::Database(refusal) => {
+                let (kind, advice) = explain(&refusal.code().unwrap_or_default());
+                (kind, [refusal.message(), advice].concat())
+            }
+            sqlx::Error::Io(_) | sqlx::Error::Protocol(_) => {
+                (FailureKind::Broken, error.to_string())
+            }
+            _ => (FailureKind::Refused, error.to_string()),
+        };
+        Self { kind, problem, source: Some(Arc::new(error)) }
+    }
+
+    /// Whether it may pass by itself.
+    pub(super) fn is_transient(&self) -> bool {
+        !matches!(self.kind, FailureKind::Full | FailureKind::Refused)
+    }
+}
+
+impl From<DatabaseFailure> for Error {
+    fn from(failure: DatabaseFailure) -> Self {
+        let advice = Some(failure.is_transient());
+        let error = unusable(failure.problem).with_retry_advice(advice);
+        failure.source.into_iter().fold(error, Error::caused_by)
+    }
+}

@@ -1,0 +1,238 @@
+//! The lease of a run in the journal: how it is granted, whatever it is asked for (invariants 1 and 5).
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use super::database::{LaneName, Row};
+use super::ownership::{Ownership, select_owned};
+use super::records::{RUN_COLUMNS, read_ledger, stored_outcome};
+use super::run_entries::RunWriter;
+use super::slot_queue::QueuePlace;
+use super::states::{RunState, run};
+use super::subject::{RunSubject, SubjectKind, task_lock};
+use super::watcher::{HAS_FREE_SLOT, IS_ABANDONED, Watcher};
+use crate::error::{Cleanup, Error, Result};
+use crate::lease::{
+    Answer, Entry, Grant, KnownTask, Lease, Ledger, Obstacle, OnDefer, TaskState, idempotency_key,
+};
+use crate::run_context::RunContext;
+
+/// Version 1 could leave a typed run's later task behind when its key was forgotten.
+const DETACH_STALE_TASK: &str = "UPDATE aist_journal_runs SET run_key = NULL
+    WHERE account = $account AND run_key = $key AND turn = $turn AND created_at < (
+        SELECT created_at FROM aist_journal_runs WHERE account = $account AND run_key = $key AND turn = 0)";
+
+pub(super) struct RunLease {
+    writer: RunWriter,
+    watcher: Arc<Watcher>,
+    /// While the run needs a slot, and the client has a limit.
+    place: Option<QueuePlace>,
+    /// The id of the subject's record, once it is known to have one.
+    record_id: Option<String>,
+}
+
+impl RunLease {
+    pub(super) fn new(watcher: &Arc<Watcher>, subject: RunSubject, run: &Arc<RunContext>) -> Self {
+        let writer = RunWriter::new(Ownership::new(&watcher.journal, run::TABLE, run), subject);
+        Self { writer, watcher: Arc::clone(watcher), place: None, record_id: None }
+    }
+
+    /// Each step can lose a race with another process, and the next round then sees who won.
+    async fn try_to_own(&mut self) -> Result<Answer> {
+        let is_abandoned = self.writer.subject.kind == SubjectKind::Abandoned;
+        loop {
+            if self.record_id.is_none()
+                && !is_abandoned
+                && let Some(answer) = self.begin_or_queue().await?
+            {
+                return Ok(answer);
+            }
+            let row = self.find().await?;
+            self.record_id = row.as_ref().map(|row| row.text("id")).transpose()?;
+            match row {
+                Some(row) => {
+                    self.place = None;
+                    if let Some(answer) = self.join(&row).await? {
+                        return Ok(answer);
+                    }
+                }
+                None if is_abandoned => return Ok(Answer::Wait(Obstacle::Owner)),
+                None => {}
+            }
+        }
+    }
+
+    /// `None` if the subject has a record already.
+    async fn begin_or_queue(&mut self) -> Result<Option<Answer>> {
+        if self.place.is_none() && self.writer.subject.kind == SubjectKind::NewTask {
+            self.place = QueuePlace::join(&self.watcher, &self.writer.subject);
+        }
+        let is_first = self.place.as_ref().is_none_or(QueuePlace::is_first);
+        if is_first && let Some(row) = self.begin().await? {
+            self.place = None;
+            return self.grant(&row, Ledger::default()).map(Some);
+        }
+        let Some(place) = &mut self.place else { return Ok(None) };
+        if !place.store(&self.writer.subject, is_first).await? {
+            return Ok(None);
+        }
+        let abandoned = if is_first { self.watcher.abandoned_runs().await? } else { Vec::new() };
+        Ok(Some(Answer::Wait(Obstacle::Slot { abandoned: abandoned.into_iter().next() })))
+    }
+
+    /// Makes the run's record, unless it has one or no slot is free.
+    async fn begin(&mut self) -> Result<Option<Row>> {
+        let RunWriter { ownership, subject, .. } = &mut self.writer;
+        ownership.prepare_to_own(&subject.id);
+        let columns = "id, owner, epoch, takeover_ms, owned_until, turn";
+        let values = "$id, $owner, 1, $takeover, $now + $takeover, $turn";
+        let mut begin = subject.bind(ownership.transaction(LaneName::Requests));
+        let insert = if let (SubjectKind::Resume, Some(uuid)) = (subject.kind, &subject.task_uuid) {
+            begin = begin.lock(task_lock(uuid));
+            let is_unknown = format!("NOT EXISTS (SELECT 1 {})", subject.record_sql());
+            run::RESUME.insert(
+                &format!("{columns}, task_uuid"),
+                &format!("{values}, $uuid"),
+                &is_unknown,
+            )
+        } else {
+            begin = begin.run_if(subject.task_number > 0, DETACH_STALE_TASK);
+            run::BEGIN.insert(
+                &format!("{columns}, run_key, request_digest"),
+                &format!("{values}, {}, $digest", subject.key_sql()),
+                if self.place.is_some() { HAS_FREE_SLOT } else { "TRUE" },
+            )
+        };
+        begin = begin.run(insert + " RETURNING state, run_key, task_uuid");
+        let row = match &self.place {
+            Some(place) => place.pass_on_if_begun(begin).first_row().await?,
+            None => begin.first_row().await?,
+        };
+        ownership.settle(row.is_some());
+        Ok(row)
+    }
+
+    fn find(&self) -> impl Future<Output = Result<Option<Row>>> + use<> {
+        let RunWriter { ownership: Ownership { journal, .. }, subject, .. } = &self.writer;
+        let columns =
+            format!("{RUN_COLUMNS}, CASE WHEN {IS_ABANDONED} THEN 1 ELSE 0 END AS is_abandoned");
+        let query = format!("{} {}", select_owned(&columns), subject.record_sql());
+        subject
+            .bind(journal.read())
+            .with("abandon_after", journal.abandon_after)
+            .run(query)
+            .first_row()
+    }
+
+    /// Decides by the subject's record. `None` if the record has changed since it was read.
+    async fn join(&mut self, row: &Row) -> Result<Option<Answer>> {
+        let RunWriter { ownership, subject, .. } = &mut self.writer;
+        if subject.key.is_some() && subject.request_digest != row.optional_text("request_digest")? {
+            return Err(Error::invalid_input(
+                "the key was used before with another assistant, input or turns; give each request a key of its own",
+            ));
+        }
+        let is_reclaim = subject.kind == SubjectKind::Abandoned;
+        let has_rival = !ownership.owns(row)? && ownership.journal.has_live_owner(row)?;
+        let answer = match row.variant("state")? {
+            RunState::Finished | RunState::Failed => Answer::Stored(stored_outcome(row)),
+            _ if has_rival || (is_reclaim && !row.flag("is_abandoned")?) => {
+                Answer::Wait(Obstacle::Owner)
+            }
+            RunState::Canceling if !is_reclaim && !ownership.owns(row)? => {
+                Answer::Wait(Obstacle::OwedCancel(row.text("id")?))
+            }
+            _ if !ownership.take(row).await? => return Ok(None),
+            // A reclaim runs no call, and so works even if the calls cannot be read.
+            _ if is_reclaim => self.grant(row, Ledger::default())?,
+            _ => {
+                let calls =
+                    "SELECT * FROM aist_journal_calls WHERE run_id = $id ORDER BY round, place";
+                let calls = ownership.transaction(LaneName::Reads).run(calls).commit().await?;
+                self.grant(row, read_ledger(&calls)?)?
+            }
+        };
+        Ok(Some(answer))
+    }
+
+    fn grant(&mut self, row: &Row, ledger: Ledger) -> Result<Answer> {
+        let task_uuid = row.optional_text("task_uuid")?;
+        let task = match task_uuid {
+            Some(_) if self.writer.subject.kind == SubjectKind::Resume => TaskState::Unread,
+            Some(_) => TaskState::Active,
+            None if self.writer.ownership.is_new() => TaskState::Absent,
+            None => TaskState::Unnamed,
+        };
+        self.writer.start_with(row.optional_text("run_key")?, &ledger);
+        Ok(Answer::Granted(Grant {
+            task,
+            task_uuid,
+            is_keyed: self.writer.key.is_some(),
+            is_cancel_owed: row.variant::<RunState>("state")? == RunState::Canceling,
+            on_defer: OnDefer::Store,
+            ledger,
+        }))
+    }
+}
+
+impl Lease for RunLease {
+    fn ask(&mut self) -> BoxFuture<'_, Result<Answer>> {
+        Box::pin(self.try_to_own())
+    }
+
+    fn wait(&mut self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            match (&mut self.place, &self.record_id) {
+                (Some(place), _) => place.wait(&self.writer.ownership.run).await,
+                (None, Some(id)) => self.watcher.owner_gone(id).await,
+                (None, None) => {}
+            }
+        })
+    }
+
+    fn look_up_task(&self) -> BoxFuture<'static, Option<KnownTask>> {
+        let (journal, subject) = (self.watcher.journal.clone(), self.writer.subject.clone());
+        Box::pin(async move {
+            subject.key.as_ref()?;
+            let query =
+                format!("{} {}", select_owned("id, state, task_uuid"), subject.record_sql());
+            let row = subject.bind(journal.read()).run(query).first_row().await.ok()??;
+            let is_kept = row.variant::<RunState>("state").ok()? == RunState::Active
+                && !row.flag("is_owned").ok()?;
+            let cleanup = if is_kept { Cleanup::Kept } else { Cleanup::NotNeeded };
+            let task = KnownTask { uuid: row.optional_text("task_uuid").ok()?, cleanup };
+            (row.text("id").ok()? != subject.id).then_some(task)
+        })
+    }
+
+    fn name_task(&mut self, uuid: &str) -> BoxFuture<'static, Result<bool>> {
+        Box::pin(self.writer.name_task(uuid))
+    }
+
+    fn write(&self, entry: Entry<'_>) -> BoxFuture<'static, Result<()>> {
+        let written = self.writer.write(entry);
+        if matches!(entry, Entry::OwnerCheck | Entry::Call { .. } | Entry::CancelOwed) {
+            return written;
+        }
+        let (watcher, left) =
+            (Arc::clone(&self.watcher), self.place.as_ref().map(QueuePlace::leave));
+        Box::pin(async move {
+            let outcome = written.await;
+            // A slot may be free now, and others in this client need not wait for the next look.
+            watcher.look_now();
+            if let Some(left) = left {
+                left.await;
+            }
+            outcome
+        })
+    }
+
+    fn note_failure(&mut self, error: &Error) {
+        self.writer.note_failure(error);
+    }
+
+    fn idempotency_key(&self, round: u32, index: usize) -> String {
+        idempotency_key(&self.writer.ownership.row_id, round, index)
+    }
+}

@@ -1,0 +1,28 @@
+//! A *lease* is the right to work on one run. It holds the run's slot, stores its ledger, and knows
+//! whether it is still the owner.
+//!
+//! This folder says what a lease is, and has the kind that lives in memory. The journal has the kind
+//! that lives in a database. A run never asks which kind it has.
+
+#![cfg_attr(
+    not(any(feature = "sqlite", feature = "postgres")),
+    expect(dead_code, unreachable_pub, reason = "only a journal reads what a run writes")
+)]
+
+mod contract;
+mod driven_tasks;
+mod ledger;
+mod memory;
+mod slots;
+
+pub(crate) use contract::{
+    Answer, Entry, Grant, KnownTask, Lease, Leases, NewTask, Obstacle, Subject, TaskState,
+};
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub use ledger::CallState;
+#[cfg(not(any(feature = "sqlite", feature = "postgres")))]
+pub(crate) use ledger::CallState;
+#[cfg(any(feature = "chat", feature = "sqlite", feature = "postgres"))]
+pub(crate) use ledger::idempotency_key;
+pub(crate) use ledger::{CallChange, CallResult, Deferral, Ledger, LedgerRound, OnDefer};
+pub(crate) use memory::MemoryLeases;

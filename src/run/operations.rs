@@ -1,0 +1,97 @@
+//! What an operator does to the runs and the deferred calls of a journal.
+
+use std::sync::Arc;
+
+use super::answering::answer_round;
+use super::guard::RunGuard;
+use super::options::RunOptions;
+use super::owned_run::OwnedRun;
+use super::reclaim::reclaim_all;
+use super::setup::Run;
+use super::start::{Start, start};
+use crate::client::Client;
+use crate::error::{Error, ErrorKind, Result};
+use crate::lease::{CallState, Subject};
+use crate::task::ToolOutput;
+
+impl Client {
+    /// Ends the abandoned runs in the journal's account, cancels their tasks, and gives how many
+    /// there were.
+    ///
+    /// Those are the runs with no owner for [`abandon_after`](crate::journal::Journal::abandon_after),
+    /// the runs with no key whose process died, and the runs whose cancel is still owed. A run that
+    /// needs one of their slots does this by itself, so call it only to free them sooner.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](ErrorKind::InvalidInput) if the client has no journal. Otherwise the first
+    /// failure of the journal or of a cancel, after all runs were tried.
+    pub async fn cancel_abandoned_runs(&self) -> Result<usize> {
+        let _ = self.journal()?;
+        reclaim_all(self.clone(), Arc::default()).await
+    }
+
+    /// Runs a [deferred call](crate::journal::Journal::deferred_calls) with the tools and state in
+    /// `options`, and gives its output. It makes no request to the service, and takes no slot.
+    ///
+    /// The handler runs at most once, however many processes approve: the others wait, and get the
+    /// stored output. Validation and guards run again first, since the world may have changed. A
+    /// `defer` then counts as `allow`, and a refusal is the call's output.
+    ///
+    /// # Errors
+    ///
+    /// - [`AlreadyDecided`](ErrorKind::AlreadyDecided) if the call was denied.
+    /// - [`OutcomeUnknown`](ErrorKind::OutcomeUnknown) if an earlier approval started the handler and
+    ///   left no output, unless the tool is idempotent.
+    /// - [`InvalidInput`](ErrorKind::InvalidInput) for an unknown id, or a client with no journal.
+    /// - The errors that a call has in [`run_task`](Self::run_task). If its handler has not started,
+    ///   the call is still undecided.
+    pub async fn approve_call(
+        &self,
+        id: impl AsRef<str>,
+        options: RunOptions,
+    ) -> Result<ToolOutput> {
+        let _ = self.journal()?;
+        let (context, options) = (options.new_context(), Arc::new(options));
+        let (run, mut guard) = (Run::new(self, &options, &context, &[])?, RunGuard::new()?);
+        let subject = Subject::DeferredCall(id.as_ref());
+        match run.approve(guard.hold(OwnedRun::new(self, &context, &options, subject)?)).await {
+            Ok(output) => Ok(output),
+            Err(error) => {
+                // The task that deferred the call has nothing to do with this failure.
+                context.forget_task();
+                Err(guard.fail(error).await)
+            }
+        }
+    }
+
+    /// Decides that a deferred call never runs. Denying it again does nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`AlreadyDecided`](ErrorKind::AlreadyDecided) if an approval has started the call's
+    /// handler, and [`InvalidInput`](ErrorKind::InvalidInput) for an unknown id, or a client with no journal.
+    pub async fn deny_call(&self, id: impl AsRef<str>) -> Result<()> {
+        self.journal()?.deny(id.as_ref()).await
+    }
+}
+
+impl Run<'_> {
+    /// Answers the call as a round of its own. The ledger has the output already if it has run before.
+    async fn approve(&self, owned: &mut OwnedRun) -> Result<ToolOutput> {
+        let lost = || Error::new(ErrorKind::TakenOver {});
+        let Start::Owner(mut ledger) = start(owned).await? else { return Err(lost()) };
+        for round in ledger.rounds.iter().filter(|round| round.states == [CallState::Waiting]) {
+            // Otherwise "there is no such tool" could be stored as the call's output, for good.
+            round.calls.iter().try_for_each(|call| self.tools.check_has_handler(call))?;
+        }
+        let answered =
+            self.context.until_stopped(answer_round(self, None, owned, &mut ledger)).await;
+        match (answered, ledger.rounds.pop().and_then(|round| round.results().pop())) {
+            (Ok(_), Some(result)) => Ok(result.output),
+            // The stop came too late: the output is stored, or on its way.
+            (Err(error), Some(result)) if error.is_stop() => Ok(result.output),
+            (answered, _) => Err(answered.err().unwrap_or_else(lost)),
+        }
+    }
+}

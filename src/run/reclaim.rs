@@ -1,0 +1,56 @@
+//! Ends the runs that no process is going to finish, which frees their slots.
+
+use std::sync::Arc;
+
+use super::ending::Cause;
+use super::guard::RunGuard;
+use super::options::RunOptions;
+use super::owned_run::OwnedRun;
+use crate::client::Client;
+use crate::error::{Cleanup, Error, Result};
+use crate::lease::{Answer, Subject, TaskState};
+use crate::stop::StopReason;
+use crate::task::TaskStatus;
+
+/// Gives how many runs it ended, or the first failure after all were tried.
+pub(super) async fn reclaim_all(client: Client, options: Arc<RunOptions>) -> Result<usize> {
+    let mut outcomes = Vec::new();
+    for id in client.leases().abandoned_runs().await? {
+        outcomes.push(reclaim(&client, &options, id).await.map(usize::from));
+    }
+    outcomes.into_iter().sum()
+}
+
+/// Ends the run `id`, and goes on with that even if the future is dropped. Gives `false` if the run
+/// is no longer abandoned.
+pub(super) async fn reclaim(
+    client: &Client,
+    options: &Arc<RunOptions>,
+    id: String,
+) -> Result<bool> {
+    let owned = OwnedRun::new(client, &Arc::default(), options, Subject::AbandonedRun(&id))?;
+    client.cleanups().spawn(end_abandoned(owned)).await.map_err(|error| {
+        Error::invalid_input("the runtime shut down during a cancel").caused_by(error)
+    })?
+}
+
+async fn end_abandoned(owned: OwnedRun) -> Result<bool> {
+    let mut guard = RunGuard::new()?;
+    let owned = guard.hold(owned);
+    let Answer::Granted(grant) = owned.lease.ask().await? else { return Ok(false) };
+    let is_cancel_owed = grant.is_cancel_owed;
+    owned.accept(grant);
+    let uuid = owned.uuid();
+    let task = match owned.task {
+        TaskState::Active => owned.client.get_task(&uuid).await.ok(),
+        _ => None,
+    };
+    // A task that finished in the meantime was paid for, so its answer is kept for its key.
+    let finished = task.filter(|task| {
+        task.status.is_terminal() && !(is_cancel_owed && task.status == TaskStatus::CANCELED)
+    });
+    let cause = finished.as_ref().map_or(Cause::Stopped(StopReason::Abandoned), Cause::TaskEnded);
+    let ended = owned.end(cause, "the client abandoned the run").await;
+    guard.dismiss();
+    ended.map(|_| true).map_err(|error| error.about_task(&uuid).with_cleanup(Cleanup::Failed))
+}

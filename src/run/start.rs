@@ -1,0 +1,54 @@
+//! The one way into a run: ask for its lease until it is granted, or the run has an outcome.
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::owned_run::OwnedRun;
+use super::reclaim::reclaim;
+use crate::error::Result;
+use crate::lease::{Answer, Ledger, Obstacle};
+use crate::task::Task;
+
+/// The pause after an abandoned task could not be canceled.
+const CANCEL_RETRY_DELAY: Duration = Duration::from_secs(1);
+
+pub(super) enum Start {
+    /// This run is the owner now.
+    Owner(Ledger),
+    Stored(Result<Task>),
+}
+
+/// Time in the queue for a slot does not count against the timeout, while any other wait does.
+pub(super) async fn start(owned: &mut OwnedRun) -> Result<Start> {
+    let context = owned.context.clone();
+    let mut answer = context.while_waiting(owned.lease.ask()).await??;
+    loop {
+        let obstacle = match answer {
+            Answer::Granted(grant) => return Ok(Start::Owner(owned.accept(grant))),
+            Answer::Stored(outcome) => return Ok(Start::Stored(outcome)),
+            Answer::Wait(obstacle) => obstacle,
+        };
+        let is_queued = matches!(obstacle, Obstacle::Slot { .. });
+        let next = Box::pin(ask_again(owned, obstacle));
+        answer = if is_queued {
+            context.while_queued(next).await??
+        } else {
+            context.while_waiting(next).await??
+        };
+    }
+}
+
+async fn ask_again(owned: &mut OwnedRun, obstacle: Obstacle) -> Result<Answer> {
+    match obstacle {
+        Obstacle::Owner | Obstacle::Slot { abandoned: None } => owned.lease.wait().await,
+        Obstacle::Slot { abandoned: Some(id) } => {
+            if reclaim(&owned.client, &owned.options, id).await.is_err() {
+                sleep(CANCEL_RETRY_DELAY).await;
+                owned.lease.wait().await;
+            }
+        }
+        Obstacle::OwedCancel(id) => drop(reclaim(&owned.client, &owned.options, id).await?),
+    }
+    owned.lease.ask().await
+}
