@@ -6,6 +6,7 @@ use aist_client::journal::RunState;
 use aist_client::testing::{Fault, Route, Script};
 use aist_client::{CancellationToken, Cleanup, HandlerResult, TaskRequest, Tool, text_input};
 
+use super::sabotage::{Mishap, Sabotage};
 use super::store::*;
 use crate::support::*;
 
@@ -18,6 +19,7 @@ on_both_stores!(
     a_service_out_of_reach_leaves_the_task_for_the_next_try,
     a_typed_run_keeps_both_turns_under_its_key,
     accounts_share_neither_keys_nor_slots,
+    a_key_that_is_forgotten_between_two_turns_never_gives_the_old_answer,
 );
 
 async fn a_finished_key_gives_its_task_with_no_request(store: &Store) {
@@ -146,4 +148,28 @@ async fn accounts_share_neither_keys_nor_slots(store: &Store) {
     assert_eq!(neighbour.cancel_abandoned_runs().await.unwrap(), 0);
     assert_eq!(other.list_runs(None, 9).await.unwrap().runs.len(), 1);
     assert_eq!(statuses(&service), ["interrupted", "completed"]);
+}
+
+async fn a_key_that_is_forgotten_between_two_turns_never_gives_the_old_answer(store: &Store) {
+    // The first answer is prose, and the second is the first question.
+    let script = Script::new().reply_with(|task| match task.request.turns.first() {
+        Some(turn) => turn.input().next().unwrap().text().unwrap().into(),
+        None => "Let me think.".into(),
+    });
+    let (service, _) = fake(script).await;
+    let sabotage = Sabotage::new(store).await;
+    let journal = sabotage.open().await;
+    let client = on(&service, journal.clone()).build().unwrap();
+    let ask = |number| TaskRequest::new(1, [text_input(number)]);
+
+    // The run is left unpolled at its third commit, which ends its first task.
+    sabotage.plan.strike(Mishap::Held, 2);
+    let mut first = Box::pin(client.run_typed::<u8>(ask("1"), options().key("k")));
+    sabotage.plan.struck.run_until_cancelled(&mut first).await;
+    sabotage.plan.released.cancel();
+    eventually(async || store.state_of("k").await == [RunState::Finished]).await;
+    assert!(journal.forget("k").await.unwrap());
+    assert_eq!(first.await.unwrap().value, 1);
+
+    assert_eq!(client.run_typed::<u8>(ask("2"), options().key("k")).await.unwrap().value, 2);
 }

@@ -21,17 +21,24 @@ macro_rules! on_both_stores {
     )*};
 }
 
+mod abandonment;
 mod approvals;
 #[cfg(unix)]
 mod crashes;
+mod creates;
+mod database_faults;
 mod keys;
 mod opening;
 mod outages;
 mod owners;
 #[cfg(unix)]
 mod replicas;
+mod rolling_deploy;
+mod sabotage;
 mod shared_slots;
 mod store;
 mod stored_version;
+mod uncertain_calls;
+mod unreadable_rows;
 mod upkeep;
 mod workers;

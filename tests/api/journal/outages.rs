@@ -1,12 +1,19 @@
 //! When the journal cannot be written, no handler starts, and a keyed run keeps its task.
 
-use aist_client::testing::Route;
+use aist_client::testing::{Fault, Route};
 use aist_client::{CancellationToken, Cleanup, Verdict};
 
+use super::sabotage::Sabotage;
 use super::store::*;
+use super::workers::{Orders, Outcome};
+use crate::support::example::example;
 use crate::support::*;
 
-on_both_stores!(a_write_that_fails_starts_no_handler,);
+on_both_stores!(
+    a_write_that_fails_starts_no_handler,
+    a_result_that_missed_the_database_is_stored_when_it_is_back,
+    a_kept_task_of_a_keyed_run_is_explained_by_its_key,
+);
 
 async fn a_write_that_fails_starts_no_handler(store: &Store) {
     let (service, client) = store.start(one_call()).await;
@@ -54,4 +61,48 @@ async fn a_file_that_is_locked_past_the_wait_gives_a_transient_error() {
     drop(lock);
     client.run_task(request(), keyed(&tool)).await.unwrap();
     assert_eq!((service.request_count(Route::CreateTask), runs.entries().len()), (1, 1));
+}
+
+async fn a_result_that_missed_the_database_is_stored_when_it_is_back(store: &Store) {
+    let ((service, fresh), mut sabotage) =
+        (store.start(one_call()).await, Sabotage::new(store).await);
+    let client = on(&service, sabotage.open().await).retry_policy(no_retries()).build().unwrap();
+    let [started, proceed] = [(); 2].map(|()| CancellationToken::new());
+    let run = spawn_run(&client, keyed(&gated_tool(&started, &proceed)));
+    started.cancelled().await;
+    sabotage.begin_outage().await;
+    proceed.cancel();
+    let error = run.await.unwrap().unwrap_err();
+    assert_eq!((error.is_transient(), error.cleanup()), (true, Cleanup::Kept));
+    client.wait_for_cleanup().await;
+
+    sabotage.end_outage();
+    let (tool, runs) = work_tool();
+    soon(fresh.run_task(request(), keyed(&tool))).await.unwrap();
+    assert_eq!((service.tasks()[0].outputs()[0].text(), runs.entries().len()), ("done", 0));
+}
+
+async fn a_kept_task_of_a_keyed_run_is_explained_by_its_key(store: &Store) {
+    let (service, _) = fake(one_call()).await;
+    let client = on(&service, store.open().await).retry_policy(no_retries()).build().unwrap();
+    service.inject(Route::GetTask, [Fault::Status(503)]);
+    let error = client.run_task(request(), options().key("k")).await.unwrap_err();
+    assert_mentions(error, &["holds a slot until", "same key"]);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_file_that_cannot_grow_is_named_with_the_likely_cause() {
+    let (store, (service, _)) = (Store::sqlite(), fake(two_rounds()).await);
+    let _open_elsewhere = store.open().await;
+    let orders = Orders::new(&store, &service, "k");
+    // A limit on the size of files stands in for a full disk.
+    let limited = tokio::process::Command::new("sh")
+        .args(["-c", r#"trap '' XFSZ; ulimit -f 8; exec "$@""#, "sh"])
+        .arg(example("test_worker").as_std().get_program())
+        .arg(serde_json::json!(orders).to_string())
+        .output();
+    let stderr = String::from_utf8(limited.await.unwrap().stderr).unwrap();
+    let told = orders.read::<Outcome>("outcomes").pop().and_then(|outcome| outcome.error);
+    assert_mentions(told.unwrap_or(stderr), &["runs.db", "disk may be full", "free some space"]);
 }

@@ -20,6 +20,7 @@ on_both_stores!(
     an_idempotent_call_runs_again_with_the_same_key,
     two_resumes_in_two_processes_run_a_handler_once,
     an_owner_that_has_lost_its_run_does_not_act,
+    a_resume_cancels_nothing_before_its_first_read,
 );
 
 async fn a_second_caller_waits_for_a_live_owner_however_long_it_takes(store: &Store) {
@@ -146,4 +147,47 @@ async fn an_owner_that_has_lost_its_run_does_not_act(store: &Store) {
         assert_eq!(runs.entries().len(), handler_runs, "{step}");
     }
     assert_eq!(statuses(&service), ["interrupted"; 3]);
+}
+
+async fn a_resume_cancels_nothing_before_its_first_read(store: &Store) {
+    let (service, client) = store.start(one_call()).await;
+    drop_in_handler(&client, "work", options()).await;
+    client.create_task(&request()).await.unwrap();
+    for task in service.tasks() {
+        service.inject(Route::GetTask, [Fault::Status(400)]);
+        let error = client.resume_task(&task.uuid, options()).await.unwrap_err();
+        assert_eq!((error.task_uuid(), error.cleanup()), (Some(&*task.uuid), Cleanup::Kept));
+    }
+    assert_eq!(statuses(&service), ["interrupted"; 2]);
+
+    // Nor is the task that no run has ever read canceled later.
+    store.let_leases_expire().await;
+    client.cancel_abandoned_runs().await.unwrap();
+    assert_eq!(statuses(&service), ["canceled", "interrupted"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a server: set TEST_POSTGRES_URL"]
+async fn on_postgres_the_heartbeat_does_not_wait_behind_other_work() {
+    let store = Store::postgres().await;
+    let (service, _) = fake(one_call()).await;
+    let journal = store.open().await.takeover_after(150 * TICK);
+    let client = on(&service, journal.clone()).build().unwrap();
+    let [started, proceed] = [(); 2].map(|()| CancellationToken::new());
+    let run = spawn_run(&client, keyed(&gated_tool(&started, &proceed)));
+    started.cancelled().await;
+
+    let mut lock = store.postgres_connection().await;
+    sqlx::raw_sql("BEGIN; LOCK aist_journal_deferred").execute(&mut lock).await.unwrap();
+    let reads = futures_util::future::join_all((0..8).map(|_| journal.deferred_calls()));
+    let writes = futures_util::future::join_all((0..8).map(|_| client.deny_call("any")));
+    let blocked = tokio::time::timeout(400 * TICK, async { tokio::join!(reads, writes) });
+    assert!(blocked.await.is_err());
+
+    let alive =
+        "SELECT id FROM aist_journal_runs WHERE owned_until > EXTRACT(EPOCH FROM now()) * 1000";
+    assert_eq!(store.texts(alive).await.len(), 1);
+    drop(lock);
+    proceed.cancel();
+    run.await.unwrap().unwrap();
 }

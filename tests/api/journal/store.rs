@@ -1,28 +1,31 @@
 //! An empty place for a journal, and the clients that use it.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, SystemTime};
 use std::{env, process};
 
 use aist_client::journal::{Journal, RunState};
 use aist_client::testing::{FakeService, Script};
-use aist_client::{CancellationToken, Client, ClientBuilder, RunOptions, Tool, ToolCall};
+use aist_client::{CancellationToken, Client, ClientBuilder, RunOptions, Tool, ToolCall, Verdict};
+use futures_util::FutureExt;
 use serde_json::json;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{AssertSqlSafe, ConnectOptions, SqliteConnection};
+use sqlx::{AssertSqlSafe, ConnectOptions, PgConnection, Row, SqliteConnection};
 use tempfile::TempDir;
 
 use crate::support::*;
 
+#[derive(Clone)]
 pub(super) struct Store {
     pub(super) location: String,
-    pub(super) folder: TempDir,
+    pub(super) folder: Arc<TempDir>,
 }
 
 impl Store {
     pub(super) fn sqlite() -> Self {
-        let folder = tempfile::tempdir().unwrap();
+        let folder = Arc::new(tempfile::tempdir().unwrap());
         Self { location: folder.path().join("runs.db").display().to_string(), folder }
     }
 
@@ -33,7 +36,7 @@ impl Store {
         let name =
             format!("test_{time}_{}_{}", process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
         let mut url = reqwest::Url::parse(&server).unwrap();
-        let mut store = Self { location: server, folder: tempfile::tempdir().unwrap() };
+        let mut store = Self { location: server, folder: tempfile::tempdir().unwrap().into() };
         store.execute(&format!("CREATE DATABASE {name}")).await;
         url.set_path(&name);
         store.location = url.into();
@@ -68,17 +71,41 @@ impl Store {
         options.busy_timeout(lock_wait).connect().await.unwrap()
     }
 
+    pub(super) async fn postgres_connection(&self) -> PgConnection {
+        // A pooler refuses that setting.
+        let options = self.location.parse::<PgConnectOptions>().unwrap().extra_float_digits(None);
+        options.connect().await.unwrap()
+    }
+
     /// Gives the number of rows changed.
     pub(super) async fn execute(&self, script: &str) -> u64 {
         let script = sqlx::raw_sql(AssertSqlSafe(script));
         if self.is_postgres() {
-            // A pooler refuses that setting.
-            let options =
-                self.location.parse::<PgConnectOptions>().unwrap().extra_float_digits(None);
-            script.execute(&mut options.connect().await.unwrap()).await.unwrap().rows_affected()
+            script.execute(&mut self.postgres_connection().await).await.unwrap().rows_affected()
         } else {
             script.execute(&mut self.sqlite_connection(HOUR).await).await.unwrap().rows_affected()
         }
+    }
+
+    /// The first column of each row.
+    pub(super) async fn texts(&self, query: &str) -> Vec<String> {
+        let query = sqlx::raw_sql(AssertSqlSafe(query));
+        if self.is_postgres() {
+            let rows = query.fetch_all(&mut self.postgres_connection().await).await.unwrap();
+            rows.iter().map(|row| row.get(0)).collect()
+        } else {
+            let rows = query.fetch_all(&mut self.sqlite_connection(HOUR).await).await.unwrap();
+            rows.iter().map(|row| row.get(0)).collect()
+        }
+    }
+
+    /// As if a day had passed since any owner was heard from.
+    pub(super) async fn let_leases_expire(&self) {
+        self.execute(
+            "UPDATE aist_journal_runs SET owned_until = owned_until - 86400000;
+             UPDATE aist_journal_deferred SET owned_until = owned_until - 86400000",
+        )
+        .await;
     }
 }
 
@@ -102,4 +129,41 @@ pub(super) async fn drop_in_handler(client: &Client, stuck: &str, others: RunOpt
     let run = client.run_task(request(), others.key("k").tools([stuck_tool(stuck, &started)]));
     assert!(started.run_until_cancelled(run).await.is_none());
     client.wait_for_cleanup().await;
+}
+
+/// The tool `work`, which fires `started`, and answers `done` once `proceed` has fired.
+pub(super) fn gated_tool(started: &CancellationToken, proceed: &CancellationToken) -> Tool {
+    let (started, proceed) = (started.clone(), proceed.clone());
+    Tool::new("work", "", None, move |_: serde_json::Value| {
+        started.cancel();
+        proceed.clone().cancelled_owned().map(|()| "done")
+    })
+}
+
+/// `options` with a guard that fires `asked`, and allows the call once `proceed` has fired.
+pub(super) fn gated_guard(
+    options: RunOptions,
+    asked: &CancellationToken,
+    proceed: &CancellationToken,
+) -> RunOptions {
+    let (asked, proceed) = (asked.clone(), proceed.clone());
+    options.guard(move |_, _| {
+        asked.cancel();
+        proceed.clone().cancelled_owned().map(|()| Ok(Verdict::allow()))
+    })
+}
+
+/// Fails the test if `work` hangs.
+pub(super) async fn soon<T>(work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(Duration::from_secs(30), work).await.expect("it hangs")
+}
+
+/// Waits for something in the journal that gives no signal.
+pub(super) async fn eventually(condition: impl AsyncFn() -> bool) {
+    soon(async {
+        while !condition().await {
+            tokio::time::sleep(TICK).await;
+        }
+    })
+    .await;
 }

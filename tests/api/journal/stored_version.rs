@@ -11,6 +11,10 @@ async fn version_1_opens_and_its_runs_finish(store: &Store) {
     for _ in 0..4 {
         client.create_task(&request()).await.unwrap();
     }
+    let journal = store.open().await;
+    let listed = journal.list_runs(None, 99).await.unwrap().runs;
+    let calls: usize = listed.iter().map(|run| run.calls.len()).sum();
+    assert_eq!((listed.len(), calls), (8, 3));
     let (tool, runs) = work_tool();
     for (key, expected) in [
         ("creating", "during its create"),

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use aist_client::CancellationToken;
 use aist_client::testing::Script;
 
 use super::store::*;
@@ -11,6 +12,7 @@ on_both_stores!(
     pages_show_each_run_once,
     a_key_is_forgotten_only_once_its_run_has_ended,
     pruning_takes_old_runs_that_have_ended_with_their_calls,
+    forgetting_a_live_run_names_its_owner,
 );
 
 async fn pages_show_each_run_once(store: &Store) {
@@ -60,4 +62,14 @@ async fn pruning_takes_old_runs_that_have_ended_with_their_calls(store: &Store) 
     assert_eq!(journal.prune(Duration::ZERO).await.unwrap(), 2);
     assert_eq!(journal.list_runs(None, 9).await.unwrap().runs[0].key.as_deref(), Some("k"));
     assert_eq!(store.execute("DELETE FROM aist_journal_calls").await, 1);
+}
+
+async fn forgetting_a_live_run_names_its_owner(store: &Store) {
+    let (_service, client) = store.start(one_call()).await;
+    let started = CancellationToken::new();
+    let _run = spawn_run(&client, keyed(&stuck_tool("work", &started)));
+    started.cancelled().await;
+    let refusal = store.open().await.forget("k").await.unwrap_err().to_string();
+    assert_mentions(&refusal, &["has not ended", &std::process::id().to_string()]);
+    assert!(!refusal.contains("cancel_abandoned_runs"), "{refusal}");
 }

@@ -35,12 +35,16 @@ impl Orders {
             approve: None,
             is_idempotent: false,
             takeover_ms: 300,
+            work_ms: 0,
             pause_at: None,
         }
     }
 
     pub(super) fn spawn(&self) -> Worker {
-        let mut command = example("test_worker");
+        self.spawn_as(example("test_worker"))
+    }
+
+    pub(super) fn spawn_as(&self, mut command: Command) -> Worker {
         command
             .arg(serde_json::json!(self).to_string())
             .stdin(Stdio::piped())
@@ -50,7 +54,11 @@ impl Orders {
 
     /// `None` if the worker finished in fewer steps.
     pub(super) async fn pause_at(&self, step: u32) -> Option<Worker> {
-        let mut worker = Self { pause_at: Some(step), ..self.clone() }.spawn();
+        self.pause_as(example("test_worker"), step).await
+    }
+
+    pub(super) async fn pause_as(&self, command: Command, step: u32) -> Option<Worker> {
+        let mut worker = Self { pause_at: Some(step), ..self.clone() }.spawn_as(command);
         if BufReader::new(worker.0.stdout.as_mut().unwrap())
             .lines()
             .next_line()

@@ -60,14 +60,17 @@ fn append(path: &Path, entry: &impl Serialize) {
 }
 
 fn options(orders: &Orders) -> RunOptions {
-    let effects = orders.folder.join("effects");
+    let (effects, time) = (orders.folder.join("effects"), Duration::from_millis(orders.work_ms));
     let work = Tool::typed("work", "", move |Work { n }: Work, context: ToolContext| {
         step();
         let (task_uuid, idempotency_key) =
             (context.task_uuid().unwrap().into(), context.idempotency_key().into());
         append(&effects, &Effect { task_uuid, n, idempotency_key });
         step();
-        async move { n.to_string() }
+        async move {
+            tokio::time::sleep(time).await;
+            n.to_string()
+        }
     });
     RunOptions::new()
         .tools([if orders.is_idempotent { work.idempotent() } else { work }])
@@ -124,6 +127,7 @@ async fn main() -> anyhow::Result<()> {
         .max_active_tasks(5)
         .build()?;
     if let Some(id) = &orders.approve {
+        step();
         return Ok(client.approve_call(id, options(&orders)).await.map(drop)?);
     }
     join_all(orders.keys.iter().map(|key| run(&client, &orders, key))).await;

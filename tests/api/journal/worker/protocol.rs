@@ -18,6 +18,8 @@ pub(crate) struct Orders {
     pub(crate) approve: Option<String>,
     pub(crate) is_idempotent: bool,
     pub(crate) takeover_ms: u64,
+    /// How long the tool takes after its effect.
+    pub(crate) work_ms: u64,
     /// Before this step the worker prints a line, and waits for one.
     pub(crate) pause_at: Option<u32>,
 }
