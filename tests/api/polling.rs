@@ -1,9 +1,11 @@
 //! When polls come. With an interval of an hour, only an adaptive gap lets a run end.
 
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use aist_client::testing::{Fault, Route};
+use aist_client::testing::{Fault, Route, Script};
 use aist_client::{Polling, RunOptions, Verdict};
+use tokio::task::spawn_blocking;
 
 use crate::support::*;
 
@@ -13,10 +15,26 @@ fn adaptive() -> RunOptions {
 
 #[tokio::test]
 async fn by_default_the_first_poll_comes_after_1500_ms() {
-    let (_server, client) = polled_as([task("completed")]).await;
-    let started = Instant::now();
-    client.run_task(request(), RunOptions::new()).await.unwrap();
-    assert!(started.elapsed() >= Duration::from_millis(1500));
+    let (service, client) = fake(Script::new()).await;
+    // While a blocking task runs, the paused clock moves only when the test moves it.
+    let (hold_clock, released) = mpsc::channel::<()>();
+    spawn_blocking(move || released.recv());
+    tokio::time::pause();
+    let real_pause = || spawn_blocking(|| std::thread::sleep(TICK));
+    let (options, events) = with_events(RunOptions::new());
+    let _run = spawn_run(&client, options);
+    while events.entries().is_empty() {
+        real_pause().await.unwrap();
+    }
+
+    for (step, polls, tries) in [(1490, 0, 20), (20, 1, 3000)] {
+        tokio::time::advance(Duration::from_millis(step)).await;
+        for _ in (0..tries).take_while(|_| service.request_count(Route::GetTask) == 0) {
+            real_pause().await.unwrap();
+        }
+        assert_eq!(service.request_count(Route::GetTask), polls);
+    }
+    drop(hold_clock);
 }
 
 #[tokio::test]

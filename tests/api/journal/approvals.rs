@@ -6,6 +6,7 @@ use aist_client::chat::{ChatOptions, execute};
 use aist_client::journal::Journal;
 use aist_client::testing::{FakeService, Script};
 use aist_client::{CancellationToken, Client, RunOptions, Tool, ToolOutput, Verdict};
+use futures_util::future::join_all;
 use serde_json::json;
 
 use super::store::*;
@@ -32,6 +33,7 @@ on_both_stores!(
     guards_are_asked_again_at_the_approval,
     an_approval_that_was_cut_short_runs_again_only_if_idempotent,
     three_processes_that_approve_at_once_give_one_side_effect,
+    a_denial_that_commits_while_the_approvers_guards_run_holds,
 );
 
 async fn the_same_call_twice_is_one_entry_which_outlasts_pruning(store: &Store) {
@@ -134,11 +136,12 @@ async fn three_processes_that_approve_at_once_give_one_side_effect(store: &Store
     let orders = Orders {
         approve: Some(id),
         takeover_ms: 30_000,
+        work_ms: 500,
         ..Orders::new(store, &service, "default")
     };
-    for worker in [orders.spawn(), orders.spawn(), orders.spawn()] {
-        worker.finish().await;
-    }
+    // All three stand just before their approval, and go on together.
+    let ready = join_all([0; 3].map(|step| orders.pause_at(step))).await;
+    join_all(ready.into_iter().map(|worker| worker.unwrap().finish())).await;
     assert_eq!(orders.read::<Effect>("effects").len(), 1);
 }
 
@@ -160,4 +163,20 @@ async fn without_a_journal_deferring_is_a_fault_that_says_why() {
     .await
     .unwrap();
     assert_mentions(&results(&conversation)[0], &["handler_failed", "journal"]);
+}
+
+async fn a_denial_that_commits_while_the_approvers_guards_run_holds(store: &Store) {
+    let (_service, client, _, id) = defer_one(store).await;
+    let (tool, runs) = work_tool();
+    let [asked, proceed] = [(); 2].map(|()| CancellationToken::new());
+    let approval = client.approve_call(&id, gated_guard(deferring(tool), &asked, &proceed));
+    let (approved, denied) = tokio::join!(approval, async {
+        asked.cancelled().await;
+        let denied = client.deny_call(&id).await;
+        proceed.cancel();
+        denied
+    });
+    denied.unwrap();
+    assert_kind!(approved.unwrap_err(), AlreadyDecided { was_approved: false, .. });
+    assert!(runs.entries().is_empty());
 }

@@ -114,8 +114,21 @@ async fn drawn_kills_faults_and_rivals_repeat_nothing(store: &Store) {
         };
         tokio::join!(rival(steps[0]), rival(steps[1]));
         orders.assert_promise_kept(&service);
+        // A run may only fail where a kill or a fault hit its create or its handler.
+        let outcomes: Vec<Outcome> = orders.read("outcomes");
+        let is_excused = |outcome: &Outcome| match &outcome.error {
+            Some(error) if error.contains("may or may not") => !orders.is_idempotent,
+            Some(_) => outcome.is_unnamed_task,
+            None => statuses(&service).contains(&"completed".into()),
+        };
+        assert!(outcomes.iter().all(is_excused), "seed {seed}: {outcomes:?}");
+        outcomes.iter().any(|outcome| outcome.error.is_none())
     };
-    stream::iter(0..count).for_each_concurrent(4, check).await;
+    let finished: Vec<_> = stream::iter(0..count).map(check).buffer_unordered(4).collect().await;
+    assert!(
+        finished.iter().filter(|is_done| **is_done).count() * 2 >= finished.len(),
+        "{finished:?}"
+    );
 }
 
 async fn a_dead_workers_run_with_no_key_is_canceled_for_its_slot(store: &Store) {

@@ -32,7 +32,8 @@ impl Fleet {
         let size = |name, default| env::var(name).map_or(default, |size| size.parse().unwrap());
         let service = FakeService::start(two_rounds()).await;
         let keys = (0..size("REPLICA_RUNS", 120)).map(|n: usize| n.to_string()).collect();
-        let all = Orders { keys, takeover_ms, ..Orders::new(store, &service, "default") };
+        let all =
+            Orders { keys, takeover_ms, work_ms: 100, ..Orders::new(store, &service, "default") };
         let mut fleet = Self { service, all, workers: Vec::new(), strays: HashSet::new() };
         let count = size("REPLICAS", 3);
         fleet.workers = (0..count).map(|index| fleet.worker(index, count)).collect();
@@ -128,7 +129,10 @@ async fn kill_a_worker_every_second(store: &Store, restarts: usize) {
         let (count, index) = (fleet.workers.len(), random.random_range(0..fleet.workers.len()));
         fleet.workers.remove(index).kill().await;
         if restarted < restarts && fleet.done().len() > total * (restarted + 1) / (restarts + 2) {
+            let started = "SELECT CAST(pg_postmaster_start_time() AS TEXT)";
+            let before = store.texts(started).await;
             restart_postgres().await;
+            assert_ne!(store.texts(started).await, before, "the command restarted nothing");
             restarted += 1;
         }
         fleet.workers.insert(index, fleet.worker(index, count));
@@ -136,6 +140,7 @@ async fn kill_a_worker_every_second(store: &Store, restarts: usize) {
         kills += 1;
     }
     println!("{kills} kills, {restarted} restarts of the database");
+    assert_eq!(restarted, restarts, "the runs ended before the restarts");
     // A key that was told of a lost create can be under way again, in a worker that was killed.
     fleet.workers.push(fleet.all.spawn());
     fleet.finish(&store.open().await).await;
