@@ -24,12 +24,12 @@ const COMMITS_NEEDED: usize = 8;
 /// Copies the one stored run, with its calls.
 const FILL: &str = "
     WITH RECURSIVE copy(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copy WHERE n < 100000)
-    INSERT INTO aist_journal_runs
-    SELECT lower(hex(randomblob(16))), account, 'old-' || n, turn, request_digest, hex(randomblob(18)),
-        state, owner, epoch, takeover_ms, owned_until, created_at - n, updated_at, ended_at, task,
-        failure, was_canceled
+    INSERT INTO aist_journal_runs (id, account, run_key, turn, request_digest, task_uuid, state, epoch,
+        takeover_ms, owned_until, created_at, updated_at, ended_at, task)
+    SELECT lower(hex(randomblob(16))), account, 'old-' || n, turn, request_digest, hex(randomblob(18)), state,
+        epoch, takeover_ms, owned_until, created_at - n, updated_at, ended_at - 86400000, task
     FROM copy, aist_journal_runs;
-    INSERT OR IGNORE INTO aist_journal_calls
+    INSERT OR IGNORE INTO aist_journal_calls (run_id, round, place, tool_call, has_started, output)
     SELECT run.id, round, place, tool_call, has_started, output FROM aist_journal_runs run, aist_journal_calls;
     PRAGMA wal_checkpoint(TRUNCATE)";
 
@@ -71,6 +71,7 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
         }
         samples.push(millis);
     }
+    let pruning = millis_while_pruning(&clients[2], Journal::open(&full).await?).await?;
     let [plain, empty, full, commits] =
         [0, 1, 2, 3].map(|case| median(samples.iter().map(|sample| sample[case])));
     println!(
@@ -83,6 +84,7 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
         "x",
     );
     report.at_most("a journaled run beside 100,000 against none", full / empty, 1.2, "x");
+    report.at_most("a run while 100,000 are pruned against before", pruning / full, 2.0, "x");
     measure_load(url, Journal::open(idle).await?, report).await
 }
 
@@ -142,6 +144,18 @@ async fn millis_per_run(client: &Client, key: Option<String>) -> anyhow::Result<
     let started = Instant::now();
     run(client.clone(), request(&THREE_ROUNDS), options).await?;
     Ok(started.elapsed().as_secs_f64() * 1e3)
+}
+
+/// The mean, so that a rare long wait counts. `journal` has connections of its own, as another process would.
+async fn millis_while_pruning(client: &Client, journal: Journal) -> anyhow::Result<f64> {
+    let pruning = tokio::spawn(async move { journal.prune(Duration::from_secs(3600)).await });
+    let (mut total, mut count) = (0.0, 0_u32);
+    while !pruning.is_finished() {
+        total += millis_per_run(client, Some(format!("pruning-{count}"))).await?;
+        count += 1;
+    }
+    anyhow::ensure!(pruning.await?? == 100_000, "not all were pruned");
+    Ok(total / f64::from(count))
 }
 
 async fn millis_for_commits(database: &mut SqliteConnection) -> anyhow::Result<f64> {

@@ -4,6 +4,7 @@
 
 mod bare;
 mod cpu;
+mod growth;
 mod heap;
 mod journal;
 mod lag;
@@ -59,6 +60,9 @@ async fn main() -> anyhow::Result<()> {
     if wants("stopping") {
         stopping::measure(&server.url, &mut report).await?;
     }
+    if wants("growth") {
+        growth::measure(&server.url, &mut report).await?;
+    }
     // Last, because they turn tracing on.
     if wants("sqlite") {
         journal::measure(&server.url, &mut report).await?;
@@ -66,6 +70,7 @@ async fn main() -> anyhow::Result<()> {
     if wants("postgres")
         && let Ok(database) = env::var("TEST_POSTGRES_URL")
     {
+        growth::measure_flood(&server.url, &database, &mut report).await?;
         replicas::measure(&server.url, &database, &mut report).await?;
     }
     report.verdict()
