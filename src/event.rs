@@ -26,6 +26,13 @@ pub enum Event {
         #[serde(flatten)]
         origin: EventOrigin,
     },
+    /// The run had ended before, and the journal gives its outcome. Nothing is sent or billed.
+    #[non_exhaustive]
+    Replayed {
+        /// Whose event this is.
+        #[serde(flatten)]
+        origin: EventOrigin,
+    },
     /// The task exists.
     #[non_exhaustive]
     Created {
@@ -104,12 +111,14 @@ pub enum Event {
     },
 }
 
-/// The run and the task that an [`Event`] belongs to. Read it with [`Event::run_id`] and
-/// [`Event::task_uuid`].
+/// The run and the task that an [`Event`] belongs to. Read it with [`Event::run_id`],
+/// [`Event::task_uuid`] and [`Event::key`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct EventOrigin {
     pub(crate) run_id: RunId,
     pub(crate) task_uuid: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) key: Option<String>,
 }
 
 impl Event {
@@ -123,9 +132,15 @@ impl Event {
         self.origin().task_uuid.as_deref()
     }
 
+    /// The run's key, if it has one.
+    pub fn key(&self) -> Option<&str> {
+        self.origin().key.as_deref()
+    }
+
     fn origin(&self) -> &EventOrigin {
         match self {
             Self::Queued { origin }
+            | Self::Replayed { origin }
             | Self::Created { origin, .. }
             | Self::ToolStarted { origin, .. }
             | Self::ToolFinished { origin, .. }

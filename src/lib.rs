@@ -120,8 +120,8 @@ pub use run_id::RunId;
 /// ```
 pub use schemars;
 pub use task::{
-    Item, SearchResult, Task, TaskFile, TaskRequest, TaskStatus, ToolCall, ToolDefinition,
-    ToolOutput, ToolResult, Turn, text_input,
+    Item, Resolution, SearchResult, Task, TaskFile, TaskRequest, TaskStatus, ToolCall,
+    ToolDefinition, ToolOutput, ToolResult, Turn, text_input,
 };
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{

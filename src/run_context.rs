@@ -44,6 +44,7 @@ pub(crate) struct RunContext {
 pub(crate) struct Progress {
     /// The timeout counts from here.
     started: Instant,
+    pub(crate) key: Option<String>,
     pub(crate) task_uuid: Option<String>,
     pub(crate) last_status: Option<TaskStatus>,
     /// The message of the last request's failure, until a request succeeds.
@@ -51,6 +52,9 @@ pub(crate) struct Progress {
     pub(crate) was_rate_limited: bool,
     /// The calls whose handlers were dropped before they had ended.
     pub(crate) unfinished_calls: Vec<ToolCall>,
+    /// The calls whose handlers have started, and whose results are not stored yet.
+    calls_under_way: usize,
+    is_revoked: bool,
 }
 
 impl Default for RunContext {
@@ -63,11 +67,14 @@ impl RunContext {
     pub(crate) fn new(controls: Controls) -> Self {
         let progress = Progress {
             started: Instant::now(),
+            key: None,
             task_uuid: None,
             last_status: None,
             last_failure: None,
             was_rate_limited: false,
             unfinished_calls: Vec::new(),
+            calls_under_way: 0,
+            is_revoked: false,
         };
         Self {
             id: RunId::random(),
@@ -90,8 +97,10 @@ impl RunContext {
     /// The event is made only if someone listens.
     pub(crate) fn emit(&self, event: impl FnOnce(EventOrigin) -> Event) {
         if let Some(listener) = &self.controls.listener {
-            let origin =
-                EventOrigin { run_id: self.id, task_uuid: self.progress().task_uuid.clone() };
+            let origin = {
+                let Progress { task_uuid, key, .. } = &*self.progress();
+                EventOrigin { run_id: self.id, task_uuid: task_uuid.clone(), key: key.clone() }
+            };
             ignore_panic(|| listener(&event(origin)));
         }
     }
@@ -111,10 +120,38 @@ impl RunContext {
         let _ = self.declared_stop.set(reason);
     }
 
+    /// Stops the run for `cancel_run`. No call starts from now on, but those under way may finish.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub(crate) fn revoke(&self) {
+        self.progress().is_revoked = true;
+        self.stop_if_revoked_and_idle();
+    }
+
+    pub(crate) fn is_revoked(&self) -> bool {
+        self.progress().is_revoked
+    }
+
+    pub(crate) fn begin_call(&self) {
+        self.progress().calls_under_way += 1;
+    }
+
+    pub(crate) fn end_call(&self) {
+        self.progress().calls_under_way -= 1;
+        self.stop_if_revoked_and_idle();
+    }
+
+    fn stop_if_revoked_and_idle(&self) {
+        if matches!(*self.progress(), Progress { is_revoked: true, calls_under_way: 0, .. }) {
+            self.stop(StopReason::Revoked);
+        }
+    }
+
     /// Fails if the run must stop now. For code that is about to act with no `await` in between.
     pub(crate) fn check(&self) -> Result<()> {
         let reason = if let Some(declared) = self.declared_stop.get() {
             *declared
+        } else if self.is_revoked() {
+            StopReason::Revoked
         } else if has_fired(self.controls.cancellation_token.as_ref()) {
             StopReason::Cancelled
         } else if self.time_left() == Some(Duration::ZERO) {
@@ -217,7 +254,7 @@ impl RunContext {
             StopReason::Detached => ErrorKind::Detached {},
             StopReason::TakenOver => ErrorKind::TakenOver {},
             // After a drop or a failure, only work that outlives the run sees this.
-            _ => ErrorKind::Cancelled {},
+            _ => ErrorKind::Cancelled { by_key: reason == StopReason::Revoked },
         })
     }
 }

@@ -7,6 +7,8 @@ pub(crate) enum StopReason {
     Deadline,
     /// The cancellation token fired.
     Cancelled,
+    /// The run's key was canceled, with `cancel_run`.
+    Revoked,
     /// The detach token fired.
     Detached,
     /// The run's future was dropped.
@@ -26,6 +28,7 @@ impl StopReason {
     pub(crate) fn of(error: &Error) -> Self {
         match error.kind() {
             ErrorKind::Timeout { .. } => Self::Deadline,
+            ErrorKind::Cancelled { by_key: true } => Self::Revoked,
             ErrorKind::Cancelled { .. } => Self::Cancelled,
             ErrorKind::Detached { .. } => Self::Detached,
             ErrorKind::TakenOver { .. } => Self::TakenOver,

@@ -14,7 +14,7 @@ use crate::text::excerpt;
 #[cfg(feature = "chat")]
 pub(crate) use chat::*;
 
-pub(crate) fn run_span() -> Span {
+pub(crate) fn run_span(key: Option<&str>) -> Span {
     info_span!(
         target: "aist_client::run",
         "run_task",
@@ -24,6 +24,7 @@ pub(crate) fn run_span() -> Span {
         gen_ai.provider.name = "aist",
         gen_ai.response.model = Empty,
         aist.task.uuid = Empty,
+        aist.run.key = key,
         otel.status_code = Empty,
         "error.type" = Empty,
     )

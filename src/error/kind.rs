@@ -211,10 +211,13 @@ pub enum ErrorKind {
         /// The message of the failure that the run was waiting out, if it was.
         last_failure: Option<String>,
     },
-    /// The cancellation token fired.
-    #[error("stopped by the cancellation token")]
+    /// The cancellation token fired, or the run's key was canceled.
+    #[error("stopped by {}", if *by_key { "`cancel_run`" } else { "the cancellation token" })]
     #[non_exhaustive]
-    Cancelled {},
+    Cancelled {
+        /// Whether it was `Client::cancel_run`.
+        by_key: bool,
+    },
     /// The detach token fired. If the error has a task uuid, the task is alive and can be resumed.
     #[error("stopped by the detach token")]
     #[non_exhaustive]
@@ -230,7 +233,7 @@ pub enum ErrorKind {
     /// A handler started in a process that died or let go, so nobody knows whether it had its effect.
     /// It was not run again.
     #[error(
-        "tool `{tool}` started on call `{call_id}` but left no result, so it may or may not have had its effect; look for the idempotency key {idempotency_key}"
+        "tool `{tool}` started on call `{call_id}` but left no result, so it may or may not have had its effect; look for the idempotency key {idempotency_key}, and tell `resolve_call` what you find"
     )]
     #[non_exhaustive]
     OutcomeUnknown {
@@ -258,6 +261,10 @@ pub enum ErrorKind {
         /// Whether any of its calls had started or was answered. A new task would make them again.
         had_calls: bool,
     },
+    /// The key's run has ended, and what it stored was erased.
+    #[error("the key's run has ended, and its outcome was erased")]
+    #[non_exhaustive]
+    Erased {},
     /// A deferred call cannot be approved once it was denied, nor denied once it was approved.
     #[error("the call was {} already", if *was_approved { "approved" } else { "denied" })]
     #[non_exhaustive]

@@ -15,6 +15,8 @@ use crate::usage::Usage;
 pub use cleanup::Cleanup;
 pub use kind::ErrorKind;
 
+pub(crate) const KEY_CONFLICT: &str = "the key was used before with another assistant, input or turns; give each request a key of its own";
+
 pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// A result whose error is this crate's [`Error`].
@@ -101,6 +103,12 @@ impl Error {
     /// and there is no [`task_uuid`](Self::task_uuid), the reply to the create was lost.
     pub fn may_have_created_task(&self) -> bool {
         self.0.task_uuid.is_some() || self.0.is_unclear_create || self.0.last_task.is_some()
+    }
+
+    /// Whether the run's key was used before with another assistant, input or turns. The kind is then
+    /// [`InvalidInput`](ErrorKind::InvalidInput).
+    pub fn is_key_conflict(&self) -> bool {
+        matches!(self.kind(), ErrorKind::InvalidInput { message } if message == KEY_CONFLICT)
     }
 
     /// What became of the run's task.
@@ -209,6 +217,13 @@ impl Error {
     pub(crate) fn caused_by(mut self, source: impl Into<BoxError>) -> Self {
         self.0.source = Some(source.into());
         self
+    }
+
+    /// Changes the kind. An old kind that was no stop becomes the source.
+    pub(crate) fn superseded_by(mut self, kind: ErrorKind) -> Self {
+        let mut earlier = Self::new(std::mem::replace(&mut self.0.kind, kind));
+        (earlier.0.source, self.0.retry_advice) = (self.0.source.take(), None);
+        if earlier.is_stop() { self } else { self.caused_by(earlier) }
     }
 
     pub(crate) fn about_task(mut self, uuid: &str) -> Self {

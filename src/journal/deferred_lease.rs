@@ -8,8 +8,8 @@ use futures_util::future::BoxFuture;
 use serde_json::json;
 
 use super::database::{LaneName, Row};
-use super::deferred::Details;
-use super::ownership::{IS_MINE, Ownership, commit_as_owner};
+use super::deferred::{Details, deny_revoked, unknown_id};
+use super::ownership::{IS_MINE, Ownership};
 use super::states::{DeferredState, deferred};
 use super::watcher::Watcher;
 use crate::error::{Error, ErrorKind, Result};
@@ -41,6 +41,7 @@ impl DeferredLease {
     async fn try_to_own(&mut self) -> Result<Answer> {
         loop {
             let row = self.ownership.journal.find_deferred(&self.id).await?;
+            let row = row.ok_or_else(|| unknown_id(&self.id))?;
             let state = match row.variant("state")? {
                 DeferredState::Denied => return Err(denied()),
                 // With its output it has nothing left to run, and needs no owner.
@@ -60,13 +61,14 @@ impl DeferredLease {
     }
 
     fn grant(&mut self, row: &Row, state: CallState) -> Result<Answer> {
-        let Details { deferral, .. }: Details = row.json("details")?;
+        let Details { key, deferral }: Details = row.json("details")?;
         self.idempotency_key = deferral.idempotency_key;
         let round =
             LedgerRound { number: deferral.round, calls: vec![deferral.call], states: vec![state] };
         Ok(Answer::Granted(Grant {
             task: TaskState::Ended,
             task_uuid: Some(deferral.task_uuid),
+            key,
             on_defer: OnDefer::Allow,
             ledger: Ledger { rounds: vec![round], ..Ledger::default() },
             ..Grant::default()
@@ -76,13 +78,15 @@ impl DeferredLease {
     /// A denial may come while the guards run, and whichever commits first holds.
     fn write_call(&self, change: CallChange<'_>) -> BoxFuture<'static, Result<()>> {
         let (ownership, write) = (&self.ownership, self.ownership.write());
-        let before = commit_as_owner(match change {
+        let before = ownership.commit(match change {
             CallChange::Started => write.run(deferred::START.apply("", IS_MINE)),
-            CallChange::NeverStarted => {
-                ownership.until_stored(write.run(deferred::UNDO_START.apply("", IS_MINE)))
-            }
+            CallChange::NeverStarted => ownership.until_stored(
+                write.run(deferred::UNDO_START.apply("", IS_MINE)).run(deny_revoked(IS_MINE)),
+            ),
             CallChange::Finished(result) => {
-                let finish = deferred::FINISH.apply(", output = $output", IS_MINE);
+                let doubt =
+                    if result.is_uncertain { ", is_uncertain = 1, resolution = NULL" } else { "" };
+                let finish = deferred::FINISH.apply(&format!(", output = $output{doubt}"), IS_MINE);
                 ownership.until_stored(write.with("output", json!(result.output)).run(finish))
             }
         });
@@ -112,7 +116,7 @@ impl Lease for DeferredLease {
         Box::pin(ready(None))
     }
 
-    fn name_task(&mut self, _: &str) -> BoxFuture<'static, Result<bool>> {
+    fn name_task<'a>(&'a mut self, _: &'a str) -> BoxFuture<'a, Result<bool>> {
         Box::pin(ready(Ok(true)))
     }
 

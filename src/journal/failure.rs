@@ -10,7 +10,7 @@ use crate::error::{Error, ErrorKind};
 use crate::task::{TaskStatus, ToolCall};
 use crate::text::excerpt;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Failure {
     #[serde(flatten)]
     kind: Kind,
@@ -23,7 +23,7 @@ pub(super) struct Failure {
 /// Declares the kinds that are stored field by field, and the conversions both ways.
 macro_rules! stored_kinds {
     ($($name:ident { $($(#[$rule:meta])* $field:ident: $type:ty),* }),* $(,)?) => {
-        #[derive(Serialize, Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         #[serde(tag = "kind", rename_all = "snake_case")]
         enum Kind {
             $($name { $($(#[$rule])* $field: $type),* },)*
@@ -49,7 +49,7 @@ macro_rules! stored_kinds {
 stored_kinds! {
     Abandoned { #[serde(skip)] had_calls: bool },
     Api { route: String, status: u16, message: String, body: String, retry_after: Option<Duration> },
-    Cancelled {},
+    Cancelled { #[serde(default)] by_key: bool },
     Decode { route: String, status: u16, path: String, excerpt: String },
     EmptyInterrupt {},
     Handler { tool: String, call_id: String },
@@ -85,13 +85,18 @@ impl Failure {
         }
     }
 
+    /// Adds whether the run had made any call, which decides the advice on an abandoned one.
+    pub(super) fn after_calls(mut self, any: bool) -> Self {
+        if let Kind::Abandoned { had_calls } = &mut self.kind {
+            *had_calls = any;
+        }
+        self
+    }
+
     /// Never transient, since trying again gives the same.
-    pub(super) fn into_error(self, had_calls: bool) -> Error {
-        let kind = match self.kind {
-            Kind::Abandoned { .. } => ErrorKind::Abandoned { had_calls },
-            kind => kind.into_error_kind(),
-        };
-        let error = Error::new(kind).with_unfinished_calls(self.unfinished_calls);
+    pub(super) fn into_error(self) -> Error {
+        let error =
+            Error::new(self.kind.into_error_kind()).with_unfinished_calls(self.unfinished_calls);
         let error = error.with_retry_advice(Some(false));
         self.cause.into_iter().fold(error, Error::caused_by)
     }

@@ -26,7 +26,7 @@ pub struct Journal {
     pub(super) takeover_after: Duration,
     pub(super) abandon_after: Duration,
     /// How long an operation is retried while the database is out of reach.
-    patience: Duration,
+    pub(super) patience: Duration,
 }
 
 impl Journal {

@@ -28,8 +28,8 @@ struct RenewedLease {
     table: &'static str,
     row_id: String,
     interval: Duration,
-    /// The run to stop if the row turns out to have been taken over. It is set only while the row is
-    /// sure to have this lease's name.
+    /// The run to stop if the row turns out to be taken over or revoked. It is set only while the row
+    /// is sure to have this lease's name.
     run: Option<Arc<RunContext>>,
 }
 
@@ -115,10 +115,17 @@ impl Heartbeat {
                 "UPDATE {table} SET owned_until = $now + takeover_ms
                  WHERE id IN (SELECT id {ours} $skip_locked)"
             ));
-            beat = beat.run(format!("SELECT owner {ours}"));
+            beat = beat.run(format!("SELECT owner, is_revoked {ours}"));
         }
         for row in beat.commit().await? {
-            expected.remove(&row.text("owner")?);
+            let name = row.text("owner")?;
+            expected.remove(&name);
+            if row.flag("is_revoked")? {
+                locked(&self.leases)
+                    .get(&name)
+                    .and_then(|lease| lease.run.as_ref())
+                    .inspect(|run| run.revoke());
+            }
         }
         for name in expected {
             let run = locked(&self.leases).get_mut(&name).and_then(|lease| lease.run.take());

@@ -1,42 +1,32 @@
-//! Reads stored runs.
+//! Lists runs: those that have a record, and those that queue for a slot.
 
 use std::collections::HashMap;
-use std::time::SystemTime;
 
 use serde::Serialize;
 
 use super::database::{Row, Transaction};
 use super::handle::Journal;
-use super::names::check_name;
+use super::names::{HAS_PREFIX, bind_prefix, check_text};
 use super::ownership::select_owned;
-use super::records::{RUN_COLUMNS, StoredCall, stored_error};
-use super::states::RunState;
-use crate::error::{Error, Result};
+use super::paging::{Position, bind_page, cut_page, position};
+use super::records::RUN_COLUMNS;
+use super::slot_queue::QUEUED_RUNS;
+use super::states::{RunState, quoted};
+use super::stored_run::StoredRun;
+use crate::error::Result;
 
-const MAX_PAGE_SIZE: usize = 1000;
-
-/// A run as the journal has it.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct StoredRun {
-    /// Its key, if it has one.
-    pub key: Option<String>,
-    /// Its task's id, once that is known.
-    pub task_uuid: Option<String>,
-    /// Where it stands.
-    pub state: RunState,
-    /// Its live owner, if it has one: the `HOSTNAME`, the process id and a random part.
-    pub owner: Option<String>,
-    /// When it began.
-    pub created_at: SystemTime,
-    /// When its owner last wrote to it.
-    pub updated_at: SystemTime,
-    /// When it gave up its slot.
-    pub ended_at: Option<SystemTime>,
-    /// The message of the error that ended it.
-    pub error: Option<String>,
-    /// Its calls, in order.
-    pub calls: Vec<StoredCall>,
+/// Which runs [`Journal::list_runs_where`] gives.
+///
+/// ```
+/// use aist_client::journal::{RunFilter, RunState};
+///
+/// let filter = RunFilter::new().state(RunState::Failed).key_prefix("customer-7/");
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct RunFilter {
+    state: Option<RunState>,
+    key_prefix: Option<String>,
 }
 
 /// One page of [`Journal::list_runs`].
@@ -49,6 +39,26 @@ pub struct RunPage {
     pub next: Option<String>,
 }
 
+impl RunFilter {
+    /// All runs.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Only the runs in this state.
+    pub fn state(mut self, state: RunState) -> Self {
+        self.state = Some(state);
+        self
+    }
+
+    /// Only the runs whose key starts with exactly this text. A page then takes time in proportion to
+    /// how many keys do.
+    pub fn key_prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.key_prefix = Some(prefix.into());
+        self
+    }
+}
+
 impl Journal {
     /// One page of the account's runs, newest first. `cursor` is `None` for the first page, and then
     /// the last page's [`next`](RunPage::next). A page has `limit` runs, from 1 to 1,000.
@@ -58,82 +68,76 @@ impl Journal {
     /// [`Journal`](crate::ErrorKind::Journal) if the database fails, and
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for any other limit or cursor.
     pub async fn list_runs(&self, cursor: Option<&str>, limit: usize) -> Result<RunPage> {
-        if !(1..=MAX_PAGE_SIZE).contains(&limit) {
-            return Err(Error::invalid_input(format!("a page has 1 to {MAX_PAGE_SIZE} runs")));
+        self.list_runs_where(&RunFilter::new(), cursor, limit).await
+    }
+
+    /// As [`list_runs`](Self::list_runs), for the runs that pass `filter`.
+    ///
+    /// # Errors
+    ///
+    /// As [`list_runs`](Self::list_runs).
+    pub async fn list_runs_where(
+        &self,
+        filter: &RunFilter,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Result<RunPage> {
+        let mut read = bind_page(self.read(), cursor, limit, i64::MAX)?;
+        let (mut of_keys, mut age, mut state) = ("TRUE", "created_at", "state");
+        if let Some(prefix) = &filter.key_prefix {
+            check_text("prefix", prefix)?;
+            // As expressions these have no index, so the database looks the keys up and then sorts.
+            (read, of_keys, age, state) =
+                (bind_prefix(read, prefix), HAS_PREFIX, "created_at + 0", "state || ''");
         }
-        let position = cursor.map_or(Some((i64::MAX, "")), |cursor| {
-            cursor.split_once('-').and_then(|(time, id)| Some((time.parse().ok()?, id)))
-        });
-        let (time, id) =
-            position.ok_or_else(|| Error::invalid_input("the cursor is not a page's `next`"))?;
-        let page = self.read().with("time", time).with("after", id).with("limit", limit + 1);
-        let older =
-            "(created_at, id) < ($time, $after) ORDER BY created_at DESC, id DESC LIMIT $limit";
-        let mut found = read_runs(page, older).await?;
-        let has_more = found.len() > limit;
-        found.truncate(limit);
-        let next = found.last().filter(|_| has_more).map(|(cursor, _)| cursor.clone());
-        Ok(RunPage { runs: found.into_iter().map(|(_, run)| run).collect(), next })
+        let page = format!(
+            "{of_keys} AND ({age}, id) < ($time, $after) ORDER BY {age} DESC, id DESC LIMIT $limit"
+        );
+        let (recorded, queued) = match filter.state {
+            None => (page.clone(), page),
+            Some(RunState::Queued) => ("FALSE".into(), page),
+            Some(wanted) => (format!("{state} = {} AND {page}", quoted(&wanted)), "FALSE".into()),
+        };
+        let mut found = read_runs(read, &recorded, &queued).await?;
+        found.sort_by(|(one, _), (other, _)| other.cmp(one));
+        let (runs, next) = cut_page(found, limit);
+        Ok(RunPage { runs, next })
     }
 
     /// The runs of one key, oldest first. There is at most one, unless `run_typed` asked again.
     ///
     /// # Errors
     ///
-    /// [`Journal`](crate::ErrorKind::Journal) if the database fails.
+    /// [`Journal`](crate::ErrorKind::Journal) if the database fails, and
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for a key with a NUL character.
     pub async fn find_runs(&self, key: &str) -> Result<Vec<StoredRun>> {
-        if check_name("key", key).is_err() {
-            return Ok(Vec::new());
-        }
-        let found = read_runs(self.read().with("key", key), "run_key = $key ORDER BY turn").await?;
+        check_text("key", key)?;
+        let of_key = "run_key = $key ORDER BY turn";
+        let found = read_runs(self.read().with("key", key), of_key, of_key).await?;
         Ok(found.into_iter().map(|(_, run)| run).collect())
     }
 }
 
-/// Gives each run that meets `condition`, with its cursor.
-async fn read_runs(read: Transaction<'_>, condition: &str) -> Result<Vec<(String, StoredRun)>> {
-    let runs = format!("FROM aist_journal_runs WHERE account = $account AND {condition}");
-    let read = read.run(format!("{} {runs}", select_owned(RUN_COLUMNS))).run(format!(
-        "SELECT * FROM aist_journal_calls WHERE run_id IN (SELECT id {runs}) ORDER BY round, place"
-    ));
-    let mut results = read.commit_each().await?.into_iter();
-    let [runs, all_calls] = [(); 2].map(|()| results.next().unwrap_or_default());
+/// Gives the records that meet `recorded`, and then the queued runs that meet `queued`.
+async fn read_runs(
+    read: Transaction<'_>,
+    recorded: &str,
+    queued: &str,
+) -> Result<Vec<(Position, StoredRun)>> {
+    let runs = format!("FROM aist_journal_runs WHERE account = $account AND {recorded}");
+    let read = read
+        .run(format!("{} {runs}", select_owned(RUN_COLUMNS)))
+        .run(format!("SELECT * FROM aist_journal_calls WHERE run_id IN (SELECT id {runs}) ORDER BY round, place"))
+        .run(format!("SELECT * {QUEUED_RUNS} AND {queued}"));
+    let [runs, all_calls, queued] = read.commit_apart().await?;
     let mut calls = HashMap::<_, Vec<_>>::new();
     for call in all_calls {
         calls.entry(call.text("run_id")?).or_default().push(call);
     }
-    let with_cursor = |row: &Row| {
-        let id = row.text("id")?;
-        let run = StoredRun::read(row, &calls.remove(&id).unwrap_or_default())?;
-        Ok((format!("{}-{id}", row.number("created_at")?), run))
+    let recorded = |row: &Row| {
+        let calls = calls.remove(&row.text("id")?).unwrap_or_default();
+        Ok((position(row)?, StoredRun::read(row, &calls)?))
     };
-    runs.iter().map(with_cursor).collect()
-}
-
-impl StoredRun {
-    /// What cannot be read is left out, and the run's `error` then says so (invariant 8).
-    fn read(row: &Row, calls: &[Row]) -> Result<Self> {
-        let mut damage = None;
-        let mut note = |error: Error| damage = Some(error);
-        let ended_at = row.optional_time("ended_at")?;
-        let likely_state = if ended_at.is_some() { RunState::Failed } else { RunState::Active };
-        let state = row.variant("state").map_err(&mut note).unwrap_or(likely_state);
-        let calls = calls
-            .iter()
-            .filter_map(|call| StoredCall::read(call).map_err(&mut note).ok())
-            .collect();
-        let has_failed = state == RunState::Failed || row.optional_text("failure")?.is_some();
-        let failure = has_failed.then(|| stored_error(row).map_err(&mut note).ok()).flatten();
-        Ok(Self {
-            key: row.optional_text("run_key")?,
-            task_uuid: row.optional_text("task_uuid")?,
-            state,
-            owner: row.optional_text("owner")?.filter(|_| row.flag("is_owned").is_ok_and(|is| is)),
-            created_at: row.time("created_at")?,
-            updated_at: row.time("updated_at")?,
-            ended_at,
-            error: damage.or(failure).map(|error| error.to_string()),
-            calls,
-        })
-    }
+    let queued = queued.iter().map(|row| Ok((position(row)?, StoredRun::queued(row)?)));
+    runs.iter().map(recorded).chain(queued).collect()
 }

@@ -26,6 +26,8 @@ pub(super) struct Ownership {
     name: String,
     /// Set from the first write that may make this lease the owner.
     renewal: Option<Arc<Renewal>>,
+    /// The row's epoch since this lease has had it. Each new owner raises it.
+    epoch: i64,
     /// If the row was taken over: whether it had an owner, and until when.
     previous: Option<(bool, i64)>,
 }
@@ -47,7 +49,16 @@ impl Ownership {
         let host = env::var("HOSTNAME").unwrap_or_default();
         let name = format!("{host}:{}:{}", process::id(), RunId::random());
         let (journal, run) = (journal.clone(), Arc::clone(run));
-        Self { journal, run, table, row_id: String::new(), name, renewal: None, previous: None }
+        Self {
+            journal,
+            run,
+            table,
+            row_id: String::new(),
+            name,
+            renewal: None,
+            epoch: 0,
+            previous: None,
+        }
     }
 
     /// Starts a transaction that knows `$id`, `$owner` and `$takeover`.
@@ -74,11 +85,15 @@ impl Ownership {
             Some(Arc::new(heartbeat.renew(&self.name, self.table, row_id, *takeover_after)));
     }
 
-    /// Call it with the answer to that write.
-    pub(super) fn settle(&mut self, is_owner: bool) -> bool {
-        self.renewal.take_if(|_| !is_owner);
+    /// Call it with the row that the write gave, if it gave one. Gives whether this lease is the owner.
+    pub(super) fn settle(&mut self, row: Option<&Row>) -> Result<bool> {
+        let Some(row) = row else {
+            self.renewal = None;
+            return Ok(false);
+        };
+        self.epoch = row.number("epoch")?;
         self.renewal.iter().for_each(|renewal| renewal.watch_for(Some(&self.run)));
-        is_owner
+        Ok(true)
     }
 
     /// Takes the row, unless it has changed since it was read.
@@ -92,23 +107,38 @@ impl Ownership {
         let take = format!(
             "UPDATE {} SET owner = $owner, epoch = epoch + 1, takeover_ms = $takeover, owned_until = $now + $takeover
              WHERE id = $id AND (owner = $owner OR (epoch = $epoch AND owned_until = $until AND state = $state))
-             RETURNING id",
+             RETURNING epoch",
             self.table
         );
         let transaction = self.transaction(LaneName::Requests).run(take).with("until", owned_until);
         let taken =
             transaction.with("epoch", row.number("epoch")?).with("state", &row.text("state")?);
-        let is_taken = taken.first_row().await?.is_some();
-        Ok(self.settle(is_taken))
+        let taken = taken.first_row().await?;
+        self.settle(taken.as_ref())
     }
 
     /// Starts an owner's write. Its first statement locks the row against a takeover, renews it, and
-    /// gives its state; see [`commit_as_owner`].
+    /// gives its state; see [`commit`](Self::commit).
     pub(super) fn write(&self) -> Transaction<'_> {
         self.transaction(LaneName::Owners).run(format!(
-            "UPDATE {} SET updated_at = $now, owned_until = $now + takeover_ms WHERE {IS_MINE} RETURNING state",
+            "UPDATE {} SET updated_at = $now, owned_until = $now + takeover_ms WHERE {IS_MINE} RETURNING state, is_revoked",
             self.table
         ))
+    }
+
+    /// Commits a transaction that began with [`write`](Self::write), and gives the row as it was before.
+    pub(super) fn commit(
+        &self,
+        transaction: Transaction<'_>,
+    ) -> impl Future<Output = Result<Row>> + use<> {
+        let (row, run) = (transaction.first_row(), Arc::clone(&self.run));
+        async move {
+            let row = row.await?.ok_or_else(|| Error::new(ErrorKind::TakenOver {}))?;
+            if row.flag("is_revoked")? {
+                run.revoke();
+            }
+            Ok(row)
+        }
     }
 
     /// Keeps trying `transaction` through any outage, and this lease alive until then. For what has
@@ -117,7 +147,7 @@ impl Ownership {
         transaction.until_stored(Arc::new(self.renewal.clone()))
     }
 
-    /// Commits `transaction`, and lets go of the row. Losing it first is no error here.
+    /// Commits `transaction`, and lets go of the row.
     pub(super) fn release(&self, transaction: Transaction<'_>) -> BoxFuture<'static, Result<()>> {
         let release = "owner = NULL, owned_until = $now, updated_at = $now";
         self.commit_last(
@@ -142,15 +172,19 @@ impl Ownership {
         // With no renewal, this lease has never been the owner.
         let Some(renewal) = &self.renewal else { return Box::pin(async { Ok(()) }) };
         renewal.watch_for(None);
-        let committed = self.until_stored(transaction).commit();
-        Box::pin(async { committed.await.map(drop) })
+        // Once the name is gone from the row, only the epoch shows whose work this was (invariant 7).
+        let after = format!("SELECT epoch, is_revoked FROM {} WHERE id = $id", self.table);
+        let row = self.until_stored(transaction.run(after)).first_row();
+        let (run, epoch) = (Arc::clone(&self.run), self.epoch);
+        Box::pin(async move {
+            match row.await? {
+                Some(row) if row.flag("is_revoked")? => run.revoke(),
+                Some(row) if row.number("epoch")? != epoch => {
+                    return Err(Error::new(ErrorKind::TakenOver {}));
+                }
+                _ => {}
+            }
+            Ok(())
+        })
     }
-}
-
-/// Commits a transaction that began with [`Ownership::write`], and gives the row as it was before.
-pub(super) fn commit_as_owner(
-    transaction: Transaction<'_>,
-) -> impl Future<Output = Result<Row>> + use<> {
-    let row = transaction.first_row();
-    async { row.await?.ok_or_else(|| Error::new(ErrorKind::TakenOver {})) }
 }

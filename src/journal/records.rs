@@ -5,11 +5,11 @@ use serde::Serialize;
 use super::database::Row;
 use super::failure::Failure;
 use super::states::RunState;
-use crate::error::{Cleanup, Error, Result};
+use crate::error::{Cleanup, Error, ErrorKind, Result};
 use crate::lease::{CallState, Ledger, LedgerRound, idempotency_key};
 use crate::task::{Task, ToolCall, ToolOutput};
 
-/// The columns of a run that [`stored_error`] needs, as well as all of its own.
+/// The columns of a run that [`stored_failure`] needs, as well as all of its own.
 pub(super) const RUN_COLUMNS: &str = "*, (SELECT COUNT(*) FROM aist_journal_calls
     WHERE run_id = id AND (has_started = 1 OR output IS NOT NULL)) AS calls_made";
 
@@ -69,18 +69,34 @@ pub(super) fn read_ledger(rows: &[Row]) -> Result<Ledger> {
     Ok(ledger)
 }
 
-/// What the key of a run that has ended gives.
+/// What the key of a run that has ended, or was revoked, gives.
 pub(super) fn stored_outcome(row: &Row) -> Result<Task> {
-    if row.variant::<RunState>("state")? == RunState::Finished {
-        return row.json("task");
-    }
-    let cleanup = if row.flag("was_canceled")? { Cleanup::Confirmed } else { Cleanup::NotNeeded };
-    let error = stored_error(row)?.with_cleanup(cleanup);
-    Err(row.optional_text("task_uuid")?.iter().fold(error, |error, uuid| error.about_task(uuid)))
+    let state: RunState = row.variant("state")?;
+    let error = match state {
+        _ if row.flag("is_erased")? => Error::new(ErrorKind::Erased {}),
+        RunState::Finished => return row.json("task"),
+        _ => stored_error(row)?,
+    };
+    let cleanup = match state {
+        RunState::Canceling if row.flag("is_owned")? => Cleanup::Pending,
+        RunState::Canceling => Cleanup::Failed,
+        _ if row.flag("was_canceled")? => Cleanup::Confirmed,
+        _ => Cleanup::NotNeeded,
+    };
+    Err(match row.optional_text("task_uuid")? {
+        Some(uuid) => error.about_task(&uuid).with_cleanup(cleanup),
+        // Only a key that was canceled before any run began has never had a lease.
+        None if row.flag("takeover_ms")? => error.after_unclear_create(),
+        None => error,
+    })
+}
+
+fn stored_error(row: &Row) -> Result<Error> {
+    Ok(stored_failure(row)?.into_error())
 }
 
 /// A run that has failed with no error of its own was abandoned.
-pub(super) fn stored_error(row: &Row) -> Result<Error> {
+pub(super) fn stored_failure(row: &Row) -> Result<Failure> {
     let failure: Option<Failure> = row.json("failure")?;
-    Ok(failure.unwrap_or_default().into_error(row.flag("calls_made")?))
+    Ok(failure.unwrap_or_default().after_calls(row.flag("calls_made")?))
 }

@@ -10,15 +10,12 @@ use serde_json::{Value, json};
 use super::database::{LaneName, Transaction};
 use super::deferred::store_deferral;
 use super::failure::Failure;
-use super::ownership::{IS_MINE, Ownership, commit_as_owner};
+use super::ownership::{IS_MINE, Ownership};
 use super::states::run;
-use super::subject::{RunSubject, task_lock};
-use crate::error::{Error, ErrorKind, Result};
+use super::subject::RunSubject;
+use crate::error::{Error, Result};
 use crate::lease::{CallChange, Entry, Ledger};
 use crate::task::ToolCall;
-
-/// The columns and the values of a record that is made with no owner.
-const UNOWNED: (&str, &str) = ("epoch, takeover_ms, owned_until", "0, 0, $now");
 
 pub(super) struct RunWriter {
     pub(super) ownership: Ownership,
@@ -44,58 +41,18 @@ impl RunWriter {
         self.failure = json!(Failure::of(error));
     }
 
-    /// Gives the task its one record (invariant 1), in one of three ways.
-    pub(super) fn name_task(&self, uuid: &str) -> impl Future<Output = Result<bool>> + use<> {
-        let of_task = "FROM aist_journal_runs WHERE account = $account AND task_uuid = $uuid";
-        let is_unknown = format!("NOT EXISTS (SELECT 1 {of_task})");
-        let (id, stray_id) =
-            (self.ownership.row_id.clone(), format!("{}-stray", self.ownership.row_id));
-        let write =
-            self.subject.bind(self.ownership.write()).with("uuid", uuid).lock(task_lock(uuid));
-        // Usually, this run's record gets the uuid.
-        let write = write.run(
-            run::NAME_TASK.apply(", task_uuid = $uuid", &format!("{IS_MINE} AND {is_unknown}")),
-        );
-        // If a resume has made a record first, that one gets this run's key.
-        let write = write.run(run::DISCARD.apply("", IS_MINE)).run_if(
-            self.key.is_some(),
-            "UPDATE aist_journal_runs SET run_key = $key, turn = $turn, request_digest = $digest
-             WHERE account = $account AND task_uuid = $uuid AND run_key IS NULL AND state <> 'canceling'
-                 AND NOT EXISTS (SELECT 1 FROM aist_journal_runs
-                     WHERE account = $account AND run_key = $key AND turn = $turn)",
-        );
-        // If the run was taken over, its new owner knows nothing of this task, so a cancel is owed.
-        let write = write.with("stray_id", &stray_id).run(run::RECORD_STRAY_TASK.insert(
-            &format!("id, turn, task_uuid, {}", UNOWNED.0),
-            &format!("$stray_id, 0, $uuid, {}", UNOWNED.1),
-            &is_unknown,
-        ));
-        let results =
-            self.ownership.until_stored(write.run(format!("SELECT id {of_task}"))).commit_each();
-        async move {
-            let results = results.await?;
-            let was_owner = results.first().is_some_and(|rows| !rows.is_empty());
-            let record = results.last().and_then(|rows| rows.first()).map(|row| row.text("id"));
-            match record.transpose()? {
-                Some(record) if record == id && was_owner => Ok(true),
-                Some(record) if record != id && record != stray_id => Ok(false),
-                _ => Err(Error::new(ErrorKind::TakenOver {})),
-            }
-        }
-    }
-
     pub(super) fn write(&self, entry: Entry<'_>) -> BoxFuture<'static, Result<()>> {
         let ownership = &self.ownership;
         let last = || ownership.transaction(LaneName::Owners);
         match entry {
-            Entry::OwnerCheck => Box::pin(commit_as_owner(ownership.write()).map_ok(drop)),
+            Entry::OwnerCheck => Box::pin(ownership.commit(ownership.write()).map_ok(drop)),
             Entry::Call { round, calls, index, change } => {
                 self.write_call(round, calls, index, change)
             }
             Entry::CancelOwed => {
                 let owe = run::OWE_CANCEL.apply(", failure = $failure", IS_MINE);
                 let write = ownership.write().with("failure", self.failure.clone()).run(owe);
-                Box::pin(commit_as_owner(ownership.until_stored(write)).map_ok(drop))
+                Box::pin(ownership.commit(ownership.until_stored(write)).map_ok(drop))
             }
             // A run that has failed stays failed, even if its task then finishes.
             Entry::Finished(task) => ownership.release(
@@ -115,33 +72,39 @@ impl RunWriter {
             }
             Entry::Released => ownership.release(last()),
             Entry::CreateLost if self.key.is_some() => {
-                ownership.release(self.store_lost_create(last()))
+                let restore = run::RESTORE_LOST_CREATE.insert_unowned(
+                    "id, run_key, turn, request_digest, ended_at",
+                    "$id, $key, $turn, $digest, $now",
+                    "$key IS NOT NULL",
+                );
+                let write =
+                    self.subject.bind(last()).lock(&*ownership.journal.account).run(restore);
+                self.end_with_no_task(write, run::LOSE_CREATE.apply(", ended_at = $now", IS_MINE))
             }
             Entry::CreateLost | Entry::LostCreateReported => {
-                ownership.release(last().run(run::DISCARD.apply("", IS_MINE)))
+                self.end_with_no_task(last(), run::DISCARD.apply("", IS_MINE))
             }
             // In the lane of the request that it takes back, so that it cannot overtake that.
-            Entry::Withdrawn => ownership.give_back(
-                ownership
-                    .transaction(LaneName::Requests)
-                    .run_if(ownership.is_new(), run::DISCARD.apply("", IS_MINE))
-                    .run_if(
-                        ownership.is_new(),
-                        run::UNDO_RESUME.apply("", &format!("{IS_MINE} AND run_key IS NULL")),
-                    ),
-            ),
+            Entry::Withdrawn if ownership.is_new() => {
+                let undo_resume =
+                    run::UNDO_RESUME.apply("", &format!("{IS_MINE} AND run_key IS NULL"));
+                let write = ownership.transaction(LaneName::Requests).run(undo_resume);
+                self.end_with_no_task(write, run::DISCARD.apply("", IS_MINE))
+            }
+            Entry::Withdrawn => ownership.give_back(ownership.transaction(LaneName::Requests)),
         }
     }
 
-    fn store_lost_create<'a>(&self, write: Transaction<'a>) -> Transaction<'a> {
-        let restore = run::RESTORE_LOST_CREATE.insert(
-            &format!("id, run_key, turn, request_digest, ended_at, {}", UNOWNED.0),
-            &format!("$id, $key, $turn, $digest, $now, {}", UNOWNED.1),
-            "TRUE",
-        );
-        let write =
-            self.subject.bind(write).run(run::LOSE_CREATE.apply(", ended_at = $now", IS_MINE));
-        write.run_if(self.subject.key.is_some(), restore)
+    /// A record that `cancel_run` has reached is in no state that `usual` changes. It fails instead, so
+    /// that its key stays spent.
+    fn end_with_no_task(
+        &self,
+        write: Transaction<'_>,
+        usual: String,
+    ) -> BoxFuture<'static, Result<()>> {
+        let revoked =
+            run::FAIL.apply(", ended_at = $now", &format!("{IS_MINE} AND task_uuid IS NULL"));
+        self.ownership.release(write.run(usual).run(revoked))
     }
 
     /// A round is stored whole with the first change to one of its calls, which saves a commit.
@@ -163,22 +126,23 @@ impl RunWriter {
                 ));
             }
         }
-        let set = |columns| {
+        let set = |columns: &str, condition: &str| {
             format!(
                 "UPDATE aist_journal_calls SET {columns}
-                 WHERE run_id = $id AND round = $round AND place = $place AND EXISTS (SELECT 1 {mine})"
+                 WHERE run_id = $id AND round = $round AND place = $place AND EXISTS (SELECT 1 {mine} {condition})"
             )
         };
         let write = match change {
-            CallChange::Started => write.run(set("has_started = 1")),
+            CallChange::Started => write.run(set("has_started = 1", "AND is_revoked = 0")),
             CallChange::NeverStarted => {
-                self.ownership.until_stored(write.run(set("has_started = 0")))
+                self.ownership.until_stored(write.run(set("has_started = 0", "")))
             }
             CallChange::Finished(result) => {
-                write = write
-                    .with("output", json!(result.output))
-                    .with("uncertain", result.is_uncertain);
-                write = write.run(set("output = $output, is_uncertain = $uncertain"));
+                write = write.with("output", json!(result.output));
+                // What a person found about an earlier try says nothing of this one.
+                let doubt =
+                    if result.is_uncertain { ", is_uncertain = 1, resolution = NULL" } else { "" };
+                write = write.run(set(&format!("output = $output{doubt}"), ""));
                 // In the same commit, or a crash could leave the call both to the run and to an approver.
                 if let Some(deferral) = &result.deferral {
                     write = store_deferral(
@@ -193,7 +157,9 @@ impl RunWriter {
         };
         let stored_round = Arc::clone(&self.stored_round);
         Box::pin(
-            commit_as_owner(write).map_ok(move |_| stored_round.store(round, Ordering::Relaxed)),
+            self.ownership
+                .commit(write)
+                .map_ok(move |_| stored_round.store(round, Ordering::Relaxed)),
         )
     }
 }

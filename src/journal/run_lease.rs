@@ -11,8 +11,9 @@ use super::run_entries::RunWriter;
 use super::slot_queue::QueuePlace;
 use super::states::{RunState, run};
 use super::subject::{RunSubject, SubjectKind, task_lock};
+use super::task_naming::name_task;
 use super::watcher::{HAS_FREE_SLOT, IS_ABANDONED, Watcher};
-use crate::error::{Cleanup, Error, Result};
+use crate::error::{Cleanup, Error, KEY_CONFLICT, Result};
 use crate::lease::{
     Answer, Entry, Grant, KnownTask, Lease, Ledger, Obstacle, OnDefer, TaskState, idempotency_key,
 };
@@ -104,12 +105,12 @@ impl RunLease {
                 if self.place.is_some() { HAS_FREE_SLOT } else { "TRUE" },
             )
         };
-        begin = begin.run(insert + " RETURNING state, run_key, task_uuid");
+        begin = begin.run(insert + " RETURNING state, run_key, task_uuid, epoch");
         let row = match &self.place {
             Some(place) => place.pass_on_if_begun(begin).first_row().await?,
             None => begin.first_row().await?,
         };
-        ownership.settle(row.is_some());
+        ownership.settle(row.as_ref())?;
         Ok(row)
     }
 
@@ -128,12 +129,13 @@ impl RunLease {
     /// Decides by the subject's record. `None` if the record has changed since it was read.
     async fn join(&mut self, row: &Row) -> Result<Option<Answer>> {
         let RunWriter { ownership, subject, .. } = &mut self.writer;
-        if subject.key.is_some() && subject.request_digest != row.optional_text("request_digest")? {
-            return Err(Error::invalid_input(
-                "the key was used before with another assistant, input or turns; give each request a key of its own",
-            ));
-        }
         let is_reclaim = subject.kind == SubjectKind::Abandoned;
+        if !is_reclaim && (row.flag("is_erased")? || row.flag("is_revoked")?) {
+            return Ok(Some(Answer::Stored(stored_outcome(row))));
+        }
+        if subject.key.is_some() && subject.request_digest != row.optional_text("request_digest")? {
+            return Err(Error::invalid_input(KEY_CONFLICT));
+        }
         let has_rival = !ownership.owns(row)? && ownership.journal.has_live_owner(row)?;
         let answer = match row.variant("state")? {
             RunState::Finished | RunState::Failed => Answer::Stored(stored_outcome(row)),
@@ -168,7 +170,7 @@ impl RunLease {
         Ok(Answer::Granted(Grant {
             task,
             task_uuid,
-            is_keyed: self.writer.key.is_some(),
+            key: self.writer.key.clone(),
             is_cancel_owed: row.variant::<RunState>("state")? == RunState::Canceling,
             on_defer: OnDefer::Store,
             ledger,
@@ -206,8 +208,9 @@ impl Lease for RunLease {
         })
     }
 
-    fn name_task(&mut self, uuid: &str) -> BoxFuture<'static, Result<bool>> {
-        Box::pin(self.writer.name_task(uuid))
+    fn name_task<'a>(&'a mut self, uuid: &'a str) -> BoxFuture<'a, Result<bool>> {
+        let RunWriter { ownership, subject, key, .. } = &self.writer;
+        Box::pin(name_task(ownership, subject, key.is_some(), uuid))
     }
 
     fn write(&self, entry: Entry<'_>) -> BoxFuture<'static, Result<()>> {

@@ -124,6 +124,15 @@ impl QueuePlace {
     }
 }
 
+/// The SQL from `FROM` on for the runs that queue in a live client. A key that queues twice counts once.
+pub(super) const QUEUED_RUNS: &str = "FROM aist_journal_queue queued WHERE account = $account AND has_record = 0
+    AND id = (
+        SELECT MIN(same.id) FROM aist_journal_queue same JOIN aist_journal_waiters client ON client.id = same.client_id
+        WHERE same.account = $account AND same.run_key = queued.run_key AND same.has_record = 0 AND expires_at > $now)
+    AND NOT EXISTS (
+        SELECT 1 FROM aist_journal_runs run
+        WHERE run.account = $account AND run.run_key = queued.run_key AND run.turn = queued.turn)";
+
 /// Wakes the runs that queue for `$key`, in whichever process, since it has a record now.
 pub(super) const TELL_QUEUED_RUNS: &str =
     "UPDATE aist_journal_queue SET has_record = 1 WHERE account = $account AND run_key = $key";

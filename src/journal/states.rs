@@ -22,13 +22,15 @@ pub enum RunState {
     Finished,
     /// The run has ended early, and the key gives that error.
     Failed,
+    /// The run has a key, and waits for a slot in a live process. It has no record yet.
+    Queued,
 }
 
 /// Where a deferred call stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub(super) enum DeferredState {
+pub enum DeferredState {
     /// It waits for a person.
     Undecided,
     /// It was approved, and its handler has started and has given no output.
@@ -74,6 +76,11 @@ pub(super) mod run {
         RECORD_STRAY_TASK: [] => [Canceling];
         NAME_TASK: [Creating] => [Active];
         OWE_CANCEL: [Active] => [Canceling];
+        /// `cancel_run`. If a create is under way, its owner cancels what that makes.
+        REVOKE: [Creating, Active] => [Canceling];
+        REVOKE_LOST_CREATE: [CreateLost] => [Failed];
+        /// `cancel_run` of a key that has no record, which spends the key.
+        REVOKE_UNSEEN: [] => [Failed];
         /// An abandoned task can finish before it is canceled.
         FINISH: [Active, Canceling] => [Finished];
         FAIL: [Active, Canceling] => [Failed];
@@ -96,8 +103,13 @@ pub(super) mod deferred {
         UNDO_START: [Started] => [Undecided];
         /// A guard's refusal is an output too.
         FINISH: [Undecided, Started] => [Finished];
+        /// A person has found that the call happened.
+        CONFIRM: [Started, Finished] => [Finished];
+        /// A person has found that the call did not happen.
+        REOPEN: [Started, Finished] => [Undecided];
         DENY: [Undecided] => [Denied];
         FORGET: [Finished, Denied] => [];
+        ERASE: [Undecided, Started, Finished, Denied] => [];
     }
 }
 
@@ -121,6 +133,12 @@ impl<State: Serialize> Transition<State> {
             "INSERT INTO {table} (account, state, created_at, updated_at, {columns})
              SELECT $account, {to}, $now, $now, {values} WHERE {condition} ON CONFLICT DO NOTHING"
         )
+    }
+
+    /// As [`insert`](Self::insert), for a run that has no owner.
+    pub(super) fn insert_unowned(&self, columns: &str, values: &str, condition: &str) -> String {
+        let columns = format!("epoch, takeover_ms, owned_until, {columns}");
+        self.insert(&columns, &format!("0, 0, $now, {values}"), condition)
     }
 }
 

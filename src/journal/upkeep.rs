@@ -6,7 +6,6 @@ use tokio::time::{Instant, sleep};
 
 use super::database::{LaneName, Row, Transaction};
 use super::handle::Journal;
-use super::names::check_name;
 use super::ownership::{IS_OWNED, select_owned};
 use super::states::{RunState, deferred, run};
 use crate::error::{Error, Result};
@@ -23,9 +22,6 @@ impl Journal {
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the key's task may still be active, and
     /// [`Journal`](crate::ErrorKind::Journal) if the database fails.
     pub async fn forget(&self, key: &str) -> Result<bool> {
-        if check_name("key", key).is_err() {
-            return Ok(false);
-        }
         let of_key = "account = $account AND run_key = $key";
         let in_use =
             format!("FROM aist_journal_runs WHERE {of_key} AND (ended_at IS NULL OR {IS_OWNED})");
@@ -33,7 +29,7 @@ impl Journal {
         let write = write.run(format!("{} {in_use}", select_owned("state, owner")));
         let forget = run::FORGET.apply("", &format!("{of_key} AND NOT EXISTS (SELECT 1 {in_use})"));
         // Read first, since a removal whose reply was lost finds nothing the second time.
-        let was_known = !self.find_runs(key).await?.is_empty();
+        let was_known = self.find_runs(key).await?.iter().any(|run| run.state != RunState::Queued);
         match write.run(forget).first_row().await? {
             Some(row) => {
                 Err(Error::invalid_input(format!("the key's run has not ended; {}", advice(&row)?)))
@@ -67,38 +63,42 @@ impl Journal {
             "id IN (SELECT id FROM (SELECT id {batch}) old UNION SELECT id FROM aist_journal_runs
                  WHERE account = $account AND run_key IN (SELECT run_key {batch}))"
         );
-        let bind = |transaction| Transaction::with(transaction, "cutoff", cutoff);
-        let runs = self.in_batches(bind, run::FORGET.apply("", &with_their_keys)).await?;
+        let remove_all = |statement: String| {
+            self.in_batches(move |write, _| {
+                write.with("cutoff", cutoff).run(format!("{statement} RETURNING id"))
+            })
+        };
+        let runs = remove_all(run::FORGET.apply("", &with_their_keys)).await?;
 
         // A call that has started has no output yet, or an unknown outcome that someone must see.
         let decided = "id IN (SELECT id FROM aist_journal_deferred WHERE account = $account
-            AND state IN ('finished', 'denied') AND updated_at <= $cutoff LIMIT $batch_size)";
-        self.in_batches(bind, deferred::FORGET.apply("", decided)).await?;
+            AND state IN ('finished', 'denied') AND is_uncertain = 0 AND updated_at <= $cutoff LIMIT $batch_size)";
+        remove_all(deferred::FORGET.apply("", decided)).await?;
 
         let of_dead_clients = "DELETE FROM aist_journal_queue WHERE id IN (
             SELECT id FROM aist_journal_queue WHERE account = $account AND created_at <= $cutoff
                 AND client_id NOT IN (SELECT id FROM aist_journal_waiters WHERE expires_at > $now)
             LIMIT $batch_size)";
-        self.in_batches(bind, of_dead_clients.into()).await?;
+        remove_all(of_dead_clients.into()).await?;
         Ok(runs)
     }
 
-    /// Repeats `statement`, which changes up to `$batch_size` rows, until it changes none. Gives how
-    /// many it changed in all.
-    async fn in_batches<'a>(
-        &'a self,
-        bind: impl Fn(Transaction<'a>) -> Transaction<'a>,
-        statement: String,
+    /// Commits the transaction that `batch` builds until it gives no rows, and gives how many it gave in
+    /// all. It changes up to `$batch_size` rows, and gives an `id` for each. `batch` is told the highest.
+    pub(super) async fn in_batches(
+        &self,
+        batch: impl for<'a> Fn(Transaction<'a>, Option<&str>) -> Transaction<'a>,
     ) -> Result<u64> {
-        let mut total = 0;
+        let (mut total, mut highest) = (0, None);
         loop {
-            let started = Instant::now();
-            let batch = bind(self.transaction(LaneName::Bulk)).with("batch_size", BATCH_SIZE);
-            let changed = batch.run(format!("{statement} RETURNING id")).commit().await?.len();
-            if changed == 0 {
+            let (started, write) = (Instant::now(), self.transaction(LaneName::Bulk));
+            let rows =
+                batch(write.with("batch_size", BATCH_SIZE), highest.as_deref()).commit().await?;
+            if rows.is_empty() {
                 return Ok(total);
             }
-            total += changed as u64;
+            total += rows.len() as u64;
+            highest = rows.iter().filter_map(|row| row.text("id").ok()).max();
             // SQLite's writers poll for its lock, so those of other processes need a gap to find it free.
             sleep(started.elapsed()).await;
         }
@@ -109,11 +109,13 @@ impl Journal {
 fn advice(row: &Row) -> Result<String> {
     Ok(match row.optional_text("owner")? {
         Some(owner) if row.flag("is_owned")? => {
-            format!("its owner `{owner}` is at work, so wait for that")
+            format!(
+                "its owner `{owner}` is at work, so wait for that, or stop it with `cancel_run`"
+            )
         }
         _ if row.variant::<RunState>("state")? == RunState::Canceling => {
             "its task is yet to be canceled, which `cancel_abandoned_runs` does".into()
         }
-        _ => "run the key again to finish it".into(),
+        _ => "run the key again to finish it, or end it with `cancel_run`".into(),
     })
 }

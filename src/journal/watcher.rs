@@ -178,7 +178,7 @@ impl Watcher {
         let owners = select_owned("id, owner");
         let look = self.bind(self.journal.read()).patience(Duration::ZERO);
         let look = look.with("ids", awaited.iter().cloned().collect::<Vec<_>>()).run(format!(
-            "{owners} FROM aist_journal_runs WHERE id IN ($ids) AND state NOT IN ('finished', 'failed')
+            "{owners} FROM aist_journal_runs WHERE id IN ($ids) AND state NOT IN ('finished', 'failed') AND is_revoked = 0
              UNION ALL {owners} FROM aist_journal_deferred WHERE id IN ($ids) AND state IN ('undecided', 'started')"
         ));
         let slots = format!(
@@ -190,8 +190,7 @@ impl Watcher {
             .run_if(needs_slot, slots)
             .run_if(needs_slot, find_abandoned())
             .run_if(needs_slot, told);
-        let mut results = look.commit_each().await?.into_iter();
-        let [owned, slots, abandoned, told] = [(); 4].map(|()| results.next().unwrap_or_default());
+        let [owned, slots, abandoned, told] = look.commit_apart().await?;
 
         let mut still_owned = HashSet::new();
         for row in &owned {

@@ -31,7 +31,7 @@ pub(crate) trait Lease: Send + Sync {
 
     /// Stores the uuid that a create gave. `false` means that another run has resumed the task in the
     /// meantime, and this lease is void.
-    fn name_task(&mut self, uuid: &str) -> BoxFuture<'static, Result<bool>>;
+    fn name_task<'a>(&'a mut self, uuid: &'a str) -> BoxFuture<'a, Result<bool>>;
 
     /// Stores `entry`, unless the run was taken over. Entries are stored in the order of these calls,
     /// whether or not their futures are awaited.
@@ -87,8 +87,8 @@ pub(crate) enum Obstacle {
 pub(crate) struct Grant {
     pub(crate) task: TaskState,
     pub(crate) task_uuid: Option<String>,
-    /// Whether a key leads a later try back to this run.
-    pub(crate) is_keyed: bool,
+    /// The key that leads a later try back to this run.
+    pub(crate) key: Option<String>,
     /// Whether an earlier owner had decided to cancel the task.
     pub(crate) is_cancel_owed: bool,
     pub(crate) on_defer: OnDefer,

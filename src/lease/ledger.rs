@@ -60,6 +60,9 @@ pub(crate) struct Deferral {
     /// As the guard saw it, so mended.
     pub(crate) call: ToolCall,
     pub(crate) message: String,
+    /// The application's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) data: Option<serde_json::Value>,
     pub(crate) round: u32,
     pub(crate) task_uuid: String,
     pub(crate) idempotency_key: String,

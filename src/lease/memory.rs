@@ -103,7 +103,7 @@ impl Lease for MemoryLease {
         Box::pin(ready(None))
     }
 
-    fn name_task(&mut self, uuid: &str) -> BoxFuture<'static, Result<bool>> {
+    fn name_task<'a>(&'a mut self, uuid: &'a str) -> BoxFuture<'a, Result<bool>> {
         self.task = self.task.take().or_else(|| self.shared.driven_tasks.try_mark(uuid));
         Box::pin(ready(Ok(self.task.is_some())))
     }

@@ -120,6 +120,9 @@ impl RoundLedger for RoundWriter<'_> {
             // Boxed, so that this rare path adds nothing to the size of every call's future.
             let task = Box::pin(self.run.read(routes)).await?;
             if task.status.is_terminal() {
+                // If that was `cancel_run`, the calls that are under way may still finish.
+                self.lease.write(Entry::OwnerCheck).await?;
+                self.run.context.check()?;
                 let _ = self.ended_task.set(Box::new(task));
             }
         }

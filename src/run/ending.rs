@@ -35,7 +35,7 @@ pub(super) fn decide(
     keeps_on_error: bool,
     is_keyed: bool,
 ) -> (Ending<'_>, Cleanup) {
-    use StopReason::{Abandoned, Detached, Dropped, OutOfReach, TakenOver};
+    use StopReason::{Abandoned, Detached, Dropped, OutOfReach, Revoked, TakenOver};
     let reason = match cause {
         Cause::TaskEnded(task) => return (Ending::Store(task), Cleanup::NotNeeded),
         Cause::Stopped(reason) => reason,
@@ -50,7 +50,7 @@ pub(super) fn decide(
         (Detached, TaskState::Active) => keep,
         // The key leads the next try back to this task.
         (Dropped | OutOfReach, TaskState::Active) if is_keyed => keep,
-        (_, TaskState::Active) if keeps_on_error && reason != Abandoned => keep,
+        (_, TaskState::Active) if keeps_on_error && !matches!(reason, Abandoned | Revoked) => keep,
         (_, TaskState::Active) => (Ending::Cancel, Cleanup::Pending),
     }
 }

@@ -34,19 +34,24 @@ impl RunGuard {
         self.owned.insert(owned)
     }
 
-    /// For a run that owns nothing, or has ended already.
+    /// For a run that has ended already.
     pub(super) fn dismiss(mut self) {
         self.owned = None;
     }
 
     /// Stores a task that has ended. If the journal misses this, the next owner reads it again.
-    pub(super) async fn finish(mut self, task: &Task) {
-        let Some(owned) = &mut self.owned else { return };
+    pub(super) async fn finish(mut self, task: Task) -> Task {
+        let Some(owned) = &mut self.owned else { return task };
         let limit = owned.options.cleanup_timeout;
-        let stored = timeout(limit, Box::pin(owned.end(Cause::TaskEnded(task), ""))).await;
-        if matches!(stored, Ok(Ok(_))) {
-            self.dismiss();
+        match timeout(limit, Box::pin(owned.end(Cause::TaskEnded(&task), ""))).await {
+            Ok(Ok(_)) => self.dismiss(),
+            // The run's new owner is the one that counts the task's cost.
+            Ok(Err(error)) if StopReason::of(&error) == StopReason::TakenOver => {
+                return task.into_replay();
+            }
+            Ok(Err(_)) | Err(_) => {}
         }
+        task
     }
 
     /// Cleans up after `error`, waits for that a while, and adds to the error how it went.

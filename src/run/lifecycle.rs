@@ -13,11 +13,15 @@ use super::owned_run::OwnedRun;
 use super::reclaim::reclaim_all;
 use super::setup::Run;
 use super::start::{Start, start};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Cleanup, Error, ErrorKind, Result};
+use crate::event::Event;
 use crate::http::Request;
 use crate::lease::{KnownTask, Ledger, NewTask, Subject, TaskState};
-use crate::task::{Item, Task, TaskRequest};
+use crate::task::{Item, Task, TaskRequest, TaskStatus};
 use crate::telemetry;
+
+/// What every caller of a key gets after `cancel_run`, however its own run ended.
+const REVOKED: ErrorKind = ErrorKind::Cancelled { by_key: true };
 
 impl Run<'_> {
     /// `instruction` is input that the crate adds, and that a key does not depend on.
@@ -37,6 +41,7 @@ impl Run<'_> {
         });
         request.input.truncate(own_items);
         let key = self.options.key.as_deref();
+        self.context.progress().key = key.map(Into::into);
         let subject = Subject::NewTask(NewTask { key, request: &request, earlier_tasks });
         let owned = OwnedRun::new(self.client, self.context, self.options, subject)?;
         drop(request);
@@ -55,8 +60,11 @@ impl Run<'_> {
         let ledger = match start(owned).await {
             Ok(Start::Owner(ledger)) => ledger,
             Ok(Start::Stored(outcome)) => {
-                guard.dismiss();
-                return outcome;
+                owned.task = TaskState::Absent;
+                let uuid = outcome.as_ref().map_or_else(Error::task_uuid, |task| Some(&task.uuid));
+                self.context.progress().task_uuid = uuid.map(Into::into);
+                self.context.emit(|origin| Event::Replayed { origin });
+                return outcome.map(Task::into_replay);
             }
             Err(error) => {
                 let earlier_task = owned.lease.look_up_task();
@@ -64,21 +72,27 @@ impl Run<'_> {
                 return Err(self.name_earlier_task(error, earlier_task).await);
             }
         };
-        let span = telemetry::run_span();
+        let span = telemetry::run_span(self.context.progress().key.as_deref());
         match self.work(owned, ledger, create, &span).instrument(span.clone()).await {
             Ok(Some(task)) => {
                 telemetry::record_task(&span, &task);
-                guard.finish(&task).await;
-                Ok(task)
+                let task = guard.finish(task).await;
+                if !self.context.is_revoked() {
+                    return Ok(task);
+                }
+                let was_canceled = task.status == TaskStatus::CANCELED;
+                let cleanup = if was_canceled { Cleanup::Confirmed } else { Cleanup::NotNeeded };
+                Err(Error::new(REVOKED).about_task(&task.uuid).with_cleanup(cleanup))
             }
             Ok(None) => {
                 let uuid = owned.uuid();
-                guard.dismiss();
+                drop(guard);
                 Box::pin(self.resume(&uuid)).await
             }
             Err(error) => {
                 telemetry::record_error(&span, &error);
-                Err(guard.fail(error).instrument(span).await)
+                let error = guard.fail(error).instrument(span).await;
+                Err(if self.context.is_revoked() { error.superseded_by(REVOKED) } else { error })
             }
         }
     }

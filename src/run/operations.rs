@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
+use tokio::time::timeout;
+
 use super::answering::answer_round;
+use super::cancel::cancel_and_confirm;
 use super::guard::RunGuard;
 use super::options::RunOptions;
 use super::owned_run::OwnedRun;
@@ -10,11 +13,52 @@ use super::reclaim::reclaim_all;
 use super::setup::Run;
 use super::start::{Start, start};
 use crate::client::Client;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Cleanup, Error, ErrorKind, Result};
+use crate::journal::{OwedCancel, StoredRun};
 use crate::lease::{CallState, Subject};
+use crate::run_context::RunContext;
 use crate::task::ToolOutput;
 
 impl Client {
+    /// Cancels the run with this key, from any process and in any state, and gives its record. A second
+    /// call is harmless. Once it has returned:
+    ///
+    /// - No further handler of the key starts, and its undecided deferred calls are denied. A handler that
+    ///   had started may finish, and its result is stored.
+    /// - The task is canceled and its slot is free. If the service did not confirm that within 5 s, or the
+    ///   create is still under way, the state is [`Canceling`](crate::journal::RunState::Canceling): the
+    ///   cancel is owed, and the owner or whoever needs the slot makes up for it.
+    /// - The owner, all who wait, and every later use of the key get [`Cancelled`](ErrorKind::Cancelled),
+    ///   even if no process has seen the key yet.
+    ///
+    /// A run that had ended keeps its outcome, and only its deferred calls are denied.
+    ///
+    /// # Errors
+    ///
+    /// [`Journal`](ErrorKind::Journal) if the database fails, and [`InvalidInput`](ErrorKind::InvalidInput)
+    /// for a key that no run can have, or a client with no journal.
+    pub async fn cancel_run(&self, key: impl AsRef<str>) -> Result<StoredRun> {
+        let (journal, key) = (self.journal()?, key.as_ref());
+        if let Some(owed) = journal.revoke(key).await? {
+            let options = RunOptions::new();
+            let limit = options.cleanup_timeout;
+            let _ =
+                timeout(limit, self.cleanups().spawn(self.clone().pay_cancel(owed, options))).await;
+        }
+        let run = journal.find_runs(key).await?.pop();
+        run.ok_or_else(|| {
+            Error::invalid_input("the key was forgotten as it was canceled; cancel it again")
+        })
+    }
+
+    /// If this fails, the cancel stays owed.
+    async fn pay_cancel(self, owed: OwedCancel, options: RunOptions) -> Result<()> {
+        let (context, reason) = (RunContext::default(), "the client cancelled the run");
+        let cleanup =
+            cancel_and_confirm(&self, &context, &options, &owed.task_uuid, reason).await?;
+        self.journal()?.settle_cancel(&owed, cleanup == Cleanup::Confirmed).await
+    }
+
     /// Ends the abandoned runs in the journal's account, cancels their tasks, and gives how many
     /// there were.
     ///
@@ -42,7 +86,7 @@ impl Client {
     ///
     /// - [`AlreadyDecided`](ErrorKind::AlreadyDecided) if the call was denied.
     /// - [`OutcomeUnknown`](ErrorKind::OutcomeUnknown) if an earlier approval started the handler and
-    ///   left no output, unless the tool is idempotent.
+    ///   left no output, unless the tool is idempotent or [reconciles](crate::Tool::reconcile) it.
     /// - [`InvalidInput`](ErrorKind::InvalidInput) for an unknown id, or a client with no journal.
     /// - The errors that a call has in [`run_task`](Self::run_task). If its handler has not started,
     ///   the call is still undecided.
@@ -72,7 +116,20 @@ impl Client {
     /// [`AlreadyDecided`](ErrorKind::AlreadyDecided) if an approval has started the call's
     /// handler, and [`InvalidInput`](ErrorKind::InvalidInput) for an unknown id, or a client with no journal.
     pub async fn deny_call(&self, id: impl AsRef<str>) -> Result<()> {
-        self.journal()?.deny(id.as_ref()).await
+        self.journal()?.deny(id.as_ref(), None).await
+    }
+
+    /// As [`deny_call`](Self::deny_call), and stores the reason with the call. The first reason stands.
+    ///
+    /// # Errors
+    ///
+    /// As [`deny_call`](Self::deny_call).
+    pub async fn deny_call_with_reason(
+        &self,
+        id: impl AsRef<str>,
+        reason: impl AsRef<str>,
+    ) -> Result<()> {
+        self.journal()?.deny(id.as_ref(), Some(reason.as_ref())).await
     }
 }
 

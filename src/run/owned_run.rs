@@ -54,8 +54,10 @@ impl OwnedRun {
 
     /// Takes up the run where its lease was granted, and gives its ledger.
     pub(super) fn accept(&mut self, grant: Grant) -> Ledger {
-        (self.task, self.is_keyed, self.on_defer) = (grant.task, grant.is_keyed, grant.on_defer);
-        self.context.progress().task_uuid = grant.task_uuid;
+        (self.task, self.is_keyed, self.on_defer) =
+            (grant.task, grant.key.is_some(), grant.on_defer);
+        let mut progress = self.context.progress();
+        (progress.task_uuid, progress.key) = (grant.task_uuid, grant.key);
         grant.ledger
     }
 
@@ -118,6 +120,14 @@ impl OwnedRun {
     }
 
     pub(super) fn decide<'a>(&self, cause: Cause<'a>) -> (Ending<'a>, Cleanup) {
+        let cause = match cause {
+            Cause::Stopped(reason)
+                if reason != StopReason::TakenOver && self.context.is_revoked() =>
+            {
+                Cause::Stopped(StopReason::Revoked)
+            }
+            cause => cause,
+        };
         decide(cause, self.task, self.options.keep_task_on_error, self.is_keyed)
     }
 

@@ -38,6 +38,18 @@ pub struct Task {
     pub turn: Option<Turn>,
     #[serde(flatten)]
     extra: Map<String, Value>,
+    #[serde(skip)]
+    is_replay: ReplayMark,
+}
+
+/// Says where a copy of a task came from. It is no part of the task, so it never makes two differ.
+#[derive(Clone, Copy, Debug, Default)]
+struct ReplayMark(bool);
+
+impl PartialEq for ReplayMark {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl Task {
@@ -67,9 +79,19 @@ impl Task {
         self.turn.as_ref()?.cost()
     }
 
+    /// Whether a journal gave this task as the stored outcome of a key. Of all the calls with one key, at
+    /// most one gets a task that is no replay, so count a task's [cost](Self::cost) only then.
+    pub fn is_replay(&self) -> bool {
+        self.is_replay.0
+    }
+
     /// The top-level fields that this crate does not know.
     pub fn extra_fields(&self) -> &Map<String, Value> {
         &self.extra
+    }
+
+    pub(crate) fn into_replay(self) -> Self {
+        Self { is_replay: ReplayMark(true), ..self }
     }
 
     pub(crate) fn has_failed(&self) -> bool {

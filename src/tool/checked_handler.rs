@@ -1,7 +1,10 @@
 //! One call, from its arguments to its output: validation, guards, the handler, validation.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
+use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
 use super::guard::{Decision, Guard};
@@ -13,7 +16,7 @@ use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::event::ToolOutcome;
 use crate::lease::{CallResult, Deferral, OnDefer};
 use crate::panic::catch_panic;
-use crate::task::{ToolCall, ToolOutput};
+use crate::task::{Resolution, ToolCall, ToolOutput};
 use crate::text::excerpt;
 
 /// A handler with the checks around it: schemas, guards and a time limit.
@@ -25,9 +28,14 @@ pub(super) struct CheckedHandler {
     pub(super) guards: Vec<Guard>,
     pub(super) timeout: Option<Duration>,
     pub(super) is_idempotent: bool,
+    pub(super) reconcile: Option<Reconcile>,
     /// Why the tool cannot be used. It is reported when a run starts, so that tools need no `?`.
     pub(super) defect: Option<String>,
 }
+
+pub(super) type Reconcile = Arc<
+    dyn Fn(ToolCall, ToolContext) -> BoxFuture<'static, HandlerResult<Resolution>> + Send + Sync,
+>;
 
 #[derive(Clone, Copy)]
 pub(super) enum OutputForm {
@@ -72,6 +80,7 @@ impl CheckedHandler {
             guards: Vec::new(),
             timeout: None,
             is_idempotent: false,
+            reconcile: None,
             defect: None,
         }
     }
@@ -113,6 +122,23 @@ impl CheckedHandler {
         Ok(answer)
     }
 
+    /// Asks the tool what became of a call that started and left no result. `None` if it did not happen.
+    pub(super) async fn find_outcome(
+        &self,
+        reconcile: &Reconcile,
+        call: &ToolCall,
+        context: ToolContext,
+        run: &RunChecks<'_>,
+    ) -> HandlerResult<Option<Answer>> {
+        let call =
+            mend_call(call, context.tool_name(), self.input_schema.as_ref().or(run.input_schema))?;
+        let asking = catch_panic(async { reconcile(call.into_owned(), context).await });
+        let resolution = timeout(self.timeout.unwrap_or(Duration::MAX), asking).await??;
+        let Some(output) = resolution.output() else { return Ok(None) };
+        self.check_output(output.text()).map_err(BrokenOutput)?;
+        Ok(Some(Answer::new(ToolOutcome::Content, output.clone())))
+    }
+
     async fn admit(
         &self,
         call: &ToolCall,
@@ -138,12 +164,12 @@ impl CheckedHandler {
         for guard in run.guards.iter().chain(&self.guards) {
             let verdict = guard(ToolCall::clone(&call), context.clone()).await?;
             let answer = match (verdict.0, run.on_defer) {
-                (Decision::Allow, _) | (Decision::Defer(_), OnDefer::Allow) => continue,
+                (Decision::Allow, _) | (Decision::Defer { .. }, OnDefer::Allow) => continue,
                 (Decision::Refuse(message), _) => failure(ToolOutcome::Refused, message),
-                (Decision::Defer(message), OnDefer::Store) => {
-                    deferred(call.into_owned(), message, context)
+                (Decision::Defer { message, data }, OnDefer::Store) => {
+                    deferred(call.into_owned(), message, data, context)
                 }
-                (Decision::Defer(_), OnDefer::Fail) => {
+                (Decision::Defer { .. }, OnDefer::Fail) => {
                     return Err(
                         "`Verdict::defer` needs a client with a journal to store the call in"
                             .into(),
@@ -201,10 +227,11 @@ pub(super) fn failure(outcome: ToolOutcome, message: String) -> Answer {
     Answer::new(outcome, ToolOutput::error(message).with_reason(outcome.as_str()))
 }
 
-fn deferred(call: ToolCall, message: String, context: &ToolContext) -> Answer {
+fn deferred(call: ToolCall, message: String, data: Option<Value>, context: &ToolContext) -> Answer {
     let deferral = Deferral {
         call,
         message: message.clone(),
+        data,
         round: context.round,
         task_uuid: context.task_uuid.clone().unwrap_or_default(),
         idempotency_key: context.idempotency_key.clone(),

@@ -29,6 +29,7 @@ pub struct ToolContext {
     pub(super) round: u32,
     pub(super) idempotency_key: String,
     pub(super) task_uuid: Option<String>,
+    pub(super) is_approved: bool,
     pub(super) token: CancellationToken,
     pub(super) state: State,
 }
@@ -41,6 +42,7 @@ impl Default for ToolContext {
             round: 1,
             idempotency_key: RunId::random().to_string(),
             task_uuid: None,
+            is_approved: false,
             token: CancellationToken::new(),
             state: State::default(),
         }
@@ -84,6 +86,11 @@ impl ToolContext {
         self.task_uuid.as_deref()
     }
 
+    /// Whether a person has approved this call, after a guard [deferred](crate::Verdict::defer) it.
+    pub fn is_approved(&self) -> bool {
+        self.is_approved
+    }
+
     /// Fires when the call is abandoned: it timed out or failed, or its run was stopped or dropped.
     ///
     /// The handler's future is dropped then, so this is for work that it started elsewhere, such as
@@ -124,6 +131,12 @@ impl ToolContext {
     /// Sets [`task_uuid`](Self::task_uuid).
     pub fn with_task_uuid(mut self, uuid: impl Into<String>) -> Self {
         self.task_uuid = Some(uuid.into());
+        self
+    }
+
+    /// Sets [`is_approved`](Self::is_approved).
+    pub fn with_approval(mut self, is_approved: bool) -> Self {
+        self.is_approved = is_approved;
         self
     }
 

@@ -1,6 +1,7 @@
 //! `Tool`: declares a definition, its handler, and the checks around it.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -12,7 +13,7 @@ use super::handler::bind_arguments;
 use super::schema::{Schema, full_schema, portable};
 use super::{Handler, HandlerResult, ToolContext, Verdict, guard};
 use crate::error::Result;
-use crate::task::{ToolCall, ToolDefinition, ToolOutput};
+use crate::task::{Resolution, ToolCall, ToolDefinition, ToolOutput};
 
 /// A definition with its handler. Cheap to clone.
 ///
@@ -158,6 +159,40 @@ impl Tool {
     /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown).
     pub fn idempotent(mut self) -> Self {
         self.handler.is_idempotent = true;
+        self
+    }
+
+    /// Finds out what became of a call that a crash cut short, so that the same task can go on.
+    ///
+    /// With a journal, `look_up` gets such a call, as a guard would, in place of the fault
+    /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown). If it happened, the model gets that result.
+    /// If not, the guards and the handler run, with the same idempotency key. An `Err`, a panic or the
+    /// tool's [timeout](Self::timeout) leaves the outcome unknown.
+    ///
+    /// It is only as good as the other system's answer: a frozen process, or a request that is still under
+    /// way, can take effect after "did not happen". Where that system takes an idempotency key,
+    /// [`idempotent`](Self::idempotent) is safer.
+    ///
+    /// ```
+    /// use aist_client::{Resolution, Tool};
+    /// # async fn find_receipt(_: &str) -> std::io::Result<Option<String>> { Ok(None) }
+    ///
+    /// let refund = Tool::typed("refund", "Refunds the order.", |(): ()| async { "refunded" }).reconcile(
+    ///     |_call, context| async move {
+    ///         let receipt = find_receipt(context.idempotency_key()).await?;
+    ///         Ok(receipt.map_or_else(Resolution::did_not_happen, Resolution::happened))
+    ///     },
+    /// );
+    /// ```
+    pub fn reconcile<F>(
+        mut self,
+        look_up: impl Fn(ToolCall, ToolContext) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = HandlerResult<Resolution>> + Send + 'static,
+    {
+        self.handler.reconcile =
+            Some(Arc::new(move |call, context| Box::pin(look_up(call, context))));
         self
     }
 

@@ -103,6 +103,8 @@ impl<'a> Dispatcher<'a> {
                 running.push(self.answer_one(index, call, round, ledger));
             }
             match running.next().await {
+                // After `cancel_run`, the calls that are under way may still finish.
+                Some(Err(_)) if round.run.is_revoked() => {}
                 Some(outcome) => outcome?,
                 None => return round.run.check(),
             }
@@ -140,7 +142,8 @@ impl<'a> Dispatcher<'a> {
                 failure(ToolOutcome::Fault, excerpt(&error.cause_message()))
             }
             ErrorKind::OutcomeUnknown { .. } => {
-                failure(ToolOutcome::Fault, excerpt(&error.to_string())).uncertain()
+                let message = "the call started but left no result, so it may or may not have had its effect; do not repeat it";
+                failure(ToolOutcome::Fault, message.into()).uncertain()
             }
             _ => return Err(error),
         };
@@ -174,6 +177,7 @@ impl<'a> Dispatcher<'a> {
             round: round.number,
             idempotency_key: ledger.idempotency_key(index),
             task_uuid: round.run.progress().task_uuid.clone(),
+            is_approved: round.on_defer == OnDefer::Allow,
             token: CancellationToken::new(),
             state: self.settings.state.clone(),
         };
@@ -194,7 +198,26 @@ impl<'a> Dispatcher<'a> {
             report.note_handler_started();
             Ok(())
         };
-        handler.perform(call, context, checks, before_handler).await
+        let mut may_have_run = ledger.state(index) == CallState::Started;
+        if let Some(reconcile) = handler.reconcile.as_ref().filter(|_| may_have_run) {
+            match Box::pin(handler.find_outcome(reconcile, call, context.clone(), &checks)).await {
+                Ok(Some(answer)) => return Ok(answer),
+                Ok(None) => may_have_run = false,
+                Err(cause) => {
+                    return Err(self.outcome_unknown(index, call, ledger).caused_by(cause));
+                }
+            }
+        }
+        let answer = handler.perform(call, context, checks, before_handler).await?;
+        let was_stopped =
+            matches!(answer.outcome, ToolOutcome::Refused | ToolOutcome::InvalidArguments);
+        if may_have_run && was_stopped {
+            let why = answer.result.output.text();
+            let message =
+                format!("an earlier try may have had its effect, and it was not run again: {why}");
+            return Ok(failure(answer.outcome, message).uncertain());
+        }
+        Ok(answer)
     }
 
     /// The tool that `call` spells, or its name as it is if it spells none.
@@ -219,7 +242,7 @@ impl<'a> Dispatcher<'a> {
         }))
     }
 
-    /// A call that has started before runs again only if its tool is idempotent.
+    /// A call that has started before runs again only if its tool is idempotent, or can reconcile it.
     fn check_outcome_known(
         &self,
         index: usize,
@@ -229,15 +252,18 @@ impl<'a> Dispatcher<'a> {
         if ledger.state(index) != CallState::Started {
             return Ok(());
         }
-        let name = self.name_meant(call);
-        if self.handler_for(name).is_some_and(|handler| handler.is_idempotent) {
-            return Ok(());
+        match self.handler_for(self.name_meant(call)) {
+            Some(handler) if handler.is_idempotent || handler.reconcile.is_some() => Ok(()),
+            _ => Err(self.outcome_unknown(index, call, ledger)),
         }
-        Err(Error::new(ErrorKind::OutcomeUnknown {
-            tool: excerpt(name),
+    }
+
+    fn outcome_unknown(&self, index: usize, call: &ToolCall, ledger: &impl RoundLedger) -> Error {
+        Error::new(ErrorKind::OutcomeUnknown {
+            tool: excerpt(self.name_meant(call)),
             call_id: excerpt(&call.id),
             idempotency_key: ledger.idempotency_key(index),
-        }))
+        })
     }
 
     fn names(&self) -> Vec<String> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use serde_json::Value;
 
 use super::{HandlerResult, ToolContext};
 use crate::task::ToolCall;
@@ -16,7 +17,7 @@ pub struct Verdict(pub(super) Decision);
 pub(super) enum Decision {
     Allow,
     Refuse(String),
-    Defer(String),
+    Defer { message: String, data: Option<Value> },
 }
 
 impl Verdict {
@@ -34,10 +35,20 @@ impl Verdict {
     /// Stores the call in the journal for a person to approve, even days later. The model reads
     /// `message` as a tool error with the reason `deferred`, and the run goes on.
     ///
-    /// When `Client::approve_call` runs the guards again, this counts as [`allow`](Self::allow).
+    /// When `Client::approve_call` runs the guards again, this counts as [`allow`](Self::allow), and
+    /// [`ToolContext::is_approved`] is true.
     /// Without a journal, and so in the chat loop, it is a fault.
     pub fn defer(message: impl Into<String>) -> Self {
-        Self(Decision::Defer(message.into()))
+        Self(Decision::Defer { message: message.into(), data: None })
+    }
+
+    /// Stores your own JSON with a deferred call, such as whom to tell of the decision. The model never
+    /// sees it. Any other verdict ignores this.
+    pub fn with_data(mut self, json: impl Into<Value>) -> Self {
+        if let Decision::Defer { data, .. } = &mut self.0 {
+            *data = Some(json.into());
+        }
+        self
     }
 }
 

@@ -17,7 +17,8 @@ pub(super) struct CallReport<'a> {
     round: u32,
     /// Taken when the end is reported.
     started: Option<Instant>,
-    is_in_handler: AtomicBool,
+    has_started_handler: AtomicBool,
+    has_ended_handler: bool,
     pub(super) span: Span,
 }
 
@@ -25,15 +26,24 @@ impl<'a> CallReport<'a> {
     pub(super) fn start(run: &'a RunContext, call: &'a ToolCall, round: u32) -> Self {
         let span = telemetry::tool_span(call);
         run.emit(|origin| Event::ToolStarted { origin, call: call.clone(), round });
-        Self { run, call, round, started: Some(Instant::now()), is_in_handler: false.into(), span }
+        Self {
+            run,
+            call,
+            round,
+            started: Some(Instant::now()),
+            has_started_handler: false.into(),
+            has_ended_handler: false,
+            span,
+        }
     }
 
     pub(super) fn note_handler_started(&self) {
-        self.is_in_handler.store(true, Ordering::Relaxed);
+        self.has_started_handler.store(true, Ordering::Relaxed);
+        self.run.begin_call();
     }
 
-    pub(super) fn note_handler_ended(&self) {
-        self.is_in_handler.store(false, Ordering::Relaxed);
+    pub(super) fn note_handler_ended(&mut self) {
+        self.has_ended_handler = true;
     }
 
     pub(super) fn finish(&mut self, outcome: ToolOutcome, output: Option<&ToolOutput>) {
@@ -54,8 +64,11 @@ impl<'a> CallReport<'a> {
 
 impl Drop for CallReport<'_> {
     fn drop(&mut self) {
-        if *self.is_in_handler.get_mut() {
-            self.run.progress().unfinished_calls.push(self.call.clone());
+        if *self.has_started_handler.get_mut() {
+            if !self.has_ended_handler {
+                self.run.progress().unfinished_calls.push(self.call.clone());
+            }
+            self.run.end_call();
         }
         self.finish(ToolOutcome::Abandoned, None);
     }

@@ -17,10 +17,11 @@ use super::row::Row;
 use super::statements::{Access, Parameter, Statements};
 use crate::error::Result;
 
-const DIALECT: [(&str, &str); 2] = [
+const DIALECT: [(&str, &str); 3] = [
     // Not the time of the message, which would be old after a wait for a lock.
     ("now", "CAST(date_part('epoch', clock_timestamp()) * 1000 AS BIGINT)"),
     ("skip_locked", "FOR NO KEY UPDATE SKIP LOCKED"),
+    ("bytewise", "COLLATE \"C\""),
 ];
 
 pub(super) fn options(location: &str) -> Result<PgConnectOptions> {

@@ -14,11 +14,15 @@ use super::row::Row;
 use super::statements::{Access, Parameter, Statements};
 use crate::error::Result;
 
-/// How long one attempt waits for another process's write.
+/// How long one attempt waits for another process's write. `$lock_wait` is the same in milliseconds.
 const LOCK_WAIT: Duration = Duration::from_secs(5);
 
-const DIALECT: [(&str, &str); 2] =
-    [("now", "CAST(unixepoch('subsec') * 1000 AS INTEGER)"), ("skip_locked", "")];
+const DIALECT: [(&str, &str); 4] = [
+    ("now", "CAST(unixepoch('subsec') * 1000 AS INTEGER)"),
+    ("skip_locked", ""),
+    ("bytewise", ""),
+    ("lock_wait", "5000"),
+];
 
 /// Makes the file if there is none.
 pub(super) fn options(location: &str) -> Result<SqliteConnectOptions> {
@@ -38,6 +42,8 @@ pub(super) fn options(location: &str) -> Result<SqliteConnectOptions> {
         .busy_timeout(LOCK_WAIT)
         .synchronous(SqliteSynchronous::Full)
         .pragma("fullfsync", "ON")
+        // Overwrites what is changed or removed, so that an erased value is gone from the file.
+        .pragma("secure_delete", "ON")
         .disable_statement_logging())
 }
 

@@ -110,6 +110,14 @@ impl<'a> Transaction<'a> {
         }
     }
 
+    /// As [`commit_each`](Self::commit_each), for `COUNT` statements. One that was left out has no rows.
+    pub(in crate::journal) async fn commit_apart<const COUNT: usize>(
+        self,
+    ) -> Result<[Vec<Row>; COUNT]> {
+        let mut results = self.commit_each().await?.into_iter();
+        Ok([(); COUNT].map(|()| results.next().unwrap_or_default()))
+    }
+
     /// As [`commit_each`](Self::commit_each), with all rows in one list.
     pub(in crate::journal) fn commit(self) -> impl Future<Output = Result<Vec<Row>>> + use<> {
         self.commit_each().map_ok(|results| results.into_iter().flatten().collect())

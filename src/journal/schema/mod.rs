@@ -7,8 +7,16 @@ use std::time::Duration;
 use super::database::{Database, LaneName, Transaction, unusable};
 use crate::error::{Error, Result};
 
+struct Migration {
+    both: &'static str,
+    postgres: Option<&'static str>,
+}
+
 /// Each leads from the version before it, and is never edited once released.
-const MIGRATIONS: [&str; 2] = [include_str!("v1.sql"), include_str!("v2.sql")];
+const MIGRATIONS: [Migration; 2] = [
+    Migration { both: include_str!("v1.sql"), postgres: None },
+    Migration { both: include_str!("v2.sql"), postgres: Some(include_str!("v2-postgres.sql")) },
+];
 
 const PATIENCE: Duration = Duration::from_secs(10);
 /// A migration reads every row of a journal, however large.
@@ -19,12 +27,22 @@ pub(super) async fn migrate(database: &Database) -> Result<()> {
     let transaction = |lane| Transaction::new(database, lane, PATIENCE).time_limit(MIGRATION_LIMIT);
     let mut stored = version(database).await?;
     if database.file().is_some() {
-        transaction(LaneName::Direct).run("PRAGMA journal_mode = WAL").commit().await?;
+        // Version 1 left old values in the file's unused space, where `erase` would not reach them.
+        let prepare = transaction(LaneName::Direct).run("PRAGMA journal_mode = WAL");
+        prepare.run_if(stored == 1, "VACUUM").commit().await?;
     }
     while stored < MIGRATIONS.len() {
         let migration =
             transaction(LaneName::Requests).lock("schema").with("version", MIGRATIONS.len());
-        let migration = MIGRATIONS.into_iter().skip(stored).fold(migration, Transaction::run);
+        let scripts = |step: Migration| {
+            [Some(step.both), step.postgres.filter(|_| database.file().is_none())]
+        };
+        let migration = MIGRATIONS
+            .into_iter()
+            .skip(stored)
+            .flat_map(scripts)
+            .flatten()
+            .fold(migration, Transaction::run);
         let outcome = migration.run("UPDATE aist_journal SET version = $version").commit().await;
         // A migration fails if its work is done, as by another process that started at the same time.
         let before = std::mem::replace(&mut stored, version(database).await?);

@@ -1,0 +1,122 @@
+//! Lists deferred calls.
+
+use std::time::SystemTime;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::database::Row;
+use super::deferred::Details;
+use super::handle::Journal;
+use super::paging::{bind_page, cut_page, position};
+use super::states::{DeferredState, quoted};
+use crate::error::Result;
+use crate::lease::Deferral;
+use crate::task::{ToolCall, ToolOutput};
+
+/// A call that a guard has put off for a person to decide; see [`Verdict::defer`](crate::Verdict::defer).
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct DeferredCall {
+    /// Names it to [`approve_call`](crate::Client::approve_call) and
+    /// [`deny_call`](crate::Client::deny_call).
+    pub id: String,
+    /// The name and the arguments that the handler will get.
+    pub call: ToolCall,
+    /// The key of the run that made it, if that had one.
+    pub key: Option<String>,
+    /// The task that made it.
+    pub task_uuid: String,
+    /// What the guard told the model.
+    pub message: String,
+    /// When it was deferred.
+    pub deferred_at: SystemTime,
+    /// What the guard stored with [`Verdict::with_data`](crate::Verdict::with_data).
+    pub data: Option<Value>,
+    /// What [`ToolContext::idempotency_key`](crate::ToolContext::idempotency_key) gives its handler.
+    pub idempotency_key: String,
+    /// Where it stands.
+    pub state: DeferredState,
+    /// Its output, once it has finished.
+    pub output: Option<ToolOutput>,
+    /// Why it was denied, if a reason was given.
+    pub denial_reason: Option<String>,
+}
+
+/// One page of [`Journal::list_deferred_calls`].
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct DeferredPage {
+    /// The calls, oldest first.
+    pub calls: Vec<DeferredCall>,
+    /// The cursor of the next page, if there is one.
+    pub next: Option<String>,
+}
+
+impl Journal {
+    /// The account's calls that are yet to be approved or denied, oldest first.
+    ///
+    /// # Errors
+    ///
+    /// [`Journal`](crate::ErrorKind::Journal) if the database fails.
+    pub async fn deferred_calls(&self) -> Result<Vec<DeferredCall>> {
+        let undecided =
+            "SELECT * FROM aist_journal_deferred WHERE account = $account AND state = 'undecided'
+            ORDER BY created_at, id";
+        self.read().run(undecided).commit().await?.iter().map(DeferredCall::read).collect()
+    }
+
+    /// The deferred call with this id, in whatever state.
+    ///
+    /// # Errors
+    ///
+    /// [`Journal`](crate::ErrorKind::Journal) if the database fails.
+    pub async fn deferred_call(&self, id: &str) -> Result<Option<DeferredCall>> {
+        self.find_deferred(id).await?.as_ref().map(DeferredCall::read).transpose()
+    }
+
+    /// One page of the account's deferred calls in `state`, or in any state, oldest first. `cursor` and
+    /// `limit` are as for [`list_runs`](Self::list_runs).
+    ///
+    /// # Errors
+    ///
+    /// As [`list_runs`](Self::list_runs).
+    pub async fn list_deferred_calls(
+        &self,
+        state: Option<DeferredState>,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Result<DeferredPage> {
+        let in_state =
+            state.map_or_else(String::new, |state| format!("AND state = {}", quoted(&state)));
+        let page = bind_page(self.read(), cursor, limit, 0)?.run(format!(
+            "SELECT * FROM aist_journal_deferred WHERE account = $account {in_state}
+             AND (created_at, id) > ($time, $after) ORDER BY created_at, id LIMIT $limit"
+        ));
+        let rows = page.commit().await?;
+        let found = rows.iter().map(|row| Ok((position(row)?, DeferredCall::read(row)?)));
+        let (calls, next) = cut_page(found.collect::<Result<_>>()?, limit);
+        Ok(DeferredPage { calls, next })
+    }
+}
+
+impl DeferredCall {
+    fn read(row: &Row) -> Result<Self> {
+        let Details { key, deferral } = Details::or_stand_in(row);
+        let Deferral { call, task_uuid, message, data, idempotency_key, .. } = deferral;
+        Ok(Self {
+            id: row.text("id")?,
+            call,
+            key,
+            task_uuid,
+            message,
+            deferred_at: row.time("created_at")?,
+            data,
+            idempotency_key,
+            // If even that is damaged, nobody knows whether the call ran.
+            state: row.variant("state").unwrap_or(DeferredState::Started),
+            output: row.json("output").unwrap_or_default(),
+            denial_reason: row.json("denial").unwrap_or_default(),
+        })
+    }
+}

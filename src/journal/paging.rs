@@ -1,0 +1,41 @@
+//! Pages of rows in the order of their age.
+
+use super::database::{Row, Transaction};
+use crate::error::{Error, Result};
+
+const MAX_PAGE_SIZE: usize = 1000;
+
+/// Where a row stands in a listing: its time of creation, and its id.
+pub(super) type Position = (i64, String);
+
+pub(super) fn position(row: &Row) -> Result<Position> {
+    Ok((row.number("created_at")?, row.text("id")?))
+}
+
+/// Sets `$time` and `$after` to the cursor, or `$time` to `start` if there is none. `$limit` is one more
+/// than the page has, which shows whether another follows.
+pub(super) fn bind_page<'a>(
+    read: Transaction<'a>,
+    cursor: Option<&str>,
+    limit: usize,
+    start: i64,
+) -> Result<Transaction<'a>> {
+    if !(1..=MAX_PAGE_SIZE).contains(&limit) {
+        return Err(Error::invalid_input(format!("a page has 1 to {MAX_PAGE_SIZE} entries")));
+    }
+    let position = cursor.map_or(Some((start, "")), |cursor| {
+        let (time, id) = cursor.split_once('-').filter(|_| !cursor.contains('\0'))?;
+        Some((time.parse().ok()?, id))
+    });
+    let (time, id) =
+        position.ok_or_else(|| Error::invalid_input("the cursor is not a page's `next`"))?;
+    Ok(read.with("time", time).with("after", id).with("limit", limit + 1))
+}
+
+/// Gives the first `limit` entries, and the cursor of the next page if there are more.
+pub(super) fn cut_page<T>(mut found: Vec<(Position, T)>, limit: usize) -> (Vec<T>, Option<String>) {
+    let has_more = found.len() > limit;
+    found.truncate(limit);
+    let next = found.last().filter(|_| has_more).map(|((time, id), _)| format!("{time}-{id}"));
+    (found.into_iter().map(|(_, entry)| entry).collect(), next)
+}

@@ -1,0 +1,2 @@
+-- A key's prefix is a range only in the order of bytes, which is SQLite's own.
+CREATE INDEX aist_journal_runs_by_prefix ON aist_journal_runs (account, run_key COLLATE "C");

@@ -1,0 +1,68 @@
+//! Stores the uuid that a create gave, so that the task has exactly one record (invariant 1).
+
+use super::database::LaneName;
+use super::ownership::{IS_MINE, Ownership};
+use super::states::run;
+use super::subject::{RunSubject, task_lock};
+use crate::error::{Error, ErrorKind, Result};
+
+const RECORDS_OF_TASK: &str =
+    "FROM aist_journal_runs WHERE account = $account AND task_uuid = $uuid";
+
+/// `cancel_run` came during the create, and left the cancel to this run.
+const NAME_REVOKED: &str =
+    "UPDATE aist_journal_runs SET task_uuid = $uuid WHERE state = 'canceling'";
+
+/// A resume has made the task's record first, so that one gets this run's key.
+const PASS_KEY_ON: &str = "UPDATE aist_journal_runs SET run_key = $key, turn = $turn, request_digest = $digest
+    WHERE account = $account AND task_uuid = $uuid AND run_key IS NULL AND state <> 'canceling'
+        AND NOT EXISTS (SELECT 1 FROM aist_journal_runs WHERE account = $account AND run_key = $key AND turn = $turn)";
+
+/// Gives `false` if the task's record is another run's.
+pub(super) async fn name_task(
+    ownership: &Ownership,
+    subject: &RunSubject,
+    is_keyed: bool,
+    uuid: &str,
+) -> Result<bool> {
+    let is_unknown = format!("NOT EXISTS (SELECT 1 {RECORDS_OF_TASK})");
+    let name = run::NAME_TASK
+        .apply(", task_uuid = $uuid, updated_at = $now", &format!("{IS_MINE} AND {is_unknown}"));
+    // One statement does for the usual case.
+    let usual = ownership.transaction(LaneName::Owners).with("uuid", uuid).lock(task_lock(uuid));
+    let usual = usual.run(format!("{name} RETURNING id")).first_row().await;
+    if matches!(usual, Ok(Some(_))) {
+        return Ok(true);
+    }
+
+    // If the run was taken over, its new owner knows nothing of this task, so a cancel is owed.
+    let stray_id = format!("{}-stray", ownership.row_id);
+    let stray = run::RECORD_STRAY_TASK.insert_unowned(
+        "id, turn, task_uuid",
+        "$stray_id, 0, $uuid",
+        &is_unknown,
+    );
+    let write = subject.bind(ownership.write()).with("uuid", uuid).with("stray_id", &stray_id);
+    let write = write
+        .lock(task_lock(uuid))
+        .run(name)
+        .run(format!("{NAME_REVOKED} AND {IS_MINE} AND {is_unknown}"))
+        .run(run::DISCARD.apply("", IS_MINE))
+        .run_if(is_keyed, PASS_KEY_ON)
+        .run(stray)
+        .run(format!("SELECT id {RECORDS_OF_TASK}"));
+    let results = ownership.until_stored(write).commit_each();
+    // After an outage that has used up the caller's patience, the write goes on without the caller.
+    usual?;
+    let results = results.await?;
+    let own_row = results.first().and_then(|rows| rows.first());
+    if own_row.map(|row| row.flag("is_revoked")).transpose()? == Some(true) {
+        ownership.run.revoke();
+    }
+    let record = results.last().and_then(|rows| rows.first()).map(|row| row.text("id"));
+    match record.transpose()? {
+        Some(id) if id == ownership.row_id && own_row.is_some() => Ok(true),
+        Some(id) if id != ownership.row_id && id != stray_id => Ok(false),
+        _ => Err(Error::new(ErrorKind::TakenOver {})),
+    }
+}
