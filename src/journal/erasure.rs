@@ -1,10 +1,5 @@
 //! Removes what runs have stored, and keeps their keys spent.
 
-use std::time::Duration;
-
-use tokio::time::{Instant, sleep};
-
-use super::database::{LaneName, unusable};
 use super::handle::Journal;
 use super::names::{HAS_PREFIX, bind_prefix, check_name};
 use super::ownership::{IS_OWNED, select_owned};
@@ -13,12 +8,10 @@ use super::states::deferred;
 use crate::error::{Error, Result};
 use crate::text::excerpt;
 
-const CHECKPOINT_RETRY_DELAY: Duration = Duration::from_millis(100);
-
 impl Journal {
     /// Removes the inputs, arguments, results, answers, errors and deferred calls of every run whose key
-    /// starts with exactly `prefix`, and gives how many runs that were. On SQLite they are gone from the
-    /// file's bytes too.
+    /// starts with exactly `prefix`, and gives how many runs that were. On SQLite they are overwritten in
+    /// the file too; for a journal of over 8 MiB, see also [`compact`](Self::compact).
     ///
     /// The keys stay, and give [`Erased`](crate::ErrorKind::Erased) until they are
     /// [pruned](Self::prune), so a late job repeats nothing. It works in small batches; if it is cut
@@ -57,7 +50,7 @@ impl Journal {
         );
         let remove = deferred::ERASE.apply("", &batch) + " RETURNING id";
         self.in_batches(|write, _| bind_prefix(write, prefix).run(remove.clone())).await?;
-        self.empty_write_ahead_log().await?;
+        self.scrub_file().await?;
         Ok(count)
     }
 
@@ -86,30 +79,5 @@ impl Journal {
             )));
         }
         Ok(count.first().map_or(Ok(0), |row| row.number("count"))?.unsigned_abs())
-    }
-
-    /// SQLite's log has old copies of every page that was changed.
-    async fn empty_write_ahead_log(&self) -> Result<()> {
-        let Some(file) = self.database.file() else { return Ok(()) };
-        let started = Instant::now();
-        loop {
-            // Writers wait while this waits for readers, so it does that only briefly.
-            let checkpoint = self.transaction(LaneName::Direct).run("PRAGMA busy_timeout = 100");
-            let checkpoint = checkpoint
-                .run("PRAGMA wal_checkpoint(TRUNCATE)")
-                .run("PRAGMA busy_timeout = $lock_wait");
-            let [_, outcome] = checkpoint.commit_apart().await?;
-            if !outcome.first().map_or(Ok(true), |row| row.flag("busy"))? {
-                return Ok(());
-            }
-            if started.elapsed() >= self.patience {
-                let problem = format!(
-                    "`{}`: a reader keeps its log from being emptied, which still has the erased values; call `erase` again",
-                    file.display()
-                );
-                return Err(unusable(problem).with_retry_advice(Some(true)));
-            }
-            sleep(CHECKPOINT_RETRY_DELAY).await;
-        }
     }
 }

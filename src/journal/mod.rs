@@ -43,6 +43,7 @@ mod deferred_lease;
 mod deferred_listing;
 mod erasure;
 mod failure;
+mod file_scrubbing;
 mod handle;
 mod heartbeat;
 mod leases;

@@ -54,15 +54,13 @@ impl Journal {
             .run(TELL_QUEUED_RUNS)
             .run(format!("UPDATE aist_journal_deferred SET is_revoked = 1 WHERE {of_key}"))
             .run(deny_revoked(of_key))
-            .run(format!(
-                "SELECT id, task_uuid FROM aist_journal_runs
-                 WHERE {of_key} AND state || '' = 'canceling' AND task_uuid IS NOT NULL"
-            ));
+            .run(format!("SELECT id, task_uuid FROM aist_journal_runs WHERE {of_key} AND state || '' = 'canceling'"));
         let row = revoke.first_row().await?;
         // An owner in this process need not wait for its next poll.
         self.heartbeat.beat_within(Duration::ZERO);
-        row.map(|row| Ok(OwedCancel { run_id: row.text("id")?, task_uuid: row.text("task_uuid")? }))
-            .transpose()
+        let Some(row) = row else { return Ok(None) };
+        let run_id = row.text("id")?;
+        Ok(row.optional_text("task_uuid")?.map(|task_uuid| OwedCancel { run_id, task_uuid }))
     }
 
     /// Frees the slot of a task that is known to have ended, whoever owns its run.

@@ -7,7 +7,7 @@ use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::database::{LaneName, Transaction};
+use super::database::{LaneName, Row, Transaction};
 use super::deferred::store_deferral;
 use super::failure::Failure;
 use super::ownership::{IS_MINE, Ownership};
@@ -22,6 +22,8 @@ pub(super) struct RunWriter {
     pub(super) subject: RunSubject,
     /// The record's key, which a resume does not know before it has the record.
     pub(super) key: Option<String>,
+    /// When the record was made, by the database's clock.
+    pub(super) created_at: i64,
     /// The number of the latest round that is known to be stored.
     stored_round: Arc<AtomicU32>,
     failure: Value,
@@ -29,12 +31,22 @@ pub(super) struct RunWriter {
 
 impl RunWriter {
     pub(super) fn new(ownership: Ownership, subject: RunSubject) -> Self {
-        Self { ownership, subject, key: None, stored_round: Arc::default(), failure: Value::Null }
+        Self {
+            ownership,
+            subject,
+            key: None,
+            created_at: 0,
+            stored_round: Arc::default(),
+            failure: Value::Null,
+        }
     }
 
-    pub(super) fn start_with(&mut self, key: Option<String>, ledger: &Ledger) {
-        let round = ledger.rounds.last().map_or(0, |round| round.number);
-        (self.key, self.stored_round) = (key, Arc::new(round.into()));
+    /// Takes in the record as it was when the lease was granted.
+    pub(super) fn start_with(&mut self, record: &Row, ledger: &Ledger) -> Result<()> {
+        (self.key, self.created_at) =
+            (record.optional_text("run_key")?, record.number("created_at")?);
+        self.stored_round = Arc::new(ledger.rounds.last().map_or(0, |round| round.number).into());
+        Ok(())
     }
 
     pub(super) fn note_failure(&mut self, error: &Error) {

@@ -105,7 +105,7 @@ impl RunLease {
                 if self.place.is_some() { HAS_FREE_SLOT } else { "TRUE" },
             )
         };
-        begin = begin.run(insert + " RETURNING state, run_key, task_uuid, epoch");
+        begin = begin.run(insert + " RETURNING state, run_key, task_uuid, epoch, created_at");
         let row = match &self.place {
             Some(place) => place.pass_on_if_begun(begin).first_row().await?,
             None => begin.first_row().await?,
@@ -166,7 +166,7 @@ impl RunLease {
             None if self.writer.ownership.is_new() => TaskState::Absent,
             None => TaskState::Unnamed,
         };
-        self.writer.start_with(row.optional_text("run_key")?, &ledger);
+        self.writer.start_with(row, &ledger)?;
         Ok(Answer::Granted(Grant {
             task,
             task_uuid,
@@ -209,8 +209,7 @@ impl Lease for RunLease {
     }
 
     fn name_task<'a>(&'a mut self, uuid: &'a str) -> BoxFuture<'a, Result<bool>> {
-        let RunWriter { ownership, subject, key, .. } = &self.writer;
-        Box::pin(name_task(ownership, subject, key.is_some(), uuid))
+        Box::pin(name_task(&self.writer, uuid))
     }
 
     fn write(&self, entry: Entry<'_>) -> BoxFuture<'static, Result<()>> {

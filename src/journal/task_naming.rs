@@ -1,35 +1,31 @@
 //! Stores the uuid that a create gave, so that the task has exactly one record (invariant 1).
 
 use super::database::LaneName;
-use super::ownership::{IS_MINE, Ownership};
+use super::ownership::IS_MINE;
+use super::run_entries::RunWriter;
 use super::states::run;
-use super::subject::{RunSubject, task_lock};
+use super::subject::task_lock;
 use crate::error::{Error, ErrorKind, Result};
 
-const RECORDS_OF_TASK: &str =
-    "FROM aist_journal_runs WHERE account = $account AND task_uuid = $uuid";
+/// An older record with this uuid is of another task: a test's fake service counts from one again.
+const OF_TASK: &str = "account = $account AND task_uuid = $uuid AND created_at + 0 >= $since";
 
 /// `cancel_run` came during the create, and left the cancel to this run.
 const NAME_REVOKED: &str =
     "UPDATE aist_journal_runs SET task_uuid = $uuid WHERE state = 'canceling'";
 
-/// A resume has made the task's record first, so that one gets this run's key.
-const PASS_KEY_ON: &str = "UPDATE aist_journal_runs SET run_key = $key, turn = $turn, request_digest = $digest
-    WHERE account = $account AND task_uuid = $uuid AND run_key IS NULL AND state <> 'canceling'
-        AND NOT EXISTS (SELECT 1 FROM aist_journal_runs WHERE account = $account AND run_key = $key AND turn = $turn)";
-
 /// Gives `false` if the task's record is another run's.
-pub(super) async fn name_task(
-    ownership: &Ownership,
-    subject: &RunSubject,
-    is_keyed: bool,
-    uuid: &str,
-) -> Result<bool> {
-    let is_unknown = format!("NOT EXISTS (SELECT 1 {RECORDS_OF_TASK})");
+pub(super) async fn name_task(writer: &RunWriter, uuid: &str) -> Result<bool> {
+    let RunWriter { ownership, subject, key, created_at, .. } = writer;
+    let is_unknown = format!("NOT EXISTS (SELECT 1 FROM aist_journal_runs WHERE {OF_TASK})");
     let name = run::NAME_TASK
         .apply(", task_uuid = $uuid, updated_at = $now", &format!("{IS_MINE} AND {is_unknown}"));
     // One statement does for the usual case.
-    let usual = ownership.transaction(LaneName::Owners).with("uuid", uuid).lock(task_lock(uuid));
+    let usual = ownership
+        .transaction(LaneName::Owners)
+        .with("uuid", uuid)
+        .with("since", *created_at)
+        .lock(task_lock(uuid));
     let usual = usual.run(format!("{name} RETURNING id")).first_row().await;
     if matches!(usual, Ok(Some(_))) {
         return Ok(true);
@@ -42,15 +38,25 @@ pub(super) async fn name_task(
         "$stray_id, 0, $uuid",
         &is_unknown,
     );
-    let write = subject.bind(ownership.write()).with("uuid", uuid).with("stray_id", &stray_id);
+    // If a resume has made the task's record first, that one gets this run's key.
+    let pass_key_on = format!(
+        "UPDATE aist_journal_runs SET run_key = $key, turn = $turn, request_digest = $digest
+         WHERE {OF_TASK} AND run_key IS NULL AND state <> 'canceling' AND NOT EXISTS (
+             SELECT 1 FROM aist_journal_runs WHERE account = $account AND run_key = $key AND turn = $turn)"
+    );
+    let write = subject
+        .bind(ownership.write())
+        .with("uuid", uuid)
+        .with("since", *created_at)
+        .with("stray_id", &stray_id);
     let write = write
         .lock(task_lock(uuid))
         .run(name)
         .run(format!("{NAME_REVOKED} AND {IS_MINE} AND {is_unknown}"))
         .run(run::DISCARD.apply("", IS_MINE))
-        .run_if(is_keyed, PASS_KEY_ON)
+        .run_if(key.is_some(), pass_key_on)
         .run(stray)
-        .run(format!("SELECT id {RECORDS_OF_TASK}"));
+        .run(format!("SELECT id FROM aist_journal_runs WHERE {OF_TASK}"));
     let results = ownership.until_stored(write).commit_each();
     // After an outage that has used up the caller's patience, the write goes on without the caller.
     usual?;

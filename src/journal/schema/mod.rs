@@ -27,9 +27,7 @@ pub(super) async fn migrate(database: &Database) -> Result<()> {
     let transaction = |lane| Transaction::new(database, lane, PATIENCE).time_limit(MIGRATION_LIMIT);
     let mut stored = version(database).await?;
     if database.file().is_some() {
-        // Version 1 left old values in the file's unused space, where `erase` would not reach them.
-        let prepare = transaction(LaneName::Direct).run("PRAGMA journal_mode = WAL");
-        prepare.run_if(stored == 1, "VACUUM").commit().await?;
+        transaction(LaneName::Direct).run("PRAGMA journal_mode = WAL").commit().await?;
     }
     while stored < MIGRATIONS.len() {
         let migration =
