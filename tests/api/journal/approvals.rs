@@ -3,28 +3,15 @@
 use std::time::Duration;
 
 use aist_client::chat::{ChatOptions, execute};
-use aist_client::journal::Journal;
-use aist_client::testing::{FakeService, Script};
-use aist_client::{CancellationToken, Client, RunOptions, Tool, ToolOutput, Verdict};
+use aist_client::journal::DeferredState;
+use aist_client::testing::Script;
+use aist_client::{CancellationToken, ToolContext, ToolOutput, Verdict};
 use futures_util::future::join_all;
 use serde_json::json;
 
 use super::store::*;
 use crate::support::chat::{asks, call, hello, model, results, says};
 use crate::support::*;
-
-fn deferring(tool: Tool) -> RunOptions {
-    options().tools([tool.guard(|_, _| async { Ok(Verdict::defer("sent for approval")) })])
-}
-
-/// Finishes a run that defers `work`, and gives the entry's id.
-async fn defer_one(store: &Store) -> (FakeService, Client, Journal, String) {
-    let (service, client) = store.start(Script::new().call("work", json!({ "n": 1 }))).await;
-    client.run_task(request(), deferring(work_tool().0).key("k")).await.unwrap();
-    let journal = store.open().await;
-    let id = journal.deferred_calls().await.unwrap().remove(0).id;
-    (service, client, journal, id)
-}
 
 on_both_stores!(
     the_same_call_twice_is_one_entry_which_outlasts_pruning,
@@ -34,6 +21,8 @@ on_both_stores!(
     an_approval_that_was_cut_short_runs_again_only_if_idempotent,
     three_processes_that_approve_at_once_give_one_side_effect,
     a_denial_that_commits_while_the_approvers_guards_run_holds,
+    a_deferred_call_keeps_its_data_and_is_found_in_every_state,
+    a_guard_sees_that_a_person_has_approved,
 );
 
 async fn the_same_call_twice_is_one_entry_which_outlasts_pruning(store: &Store) {
@@ -115,10 +104,8 @@ async fn guards_are_asked_again_at_the_approval(store: &Store) {
 
 async fn an_approval_that_was_cut_short_runs_again_only_if_idempotent(store: &Store) {
     let (_service, client, _, id) = defer_one(store).await;
-    let (started, (tool, _)) = (CancellationToken::new(), work_tool());
-    started
-        .run_until_cancelled(client.approve_call(&id, deferring(stuck_tool("work", &started))))
-        .await;
+    let (tool, _) = work_tool();
+    drop_in_approval(&client, &id).await;
     assert_kind!(
         client.approve_call(&id, deferring(tool.clone())).await.unwrap_err(),
         OutcomeUnknown { .. }
@@ -130,11 +117,12 @@ async fn an_approval_that_was_cut_short_runs_again_only_if_idempotent(store: &St
 }
 
 async fn three_processes_that_approve_at_once_give_one_side_effect(store: &Store) {
-    use super::workers::{Effect, Orders};
+    use super::workers::{Effect, Orders, Outcome};
 
     let (service, _, _, id) = defer_one(store).await;
     let orders = Orders {
         approve: Some(id),
+        keys: Vec::new(),
         takeover_ms: 30_000,
         work_ms: 500,
         ..Orders::new(store, &service, "default")
@@ -143,6 +131,9 @@ async fn three_processes_that_approve_at_once_give_one_side_effect(store: &Store
     let ready = join_all([0; 3].map(|step| orders.pause_at(step))).await;
     join_all(ready.into_iter().map(|worker| worker.unwrap().finish())).await;
     assert_eq!(orders.read::<Effect>("effects").len(), 1);
+    let errors: Vec<_> =
+        orders.read::<Outcome>("outcomes").into_iter().map(|told| told.error).collect();
+    assert_eq!(errors, [None, None, None]);
 }
 
 #[tokio::test]
@@ -179,4 +170,52 @@ async fn a_denial_that_commits_while_the_approvers_guards_run_holds(store: &Stor
     denied.unwrap();
     assert_kind!(approved.unwrap_err(), AlreadyDecided { was_approved: false, .. });
     assert!(runs.entries().is_empty());
+}
+
+async fn a_deferred_call_keeps_its_data_and_is_found_in_every_state(store: &Store) {
+    let calls = (0..4).fold(Script::new(), |script, n| script.call("work", json!({ "n": n })));
+    let (_service, client) = store.start(calls).await;
+    let with_data = keyed(&work_tool().0).guard(|call, _| async move {
+        Ok(Verdict::defer("later").with_data(json!({ "customer": call.arguments["n"] })))
+    });
+    client.run_task(request(), with_data.clone()).await.unwrap();
+    let journal = store.open().await;
+    let ids: Vec<_> =
+        journal.deferred_calls().await.unwrap().into_iter().map(|call| call.id).collect();
+    let _ = client.approve_call(&ids[0], with_data).await.unwrap();
+    client.deny_call_with_reason(&ids[1], "it's \\ too \0 much").await.unwrap();
+    drop_in_approval(&client, &ids[2]).await;
+
+    let states = [
+        DeferredState::Finished,
+        DeferredState::Denied,
+        DeferredState::Started,
+        DeferredState::Undecided,
+    ];
+    for (n, (id, state)) in ids.iter().zip(states).enumerate() {
+        let call = journal.deferred_call(id).await.unwrap().unwrap();
+        assert_eq!((call.state, &call.data), (state, &Some(json!({ "customer": n }))));
+        assert_eq!(call.output, (n == 0).then(|| ToolOutput::content("run 1")));
+        assert_eq!(call.denial_reason.as_deref(), (n == 1).then_some("it's \\ too \0 much"));
+        assert_eq!(journal.list_deferred_calls(Some(state), None, 9).await.unwrap().calls, [call]);
+    }
+    let first = journal.list_deferred_calls(None, None, 3).await.unwrap();
+    let last = journal.list_deferred_calls(None, first.next.as_deref(), 3).await.unwrap();
+    let paged: Vec<_> = first.calls.into_iter().chain(last.calls).map(|call| call.id).collect();
+    assert_eq!((paged, last.next), (ids, None));
+    assert_eq!(journal.deferred_call("unknown").await.unwrap(), None);
+}
+
+async fn a_guard_sees_that_a_person_has_approved(store: &Store) {
+    let (_service, client) = store.start(one_call()).await;
+    let seen = Log::new();
+    let log = seen.clone();
+    let asking = keyed(&work_tool().0).guard(move |_, context: ToolContext| {
+        log.push(context.is_approved());
+        async { Ok(Verdict::defer("later")) }
+    });
+    client.run_task(request(), asking.clone()).await.unwrap();
+    let id = store.open().await.deferred_calls().await.unwrap().remove(0).id;
+    let _ = client.approve_call(id, asking).await.unwrap();
+    assert_eq!(seen.entries(), [false, true]);
 }

@@ -16,6 +16,7 @@ on_both_stores!(
     a_lost_reply_says_that_a_task_may_exist,
     clean_up_covers_a_run_that_is_dropped_as_it_begins,
     a_token_that_has_fired_still_names_the_keys_task,
+    a_new_fake_service_that_repeats_a_uuid_gets_a_new_record,
 );
 
 async fn a_resume_that_is_ahead_of_the_creates_reply_shares_its_record(store: &Store) {
@@ -101,4 +102,11 @@ async fn a_token_that_has_fired_still_names_the_keys_task(store: &Store) {
         assert!(!error.may_have_created_task());
     }
     assert_eq!(statuses(&service), ["interrupted"]);
+}
+
+async fn a_new_fake_service_that_repeats_a_uuid_gets_a_new_record(store: &Store) {
+    for answer in ["first", "second"] {
+        let (_service, client) = store.start(Script::new().reply(answer)).await;
+        assert_eq!(client.run_task(request(), options().key(answer)).await.unwrap().text(), answer);
+    }
 }

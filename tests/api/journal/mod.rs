@@ -23,19 +23,26 @@ macro_rules! on_both_stores {
 
 mod abandonment;
 mod approvals;
+mod cancel_races;
+mod canceling;
 #[cfg(unix)]
 mod crashes;
 mod creates;
 mod database_faults;
+#[cfg(unix)]
+mod erasing;
 mod keys;
 mod opening;
 mod outages;
 mod owners;
+mod reconciling;
 #[cfg(unix)]
 mod replicas;
+mod resolving;
 mod rolling_deploy;
 mod sabotage;
 mod shared_slots;
+mod status;
 mod store;
 mod stored_version;
 mod uncertain_calls;

@@ -10,7 +10,7 @@ use aist_client::testing::{FakeService, Script};
 use aist_client::{CancellationToken, Client, ClientBuilder, RunOptions, Tool, ToolCall, Verdict};
 use futures_util::FutureExt;
 use serde_json::json;
-use sqlx::postgres::PgConnectOptions;
+use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, PgConnection, Row, SqliteConnection};
 use tempfile::TempDir;
@@ -74,7 +74,7 @@ impl Store {
     pub(super) async fn postgres_connection(&self) -> PgConnection {
         // A pooler refuses that setting.
         let options = self.location.parse::<PgConnectOptions>().unwrap().extra_float_digits(None);
-        options.connect().await.unwrap()
+        options.ssl_mode(PgSslMode::Allow).connect().await.unwrap()
     }
 
     /// Gives the number of rows changed.
@@ -151,6 +151,27 @@ pub(super) fn gated_guard(
         asked.cancel();
         proceed.clone().cancelled_owned().map(|()| Ok(Verdict::allow()))
     })
+}
+
+pub(super) fn deferring(tool: Tool) -> RunOptions {
+    options().tools([tool.guard(|_, _| async { Ok(Verdict::defer("sent for approval")) })])
+}
+
+/// Finishes a run with the key `k` that defers `work`, and gives the entry's id.
+pub(super) async fn defer_one(store: &Store) -> (FakeService, Client, Journal, String) {
+    let (service, client) = store.start(Script::new().call("work", json!({ "n": 1 }))).await;
+    client.run_task(request(), deferring(work_tool().0).key("k")).await.unwrap();
+    let journal = store.open().await;
+    let id = journal.deferred_calls().await.unwrap().remove(0).id;
+    (service, client, journal, id)
+}
+
+/// Drops the approval of `id` while its handler works.
+pub(super) async fn drop_in_approval(client: &Client, id: &str) {
+    let started = CancellationToken::new();
+    let approval = client.approve_call(id, deferring(stuck_tool("work", &started)));
+    assert!(started.run_until_cancelled(approval).await.is_none());
+    client.wait_for_cleanup().await;
 }
 
 /// Fails the test if `work` hangs.

@@ -24,6 +24,7 @@ pub(super) struct Case {
     pub(super) outcomes: Vec<Result<String>>,
     pub(super) effects: Log<Effect>,
     pub(super) deferred_id: String,
+    pub(super) unknown_call: String,
     /// The changes of state that the workers made.
     pub(super) changes: Changes,
 }
@@ -38,16 +39,17 @@ pub(super) struct Effect {
 }
 
 impl Case {
-    pub(super) async fn new(store: &Store, account: String) -> Self {
+    pub(super) async fn new(store: &Store, journal: &Journal, account: String) -> Self {
         Self {
             store: store.clone(),
             service: FakeService::start(two_rounds()).await,
-            journal: store.open().await.account(&account),
+            journal: journal.clone().account(&account),
             account,
             mishap: None,
             outcomes: Vec::new(),
             effects: Log::new(),
             deferred_id: String::new(),
+            unknown_call: String::new(),
             changes: Changes::new(),
         }
     }
@@ -81,6 +83,16 @@ impl Case {
 
     pub(super) fn options(&self) -> RunOptions {
         keyed(&self.tool(Ok))
+    }
+
+    pub(super) async fn has_live_owner(&self) -> bool {
+        let owned = ["runs", "deferred"].map(|table| {
+            format!(
+                "SELECT id FROM aist_journal_{table} WHERE account = '{}' AND owner <> 'nobody'",
+                self.account
+            )
+        });
+        !self.store.texts(&owned.join(" UNION ")).await.is_empty()
     }
 
     pub(super) fn endings(&self) -> Vec<String> {

@@ -55,5 +55,8 @@ fn changes<State: Serialize>(transition: &Transition<State>) -> Vec<String> {
     let to = transition.to.as_ref().map(name).unwrap_or_default();
     let mut from: Vec<_> = transition.from.iter().map(name).collect();
     from.resize(from.len().max(1), String::new());
-    from.iter().map(|from| format!("{}: {from} -> {to}", transition.table)).collect()
+    from.iter()
+        .filter(|from| **from != to)
+        .map(|from| format!("{}: {from} -> {to}", transition.table))
+        .collect()
 }

@@ -28,7 +28,7 @@ pub(super) async fn check(case: &Case, undisturbed: &Case) {
 
     holds(2, tasks.iter().filter(|task| records_of(task).is_empty()).count() <= warnings);
     holds(2, effects.iter().all(|effect| effect.was_written_first));
-    for task in &tasks {
+    for task in tasks.iter().filter(|_| !runs.iter().any(|run| run.is_erased)) {
         let stored: Vec<_> = records_of(task).into_iter().flat_map(|run| &run.calls).collect();
         for (index, sent) in task.outputs().into_iter().enumerate() {
             let sent = CallState::Finished(sent.clone());
@@ -62,6 +62,8 @@ pub(super) async fn check(case: &Case, undisturbed: &Case) {
     holds(7, effects.len() == undisturbed.effects.entries().len());
 
     holds(8, runs.iter().all(|run| matches!(run.state, RunState::Finished | RunState::Failed)));
+    let unknown = async |case: &Case| case.journal.unknown_calls().await.unwrap().len();
+    holds(8, unknown(case).await == unknown(undisturbed).await);
     let undecided = async |case: &Case| case.journal.deferred_calls().await.unwrap().len();
     holds(8, undecided(case).await == undecided(undisturbed).await);
 }

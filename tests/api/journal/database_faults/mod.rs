@@ -1,10 +1,16 @@
-//! Every transaction of a run, a takeover, a reclaim and an approval goes wrong in every way. A fresh
+//! Every transaction of a run, a takeover, a reclaim, an approval and an operator's call goes wrong in every way. A fresh
 //! worker then carries on, and all eight invariants hold.
 
 mod case;
 mod history;
 mod invariants;
 mod scenario;
+mod table;
+
+use std::future::pending;
+
+use aist_client::journal::Journal;
+use tokio::time::sleep;
 
 use super::sabotage::{Mishap, Sabotage};
 use super::store::*;
@@ -31,6 +37,11 @@ scenarios! {
     a_deferral: Deferral,
     an_approval: Approval,
     a_denial: Denial,
+    a_cancel: Cancel,
+    a_reconciliation: Reconciliation,
+    a_resolution: Resolution,
+    a_resolution_of_an_approval: ResolutionOfApproval,
+    an_erasure: Erasure,
 }
 
 async fn try_every_fault(store: &Store, scenario: Scenario) {
@@ -39,11 +50,12 @@ async fn try_every_fault(store: &Store, scenario: Scenario) {
         mishaps.extend([Mishap::FailureThenOutage, Mishap::LostReplyThenOutage]);
     }
     history::start_recording(store).await;
-    let undisturbed = play(store, scenario, Mishap::Failure, usize::MAX).await;
+    let sound = store.open().await;
+    let undisturbed = play(store, &sound, scenario, Mishap::Failure, usize::MAX).await;
     assert_eq!(undisturbed.endings(), scenario.endings(), "{undisturbed:?}");
     for mishap in mishaps {
         for commit in 0.. {
-            let case = play(store, scenario, mishap, commit).await;
+            let case = play(store, &sound, scenario, mishap, commit).await;
             invariants::check(&case, &undisturbed).await;
             if case.mishap.is_none() {
                 assert!(commit > 0, "no commit was seen");
@@ -54,8 +66,14 @@ async fn try_every_fault(store: &Store, scenario: Scenario) {
 }
 
 /// One worker meets the mishap, and a second then does the same job again.
-async fn play(store: &Store, scenario: Scenario, mishap: Mishap, commit: usize) -> Case {
-    let mut case = Case::new(store, format!("{mishap:?}-{commit}")).await;
+async fn play(
+    store: &Store,
+    sound: &Journal,
+    scenario: Scenario,
+    mishap: Mishap,
+    commit: usize,
+) -> Case {
+    let mut case = Case::new(store, sound, format!("{mishap:?}-{commit}")).await;
     scenario.prepare(&mut case).await;
     history::take(store).await;
 
@@ -63,12 +81,22 @@ async fn play(store: &Store, scenario: Scenario, mishap: Mishap, commit: usize) 
     let outlasts_retries =
         matches!(mishap, Mishap::FailureThenOutage | Mishap::LostReplyThenOutage);
     let retries = if outlasts_retries { no_retries() } else { quick_retries() };
-    let worker = case.worker(sabotage.open().await).retry_policy(retries).build().unwrap();
+    let journal = sabotage.open().await.account(&case.account);
+    let worker = case.worker(journal.clone()).retry_policy(retries).build().unwrap();
     sabotage.plan.strike(mishap, commit);
+    // An operator's calls wait ten seconds for the database, so those are dropped a while into an outage.
+    let gives_up = async {
+        sabotage.plan.struck.cancelled().await;
+        match mishap {
+            Mishap::Held => {}
+            _ if outlasts_retries && scenario.uses_the_journal_itself() => sleep(20 * TICK).await,
+            _ => pending().await,
+        }
+    };
     let outcome = tokio::select! {
         biased;
-        () = sabotage.plan.struck.cancelled(), if mishap == Mishap::Held => None,
-        outcome = scenario.act(&case, &worker) => Some(outcome),
+        () = gives_up => None,
+        outcome = scenario.act(&case, &worker, &journal) => Some(outcome),
     };
     case.outcomes.extend(outcome);
     sabotage.plan.released.cancel();
@@ -77,9 +105,9 @@ async fn play(store: &Store, scenario: Scenario, mishap: Mishap, commit: usize) 
     case.mishap = sabotage.plan.struck.is_cancelled().then_some(mishap);
     sabotage.end_outage();
 
-    let fresh = case.worker(store.open().await).build().unwrap();
+    let fresh = case.worker(sound.clone()).build().unwrap();
     for _ in 0..3 {
-        let outcome = scenario.act(&case, &fresh).await;
+        let outcome = scenario.act(&case, &fresh, &case.journal).await;
         let may_try_again = case::ending(&outcome) == "CreateLost";
         case.outcomes.push(outcome);
         if !may_try_again {

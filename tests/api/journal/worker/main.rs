@@ -128,7 +128,12 @@ async fn main() -> anyhow::Result<()> {
         .build()?;
     if let Some(id) = &orders.approve {
         step();
-        return Ok(client.approve_call(id, options(&orders)).await.map(drop)?);
+        let error =
+            client.approve_call(id, options(&orders)).await.err().map(|error| error.to_string());
+        append(
+            &orders.folder.join("outcomes"),
+            &Outcome { key: id.clone(), error, is_unnamed_task: false },
+        );
     }
     join_all(orders.keys.iter().map(|key| run(&client, &orders, key))).await;
     client.wait_for_cleanup().await;

@@ -14,7 +14,7 @@ pub(crate) struct Orders {
     pub(crate) folder: PathBuf,
     /// One run each, which asks its own name. The name `unkeyed` is not used as a key.
     pub(crate) keys: Vec<String>,
-    /// A deferred call to approve instead.
+    /// A deferred call to approve first.
     pub(crate) approve: Option<String>,
     pub(crate) is_idempotent: bool,
     pub(crate) takeover_ms: u64,
