@@ -1,6 +1,4 @@
-//! The scripted assistant: it refunds, and mails the customer if that went through.
-
-use std::time::Duration;
+//! The scripted assistant: it refunds what a message asks for, and counts the messages before it.
 
 use aist_client::ToolOutput;
 use aist_client::testing::Script;
@@ -8,20 +6,17 @@ use serde_json::json;
 
 pub(crate) fn script() -> Script {
     Script::new().then(|task| {
-        let numbers: Vec<u32> =
-            task.question().split(' ').filter_map(|word| word.parse().ok()).collect();
-        let [order, euros] = numbers[..] else {
+        let (question, earlier) = (task.question(), task.request.turns.len());
+        if question.starts_with("Approved") {
             return Script::new().reply("Your refund was approved, and is on its way.");
+        }
+        let numbers: Vec<u32> = question.split(' ').filter_map(|word| word.parse().ok()).collect();
+        let [order, euros] = numbers[..] else {
+            return Script::new().reply(format!("Noted, as message {}.", earlier + 1));
         };
-        // The slow tickets come last, so that the others are done when the worker is killed.
-        let pause = Duration::from_secs(matches!(order, 2 | 3).into());
-        Script::new().think(pause).call("refund", json!({ "order": order, "euros": euros })).then(
-            move |task| {
-                if task.last_output().is_some_and(ToolOutput::is_error) {
-                    return Script::new().reply("A colleague has to approve this refund.");
-                }
-                Script::new().call("mail", json!({ "order": order })).reply("Refunded.")
-            },
-        )
+        Script::new().call("refund", json!({ "order": order, "euros": euros })).reply_with(|task| {
+            let is_deferred = task.last_output().is_some_and(ToolOutput::is_error);
+            if is_deferred { "A colleague has to approve this refund." } else { "Refunded." }.into()
+        })
     })
 }

@@ -1,106 +1,115 @@
 //! A support desk that is killed in the middle of its work, and repeats no refund.
 //!
-//! This process plays the service and the operator. The tickets are worked by a child process.
+//! A child process does a day's work and is killed. This process then gets the same messages again.
 
 mod assistant;
 #[path = "../common/exit.rs"]
 mod exit;
+mod office;
 mod shop;
-mod worker;
 
-use std::collections::HashSet;
 use std::env;
 use std::path::Path;
 use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
-use aist_client::journal::{CallState, Journal};
+use aist_client::ClientBuilder;
+use aist_client::journal::Journal;
 use aist_client::testing::FakeService;
-use aist_client::{Client, TaskRequest, text_input};
 use anyhow::{Context, ensure};
-use tokio::process::{Child, Command};
+use futures_util::future::join_all;
+use tokio::process::Command;
+use tokio::time::sleep;
 
-use shop::Shop;
+use office::Office;
+use shop::{Bank, UNCONFIRMED};
+
+/// Each message with its ticket. They arrive together, and all but the last are answered at once.
+const MESSAGES: [(&str, &str); 5] = [
+    ("customer-1/ticket-1", "My parcel is late"),
+    ("customer-1/ticket-1", "And it is the wrong colour"),
+    ("customer-3/ticket-3", "Refund order 3 with 900 euros"),
+    ("customer-4/ticket-4", "Refund order 4 with 700 euros"),
+    ("customer-2/ticket-2", "Refund order 2 with 35 euros"),
+];
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    exit::exit_code(match env::args().collect::<Vec<_>>().as_slice() {
-        [_, mode, folder] => worker::work(folder.as_ref(), mode == "--slow-worker").await,
-        _ => run().await,
+    exit::exit_code(match env::args_os().nth(1) {
+        Some(folder) => work_until_killed(folder.as_ref()).await,
+        None => run().await,
     })
+}
+
+async fn open_office(builder: ClientBuilder, folder: &Path) -> aist_client::Result<Office> {
+    // Far shorter than the default, so that the example does not wait long for the dead worker.
+    let journal =
+        Journal::open(folder.join("runs.db")).await?.takeover_after(Duration::from_secs(2));
+    let client = builder.journal(journal.clone()).max_active_tasks(5).build()?;
+    Ok(Office { client, journal, options: Bank::in_folder(folder).options() })
+}
+
+async fn answer_all(office: &Office, messages: &[(&str, &str)]) {
+    let answer = async |(ticket, message): &(&str, &str)| match office.answer(ticket, message).await
+    {
+        Ok(task) if task.is_replay() => println!("  {ticket}: answered before"),
+        Ok(task) => println!("  {ticket}: {}", task.text()),
+        Err(error) => println!("  {ticket}: {error}"),
+    };
+    join_all(messages.iter().map(answer)).await;
+}
+
+async fn work_until_killed(folder: &Path) -> anyhow::Result<()> {
+    let office = open_office(ClientBuilder::from_env()?, folder).await?;
+    answer_all(&office, &MESSAGES[..4]).await;
+    let mut waiting = office.journal.deferred_calls().await?.into_iter();
+    let large =
+        waiting.find(|call| call.call.arguments["order"] == 3).context("nothing to approve")?;
+    println!(
+        "  approved: {}",
+        office.client.approve_call(large.id, office.options.clone()).await?.text()
+    );
+    answer_all(&office, &MESSAGES[4..]).await;
+    Ok(())
 }
 
 async fn run() -> anyhow::Result<()> {
     let (service, folder) = (FakeService::start(assistant::script()).await, tempfile::tempdir()?);
-    let shop = Shop::new(folder.path(), false);
+    let bank = Bank::in_folder(folder.path());
 
-    println!("The worker starts. The bank and the mail server are slow today.");
-    let mut first = spawn_worker("--slow-worker", &service, folder.path())?;
-    while !shop.is_stuck()? {
-        ensure!(first.try_wait()?.is_none(), "the worker ended too soon");
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
-    first.kill().await?;
-    println!("\nThe worker is killed, and starts again with the same tickets.");
-    ensure!(
-        spawn_worker("--worker", &service, folder.path())?.wait().await?.success(),
-        "the worker failed"
-    );
-
-    let journal = worker::open_journal(folder.path()).await?;
-    let client = service.client_builder().journal(journal.clone()).build()?;
-    println!("\nThe operator looks at the journal.");
-    report_unknown_calls(&journal, &shop).await?;
-    approve_refunds(&journal, &client, &shop).await?;
-
-    let effects = shop.effects()?;
-    let distinct: HashSet<_> = effects.iter().map(|effect| &effect.what).collect();
-    println!("\nside effects: {}", effects.len());
-    ensure!(distinct.len() == effects.len(), "something was repeated: {effects:?}");
-    println!("repeated:     nothing");
-    Ok(())
-}
-
-fn spawn_worker(mode: &str, service: &FakeService, folder: &Path) -> anyhow::Result<Child> {
+    println!("A worker starts.");
     let mut command = Command::new(env::current_exe()?);
     command
-        .arg(mode)
-        .arg(folder)
+        .arg(folder.path())
         .env("AIST_BASE_URL", service.url())
         .env("AIST_TOKEN", service.token());
-    Ok(command.stdin(Stdio::null()).kill_on_drop(true).spawn()?)
-}
-
-async fn report_unknown_calls(journal: &Journal, shop: &Shop) -> anyhow::Result<()> {
-    for run in journal.list_runs(None, 100).await?.runs {
-        for unknown in run.calls.iter().filter(|call| call.state == CallState::Started) {
-            let was_paid =
-                shop.effects()?.iter().any(|effect| effect.key == unknown.idempotency_key);
-            let (ticket, call) = (run.key.as_deref().unwrap_or_default(), &unknown.call);
-            println!(
-                "  reported: {ticket}, {}({}); the bank has it: {was_paid}",
-                call.name, call.arguments
-            );
-        }
+    let mut worker = command.stdin(Stdio::null()).kill_on_drop(true).spawn()?;
+    while !bank.payments()?.iter().any(|(_, receipt)| receipt == UNCONFIRMED) {
+        ensure!(worker.try_wait()?.is_none(), "the worker ended too soon");
+        sleep(Duration::from_millis(100)).await;
     }
-    Ok(())
-}
+    worker.kill().await?;
 
-async fn approve_refunds(journal: &Journal, client: &Client, shop: &Shop) -> anyhow::Result<()> {
-    for deferred in journal.deferred_calls().await? {
-        // A double click: the second approval only gives the stored output.
-        let _ = client.approve_call(&deferred.id, shop.options()).await?;
-        let output = client.approve_call(&deferred.id, shop.options()).await?;
-        println!("  approved twice: {}({})", deferred.call.name, deferred.call.arguments);
-
-        let earlier =
-            client.get_task(&deferred.task_uuid).await?.turn.context("the task has no turn")?;
-        let news = text_input(format!("The refund was approved, and has run: {}", output.text()));
-        let next_turn = TaskRequest::new(1, [news]).turns([earlier]);
-        let task = client
-            .run_task(next_turn, shop.options().key(format!("after-{}", deferred.id)))
-            .await?;
-        println!("  {}: {}", deferred.key.unwrap_or_default(), task.text());
+    println!(
+        "\nIt is killed in a refund, and before it has told of an approval. Another takes over."
+    );
+    let office = open_office(service.client_builder(), folder.path()).await?;
+    answer_all(&office, &MESSAGES).await;
+    for reply in office.tell_of_approvals().await? {
+        println!("  told of an approval: {}", reply.text());
     }
+
+    println!("\nTicket 4 is canceled, and customer 1 asks to be erased.");
+    office.cancel("customer-4/ticket-4").await?;
+    answer_all(&office, &[("customer-4/ticket-4", "Any news?")]).await;
+    println!(
+        "  calls that can still be approved: {}",
+        office.journal.deferred_calls().await?.len()
+    );
+    println!("  runs erased: {}", office.journal.erase("customer-1/").await?);
+
+    let receipts: Vec<_> = bank.payments()?.into_iter().map(|(_, receipt)| receipt).collect();
+    ensure!(receipts == ["refunded order 3", UNCONFIRMED], "the bank has paid {receipts:?}");
+    println!("\ntasks:        {}\nrepeated:     nothing", service.tasks().len());
     Ok(())
 }

@@ -1,29 +1,23 @@
-//! The desk's tools. A file stands for the bank and the mail server, and outlives the worker.
+//! The desk's one tool. A file stands for the bank, and outlives the worker.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use aist_client::{HandlerResult, RunOptions, Tool, ToolCall, ToolContext, Verdict};
+use aist_client::{HandlerResult, Resolution, RunOptions, Tool, ToolCall, ToolContext, Verdict};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 const MOST_EUROS_WITHOUT_APPROVAL: u32 = 100;
-/// In a slow shop, these happen but their confirmations never arrive.
-const UNCONFIRMED: [&str; 2] = ["mailed order 2", "refunded order 3"];
+/// The bank pays this one, and its confirmation never arrives.
+pub(crate) const UNCONFIRMED: &str = "refunded order 2";
+
+/// The ticket that a run belongs to.
+pub(crate) struct Ticket(pub(crate) String);
 
 #[derive(Clone)]
-pub(crate) struct Shop {
-    file: PathBuf,
-    is_slow: bool,
-}
-
-#[derive(Debug)]
-pub(crate) struct Effect {
-    pub(crate) key: String,
-    pub(crate) what: String,
-}
+pub(crate) struct Bank(PathBuf);
 
 #[derive(Deserialize, JsonSchema)]
 struct Refund {
@@ -31,62 +25,54 @@ struct Refund {
     euros: u32,
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct Mail {
-    order: u32,
-}
-
 async fn refund(refund: Refund, context: ToolContext) -> HandlerResult<String> {
-    let what = format!("refunded order {}", refund.order);
-    context.state::<Shop>()?.perform(context.idempotency_key(), what).await
-}
-
-async fn needs_approval(call: ToolCall, _: ToolContext) -> HandlerResult<Verdict> {
-    let is_large = Refund::deserialize(call.arguments)?.euros > MOST_EUROS_WITHOUT_APPROVAL;
-    Ok(if is_large { Verdict::defer("sent for approval") } else { Verdict::allow() })
-}
-
-/// The mail server drops a message whose key it has seen, so this may run again.
-async fn mail(mail: Mail, context: ToolContext) -> HandlerResult<String> {
-    let (shop, key) = (context.state::<Shop>()?, context.idempotency_key());
-    match shop.effects()?.into_iter().find(|effect| effect.key == key) {
-        Some(sent) => Ok(sent.what),
-        None => shop.perform(key, format!("mailed order {}", mail.order)).await,
+    let receipt = format!("refunded order {}", refund.order);
+    let mut file =
+        OpenOptions::new().create(true).append(true).open(&context.state::<Bank>()?.0)?;
+    file.write_all(format!("{} {receipt}\n", context.idempotency_key()).as_bytes())?;
+    println!("  bank: {receipt}");
+    if receipt == UNCONFIRMED {
+        std::future::pending::<()>().await;
     }
+    Ok(receipt)
 }
 
-impl Shop {
-    pub(crate) fn new(folder: &Path, is_slow: bool) -> Self {
-        Self { file: folder.join("effects.txt"), is_slow }
+async fn needs_approval(call: ToolCall, context: ToolContext) -> HandlerResult<Verdict> {
+    if context.is_approved()
+        || Refund::deserialize(call.arguments)?.euros <= MOST_EUROS_WITHOUT_APPROVAL
+    {
+        return Ok(Verdict::allow());
+    }
+    Ok(Verdict::defer("sent for approval").with_data(&*context.state::<Ticket>()?.0))
+}
+
+async fn ask_the_bank(_: ToolCall, context: ToolContext) -> HandlerResult<Resolution> {
+    let mut payments = context.state::<Bank>()?.payments()?.into_iter();
+    let receipt =
+        payments.find(|(key, _)| key == context.idempotency_key()).map(|(_, receipt)| receipt);
+    println!("  reconciled: the bank says {receipt:?}");
+    Ok(receipt.map_or_else(Resolution::did_not_happen, Resolution::happened))
+}
+
+impl Bank {
+    pub(crate) fn in_folder(folder: &Path) -> Self {
+        Self(folder.join("bank.txt"))
     }
 
     pub(crate) fn options(&self) -> RunOptions {
-        let tools = [
-            Tool::typed("refund", "Refunds an order.", refund).guard(needs_approval),
-            Tool::typed("mail", "Tells the customer of the refund.", mail).idempotent(),
-        ];
-        RunOptions::new().tools(tools).state(self.clone()).poll_interval(Duration::from_millis(100))
+        let refund = Tool::typed("refund", "Refunds an order.", refund)
+            .guard(needs_approval)
+            .reconcile(ask_the_bank);
+        RunOptions::new()
+            .tools([refund])
+            .state(self.clone())
+            .poll_interval(Duration::from_millis(100))
     }
 
-    pub(crate) fn effects(&self) -> io::Result<Vec<Effect>> {
-        let text = if self.file.exists() { fs::read_to_string(&self.file)? } else { String::new() };
+    /// Each payment's idempotency key and receipt.
+    pub(crate) fn payments(&self) -> io::Result<Vec<(String, String)>> {
+        let text = if self.0.exists() { fs::read_to_string(&self.0)? } else { String::new() };
         let lines = text.lines().filter_map(|line| line.split_once(' '));
-        Ok(lines.map(|(key, what)| Effect { key: key.into(), what: what.into() }).collect())
-    }
-
-    /// Whether a slow shop has come to wait for all the confirmations that never arrive.
-    pub(crate) fn is_stuck(&self) -> io::Result<bool> {
-        let effects = self.effects()?;
-        Ok(UNCONFIRMED.iter().all(|what| effects.iter().any(|effect| effect.what == *what)))
-    }
-
-    async fn perform(&self, key: &str, what: String) -> HandlerResult<String> {
-        let mut file = OpenOptions::new().create(true).append(true).open(&self.file)?;
-        file.write_all(format!("{key} {what}\n").as_bytes())?;
-        println!("  {what}");
-        if self.is_slow && UNCONFIRMED.contains(&what.as_str()) {
-            std::future::pending::<()>().await;
-        }
-        Ok(what)
+        Ok(lines.map(|(key, receipt)| (key.into(), receipt.into())).collect())
     }
 }

@@ -107,19 +107,25 @@ async fn weather_asks_the_chat_model_that_the_environment_names() {
 }
 
 #[tokio::test]
-async fn desk_survives_its_kill_and_reports_the_refund_that_was_cut_short() {
+async fn desk_survives_its_kill_and_then_cancels_and_erases() {
     let shown = stdout(&mut example("desk")).await;
     assert_mentions(
         &shown,
         &[
+            "as message 1.",
+            "as message 2.",
             "is killed",
+            "reconciled: the bank says Some",
             "ticket-2: Refunded.",
-            "reported: ticket-3",
-            "approved twice",
+            "told of an approval",
+            "ticket-4: stopped by `cancel_run`",
+            "can still be approved: 0",
+            "runs erased: 2",
+            "tasks:        6",
             "repeated:     nothing",
         ],
     );
-    assert_eq!(shown.matches("refunded order").count(), 4, "{shown}");
+    assert_eq!(shown.matches("bank: refunded").count(), 2, "{shown}");
 }
 
 #[tokio::test]

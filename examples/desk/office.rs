@@ -1,0 +1,68 @@
+//! The back office. This is all the glue that it needs, on any number of replicas.
+//!
+//! Message `n` of a ticket has the key `<customer>/<ticket>/<n>`, so the journal is the conversation.
+
+use std::time::Duration;
+
+use aist_client::journal::{DeferredState, Journal, RunFilter};
+use aist_client::{Client, Result, RunOptions, Task, TaskRequest, Turn, text_input};
+
+use crate::shop::Ticket;
+
+pub(crate) struct Office {
+    pub(crate) client: Client,
+    pub(crate) journal: Journal,
+    pub(crate) options: RunOptions,
+}
+
+impl Office {
+    /// Takes the ticket's first free key. A message that is delivered again finds its own key, and one
+    /// that loses a key to another message goes on after that one.
+    pub(crate) async fn answer(&self, ticket: &str, message: &str) -> Result<Task> {
+        let (mut turns, mut place) = (Vec::new(), 0);
+        loop {
+            let key = format!("{ticket}/{place}");
+            let options = self.options.clone().key(&key).state(Ticket(ticket.into()));
+            let request = TaskRequest::new(1, [text_input(message)]).turns(turns.clone());
+            match self.client.run_task(request, options).await {
+                Err(error) if error.is_key_conflict() => turns.extend(self.turn_of(&key).await?),
+                outcome => return outcome,
+            }
+            place += 1;
+        }
+    }
+
+    /// Waits for another message's run to end. Its own job finishes it if its worker has died.
+    async fn turn_of(&self, key: &str) -> Result<Option<Turn>> {
+        loop {
+            match self.journal.find_runs(key).await?.pop() {
+                Some(run) if run.ended_at.is_none() => {
+                    tokio::time::sleep(Duration::from_millis(50)).await
+                }
+                run => return Ok(run.and_then(|run| run.task?.turn)),
+            }
+        }
+    }
+
+    /// Tells each ticket of its approved calls. After a crash, those that were told are replays.
+    pub(crate) async fn tell_of_approvals(&self) -> Result<Vec<Task>> {
+        let (finished, mut replies) = (Some(DeferredState::Finished), Vec::new());
+        for call in self.journal.list_deferred_calls(finished, None, 1000).await?.calls {
+            if let (Some(serde_json::Value::String(ticket)), Some(output)) =
+                (call.data, call.output)
+            {
+                replies.push(self.answer(&ticket, &format!("Approved: {}", output.text())).await?);
+            }
+        }
+        Ok(replies)
+    }
+
+    /// Cancels each message so far and the key of the next, which closes the ticket.
+    pub(crate) async fn cancel(&self, ticket: &str) -> Result<()> {
+        let filter = RunFilter::new().key_prefix(format!("{ticket}/"));
+        for place in 0..=self.journal.list_runs_where(&filter, None, 1000).await?.runs.len() {
+            self.client.cancel_run(format!("{ticket}/{place}")).await?;
+        }
+        Ok(())
+    }
+}
