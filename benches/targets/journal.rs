@@ -7,31 +7,20 @@ use std::time::{Duration, Instant};
 use aist_client::Client;
 use aist_client::journal::Journal;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
-use sqlx::{ConnectOptions, SqliteConnection};
+use sqlx::{AssertSqlSafe, ConnectOptions, SqliteConnection};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
 
+use crate::operating::copies_of_first_run;
 use crate::report::{Report, median};
 use crate::workload::{THREE_ROUNDS, TICK, TOKEN, options, request, run};
 
 const SAMPLES: usize = 101;
 /// "Creating", the uuid, and each of the three calls' start and result.
 const COMMITS_NEEDED: usize = 8;
-
-/// Copies the one stored run, with its calls.
-const FILL: &str = "
-    WITH RECURSIVE copy(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copy WHERE n < 100000)
-    INSERT INTO aist_journal_runs (id, account, run_key, turn, request_digest, task_uuid, state, epoch,
-        takeover_ms, owned_until, created_at, updated_at, ended_at, task)
-    SELECT lower(hex(randomblob(16))), account, 'old-' || n, turn, request_digest, hex(randomblob(18)), state,
-        epoch, takeover_ms, owned_until, created_at - n, updated_at, ended_at - 86400000, task
-    FROM copy, aist_journal_runs;
-    INSERT OR IGNORE INTO aist_journal_calls (run_id, round, place, tool_call, has_started, output)
-    SELECT run.id, round, place, tool_call, has_started, output FROM aist_journal_runs run, aist_journal_calls;
-    PRAGMA wal_checkpoint(TRUNCATE)";
 
 static TRANSACTIONS: AtomicU32 = AtomicU32::new(0);
 
@@ -54,7 +43,8 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
         client(url, Journal::open(&full).await?)?,
     ];
     millis_per_run(&clients[2], Some("first".into())).await?;
-    sqlx::raw_sql(FILL).execute(&mut connect(&full).await?).await?;
+    let fill = copies_of_first_run(100_000) + "; PRAGMA wal_checkpoint(TRUNCATE)";
+    sqlx::raw_sql(AssertSqlSafe(fill)).execute(&mut connect(&full).await?).await?;
     let mut bare = connect(&bare).await?;
     sqlx::raw_sql("CREATE TABLE commits (n INTEGER)").execute(&mut bare).await?;
 

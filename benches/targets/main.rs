@@ -9,6 +9,7 @@ mod heap;
 mod journal;
 mod lag;
 mod memory;
+mod operating;
 mod reading;
 mod replicas;
 mod report;
@@ -62,6 +63,12 @@ async fn main() -> anyhow::Result<()> {
     }
     if wants("growth") {
         growth::measure(&server.url, &mut report).await?;
+    }
+    if wants("operating") {
+        operating::measure_sqlite(&server.url, &mut report).await?;
+        if let Ok(database) = env::var("TEST_POSTGRES_URL") {
+            operating::measure_postgres(&server.url, &database, &mut report).await?;
+        }
     }
     // Last, because they turn tracing on.
     if wants("sqlite") {
