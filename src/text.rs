@@ -18,6 +18,12 @@ pub(crate) fn excerpt(text: &str) -> String {
     }
 }
 
+/// What is left of a name when letter case and separators do not count.
+pub(crate) fn letters(name: &str) -> String {
+    let is_separator = |c: &char| c.is_whitespace() || "_-.:/`\"'".contains(*c);
+    name.chars().filter(|c| !is_separator(c)).flat_map(char::to_lowercase).collect()
+}
+
 #[cfg(any(feature = "chat", feature = "mcp"))]
 pub(crate) const MAX_TOOL_NAME_CHARS: usize = 64;
 

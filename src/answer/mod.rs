@@ -2,6 +2,7 @@
 
 mod scan;
 mod shape;
+mod unknown_keys;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -11,6 +12,7 @@ use crate::json::{Unreadable, read_lenient};
 use crate::task::Task;
 use crate::text::excerpt;
 use scan::{Candidate, candidates};
+use unknown_keys::{Keys, check_keys};
 
 impl Task {
     /// Reads the answer: the one JSON value, outside the model's reasoning, that is a `T`.
@@ -49,7 +51,7 @@ pub(crate) fn read_answer<T: DeserializeOwned>(text: &str) -> Result<T> {
 }
 
 fn find<T: DeserializeOwned>(text: &str) -> Result<T, NoAnswer> {
-    if let Ok(whole) = read_lenient(text) {
+    if let Ok(whole) = read_value(text) {
         return Ok(whole);
     }
     let mut fitting = fitting::<T>(text)?;
@@ -64,7 +66,19 @@ fn find<T: DeserializeOwned>(text: &str) -> Result<T, NoAnswer> {
             return Err(NoAnswer::Ambiguous);
         }
     }
-    Ok(read_lenient(answer.text)?)
+    Ok(read_value(answer.text)?)
+}
+
+fn read_value<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
+    let as_written = read_lenient(text);
+    match read_lenient(text).map(|value| check_keys(&value)) {
+        Ok(Keys::Respelled(value)) => Ok(value),
+        Ok(Keys::Unknown(fields)) if as_written.is_ok() => Err(Unreadable::Invalid(format!(
+            "the object has none of the fields {}",
+            fields.join(", ")
+        ))),
+        _ => as_written,
+    }
 }
 
 /// The values in `text` that are a `T`. If none is, the error says why the longest is not.
@@ -76,7 +90,7 @@ fn fitting<T: DeserializeOwned>(text: &str) -> Result<Vec<Candidate<'_>>, Unread
         if candidate.is_cut_off {
             ends_cut_off = true;
         } else if candidate.is_fenced || !(skips_arrays && candidate.text.starts_with('[')) {
-            match read_lenient::<T>(candidate.text) {
+            match read_value::<T>(candidate.text) {
                 Ok(_) => {
                     fitting.push(candidate);
                     ends_cut_off = false;

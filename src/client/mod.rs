@@ -4,6 +4,7 @@ mod builder;
 mod download;
 mod list;
 mod staged_file;
+mod task_reply;
 mod tasks;
 mod upload;
 

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Client;
+use super::task_reply::read_task;
 use crate::error::{Error, Result};
 use crate::http::{Repeat, Request};
 use crate::run_context::RunContext;
@@ -166,7 +167,7 @@ impl Client {
     }
 
     pub(crate) async fn read(&self, routes: &TaskRoutes, context: &RunContext) -> Result<Task> {
-        self.shared.http.fetch(&routes.read, context).await?.json()
+        read_task(&self.shared.http.fetch(&routes.read, context).await?)
     }
 
     pub(crate) async fn cancel(

@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 use super::lenient::null_as_default;
-use crate::json::check_value_count;
+use crate::json::{check_value_count, has_rounded_integer, may_have_rounded_integer};
 
 /// One call that the model wants answered.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,7 +17,8 @@ pub struct ToolCall {
     #[serde(deserialize_with = "null_as_default")]
     pub name: String,
     /// What the model passed. Absent, `null`, `""` and `[]` read as `{}`, and a string that holds
-    /// a JSON object reads as that object.
+    /// a JSON object reads as that object. An object with an integer that does not fit 64 bits stays
+    /// text, so that no digit is lost.
     #[serde(default = "no_arguments", deserialize_with = "read_arguments")]
     pub arguments: Value,
     /// Fields that this crate does not know.
@@ -60,6 +61,7 @@ fn normalize(arguments: Value) -> Value {
                 .map(normalize)
                 .ok()
                 .filter(Value::is_object)
+                .filter(|object| !(may_have_rounded_integer(object) && has_rounded_integer(text)))
                 .unwrap_or(arguments)
         }
         _ => arguments,

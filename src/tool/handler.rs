@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::{HandlerResult, IntoToolOutput, ToolContext};
+use crate::json::read_lenient;
 use crate::task::{ToolCall, ToolOutput};
 use crate::text::excerpt;
 
@@ -108,6 +109,7 @@ fn read<A: DeserializeOwned>(arguments: &Value) -> Result<A, String> {
     let is_empty = arguments.as_object().is_some_and(Map::is_empty);
     A::deserialize(arguments)
         .or_else(|error| if is_empty { A::deserialize(Value::Null) } else { Err(error) })
+        .or_else(|_| read_lenient(&arguments.to_string()))
         // Tracking the path costs time, so only arguments that failed are read again for it.
         .or_else(|_| serde_path_to_error::deserialize(arguments))
         .map_err(|error| excerpt(&error.to_string()))

@@ -5,8 +5,9 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::schema::Schema;
-use crate::json::read_lenient;
+use crate::json::{has_rounded_integer, read_lenient};
 use crate::task::ToolCall;
+use crate::text::letters;
 
 /// What models put before a tool's name.
 const NAMESPACES: [&str; 5] = ["functions", "function", "tools", "tool", "default_api"];
@@ -41,12 +42,6 @@ fn undecorated(name: &str) -> &str {
     }
 }
 
-/// What is left of a name when letter case and separators do not count.
-fn letters(name: &str) -> String {
-    let is_separator = |c: &char| c.is_whitespace() || "_-.:/`\"'".contains(*c);
-    name.chars().filter(|c| !is_separator(c)).flat_map(char::to_lowercase).collect()
-}
-
 /// `call` as its guards and its handler are to see it: under `name`, with valid arguments.
 pub(super) fn mend_call<'a>(
     call: &'a ToolCall,
@@ -67,6 +62,9 @@ pub(super) fn mend_call<'a>(
 pub(crate) fn as_object(arguments: &Value) -> Result<Cow<'_, Value>, String> {
     const RULE: &str = "they must be one complete JSON object";
     let value = match arguments {
+        Value::String(text) if has_rounded_integer(text) => {
+            return Err("an integer in them does not fit 64 bits, and would be rounded; write it as a string".into());
+        }
         Value::String(text) => {
             Cow::Owned(read_lenient(unfenced(text)).map_err(|cause| format!("{RULE}: {cause}"))?)
         }

@@ -21,5 +21,7 @@ pub use handler::Handler;
 #[cfg(feature = "chat")]
 pub(crate) use mend::{as_object, resolve_name};
 pub use output::{HandlerResult, IntoToolOutput, Json};
+#[cfg(feature = "mcp")]
+pub(crate) use schema::with_explicit_containers;
 pub use set::{HandlerMap, ToolSet};
 pub(crate) use settings::{LoopSettings, loop_setters};

@@ -126,3 +126,36 @@ fn a_value_wrapped_in_prose_fences_and_reasoning_is_found_again() {
         assert_eq!(read::<Value>(&text).unwrap(), value, "{text}");
     });
 }
+
+#[derive(Debug, Default, Deserialize, PartialEq)]
+struct Book {
+    title: Option<String>,
+    page_count: Option<u32>,
+}
+
+#[test]
+fn a_whole_number_with_a_point_and_a_comma_in_an_ignored_field_are_read() {
+    for text in [
+        r#"{"page_count": 30.0}"#,
+        r#"Here: {"page_count": 3e1, "tags": ["a",]}"#,
+        "{\"about\": {\"a\": \"1.0,]\", // it's \"odd\n}, \"page_count\": 30}",
+    ] {
+        assert_eq!(read::<Book>(text).unwrap().page_count, Some(30), "{text}");
+    }
+    for text in [r#"{"page_count": 30.5}"#, r#"{"page_count": 30.0, "page_count": 31}"#] {
+        assert_kind!(read::<Book>(text).unwrap_err(), InvalidAnswer { .. });
+    }
+}
+
+#[test]
+fn an_object_with_only_unknown_keys_is_mended_or_is_no_answer() {
+    let book = || Book { title: Some("x".into()), page_count: Some(3) };
+    let spelled = r#"{"Title": "x", "pageCount": 3.0, "by": "me"}"#;
+    assert_eq!(read::<Book>(&format!(r#"For {{"id": 7}}: {spelled}"#)).unwrap(), book());
+    assert_eq!(read::<Vec<Option<Book>>>(&format!("[{spelled}]")).unwrap(), [Some(book())]);
+    assert_eq!(read::<Book>("{}").unwrap(), Book::default());
+    for text in [r#"{"name": "x"}"#, r#"{"Title": "x", "TITLE": "y"}"#, r#"{"Title": 7}"#] {
+        assert_mentions(with_causes(read::<Book>(text).unwrap_err()), &["title, page_count"]);
+        assert_kind!(read::<Vec<Book>>(&format!("[{text}]")).unwrap_err(), InvalidAnswer { .. });
+    }
+}

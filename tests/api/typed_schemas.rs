@@ -176,3 +176,23 @@ fn only_keywords_that_every_provider_knows_are_sent() {
     assert_eq!(sent["properties"]["layers"]["additionalProperties"]["type"], "array");
     assert_eq!(sent["properties"]["at"]["items"]["anyOf"][1], json!({ "type": "string" }));
 }
+
+#[tokio::test]
+async fn a_recursive_type_may_have_a_name_that_is_not_ascii() {
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Узел {
+        size: u32,
+        children: Vec<Узел>,
+    }
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Tree {
+        root: Узел,
+    }
+    let tool = Tool::typed("sum", "", |Tree { root }: Tree| async move {
+        (root.size + root.children[0].size).to_string()
+    });
+    let shown = tool.definition().input_schema().unwrap();
+    assert_eq!(shown["properties"]["root"]["properties"]["children"]["items"]["type"], "object");
+    let tree = json!({ "root": { "size": 1, "children": [{ "size": "2", "children": [] }] } });
+    assert_eq!(tool.call(tree, aist_client::ToolContext::new()).await.unwrap().text(), "3");
+}

@@ -43,7 +43,7 @@ async fn the_fields_at_fault_are_named() {
             json!({ "item": "tea", "count": 1, "stops": [{}, { "floor": "top" }] }),
             &["stops/1/floor"],
         ),
-        (json!({ "item": "tea", "count": 1.0 }), &["count"]),
+        (json!({ "item": "tea", "count": 1.5 }), &["count"]),
         (json!(["tea", 1]), &["object"]),
         (json!("{\"item\":"), &["object"]),
     ] {

@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 
 use super::outline::{Form, Node, Outline};
 use super::spelling::{readings, type_names};
+use crate::json::exact_integer;
 use crate::text::{excerpt, prefix};
 
 const MAX_PROBLEMS: usize = 10;
@@ -103,8 +104,17 @@ impl<'a> Walk<'a> {
         self.problems.len() >= MAX_PROBLEMS || self.depth >= MAX_DEPTH
     }
 
-    /// What a refused string spells, if the schema asks for that type here.
+    /// What a refused string spells, or `30` for `30.0`, if the schema asks for that type here.
     fn reading_of(&self, value: &Value, forms: &[Form]) -> Option<Value> {
+        if value.is_f64() && self.may_mend {
+            let names = |form, name: &str| {
+                self.outline.nodes(form).any(|node| node.types.iter().any(|own| own == name))
+            };
+            let takes_any_type = |form| self.outline.nodes(form).all(|node| node.types.is_empty());
+            let wants_integer = forms.iter().any(|form| names(form, "integer"))
+                && !forms.iter().any(|form| names(form, "number") || takes_any_type(form));
+            return exact_integer(&value.to_string()).filter(|_| wants_integer).map(Value::from);
+        }
         let text = value.as_str().filter(|_| self.may_mend && !self.accepts(forms, value))?;
         readings(text).into_iter().find(|reading| {
             let is_named =

@@ -1,6 +1,7 @@
 //! JSON Schemas: deriving them, compiling them, and holding values to them.
 
 mod derive;
+mod keywords;
 mod mend;
 mod outline;
 mod pattern;
@@ -16,11 +17,14 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
+use crate::json::has_float;
 use crate::text::excerpt;
 pub(super) use derive::full_schema;
 use mend::Walk;
 use outline::Outline;
 pub(super) use portable::portable;
+#[cfg(feature = "mcp")]
+pub(crate) use portable::with_explicit_containers;
 
 const MAX_CACHED_SCHEMAS: usize = 1024;
 
@@ -77,7 +81,8 @@ impl Schema {
     /// `value` if it is valid, or else the one valid value that it stands for. The error is as that
     /// of [`check`](Self::check).
     pub(super) fn mend<'a>(&self, value: Cow<'a, Value>) -> Result<Cow<'a, Value>, String> {
-        if self.0.validator.is_valid(&value) {
+        // The validator takes `30.0` for an integer, and a handler may not.
+        if self.0.validator.is_valid(&value) && !has_float(&value, |float| float.fract() == 0.0) {
             return Ok(value);
         }
         let mut value = value.into_owned();

@@ -9,6 +9,8 @@ use std::collections::HashMap;
 use jsonschema::{Draft, Validator};
 use serde_json::{Map, Value, json};
 
+use super::keywords::referenced;
+
 /// With more forms than this in one place, the outline takes that place to allow anything.
 const MAX_FORMS: usize = 1024;
 
@@ -204,8 +206,7 @@ impl<'a> Reader<'a> {
                 "anyOf" | "oneOf" => node.unions.push(self.ids_of(value)),
                 "allOf" => node.unions.extend(self.ids_of(value).into_iter().map(|id| vec![id])),
                 "$ref" => {
-                    let pointer = value.as_str().and_then(|target| target.strip_prefix('#'));
-                    let target = pointer.and_then(|pointer| self.root.pointer(pointer));
+                    let target = referenced(self.root, value);
                     node.unions.extend(target.map(|target| vec![self.id_of(target)]));
                 }
                 _ => {}

@@ -6,11 +6,10 @@ use std::mem;
 
 use schemars::Schema;
 use schemars::transform::{Transform, transform_subschemas};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::union::{describe, merge_into_one_object, simplify_union, take_list};
-
-pub(super) type Keywords = Map<String, Value>;
+use super::keywords::{Keywords, describe, make_container_explicit, referenced, take_list};
+use super::union::{merge_into_one_object, simplify_union};
 
 /// How many references are written out inside one another. The size multiplies with each.
 const MAX_EXPANSIONS: usize = 2;
@@ -53,6 +52,16 @@ pub(crate) fn portable(mut schema: Schema) -> Value {
     schema.to_value()
 }
 
+/// For a schema that others wrote: the one change to portable form that loses nothing.
+#[cfg(feature = "mcp")]
+pub(crate) fn with_explicit_containers(keywords: Keywords) -> Value {
+    let mut schema = Schema::from(keywords);
+    let each =
+        |schema: &mut Schema| schema.as_object_mut().into_iter().for_each(make_container_explicit);
+    schemars::transform::RecursiveTransform(each).transform(&mut schema);
+    schema.to_value()
+}
+
 struct Portable<'a> {
     full: &'a Value,
     expansions: usize,
@@ -75,17 +84,14 @@ impl Transform for Portable<'_> {
         let keywords = schema.ensure_object();
         plain_containers(keywords);
         simplify_union(keywords);
-        if keywords.get("type").is_some_and(|kind| kind == "object") {
-            keywords.entry("properties").or_insert_with(|| json!({}));
-        }
+        make_container_explicit(keywords);
         keep_portable(keywords);
     }
 }
 
 impl Portable<'_> {
     fn write_out(&mut self, reference: &Value, keywords: &mut Keywords) {
-        let pointer = reference.as_str().and_then(|target| target.strip_prefix('#'));
-        let target = pointer.and_then(|pointer| self.full.pointer(pointer)?.as_object());
+        let target = referenced(self.full, reference).and_then(Value::as_object);
         self.expansions += 1;
         let is_too_deep = self.expansions > MAX_EXPANSIONS;
         for (keyword, value) in target.into_iter().flatten() {
@@ -111,9 +117,6 @@ fn plain_containers(keywords: &mut Keywords) {
     if !positions.is_empty() {
         describe(keywords, &format!("The items, in order: {}", json!(positions)));
         keywords.insert("items".into(), union(positions));
-    }
-    if keywords.get("type").is_some_and(|kind| kind == "array") {
-        keywords.entry("items").or_insert_with(|| json!({}));
     }
     if let Some(Value::Object(keyed)) = keywords.remove("patternProperties") {
         let (patterns, values): (Vec<_>, _) = keyed.into_iter().unzip();

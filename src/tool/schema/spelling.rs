@@ -2,13 +2,13 @@
 
 use serde_json::{Number, Value};
 
-use crate::json::read_lenient;
+use crate::json::{has_rounded_integer, keeps_its_digits, read_lenient};
 
 /// What `text` spells: nothing, one value, or a whole number both as written and as an integer.
 pub(super) fn readings(text: &str) -> Vec<Value> {
     let text = text.trim();
     if text.starts_with(['{', '[']) {
-        Vec::from_iter(read_lenient(text).ok())
+        Vec::from_iter(read_lenient(text).ok().filter(|_| !has_rounded_integer(text)))
     } else if let Some(flag) = [("true", true), ("false", false)]
         .into_iter()
         .find_map(|(word, flag)| text.eq_ignore_ascii_case(word).then_some(flag))
@@ -28,17 +28,12 @@ fn numbers(text: &str) -> Vec<Value> {
     let Some(float) = number.as_f64().filter(|_| number.is_f64()) else {
         return vec![number.into()];
     };
-    if significant_digits(text) != significant_digits(&format!("{float:e}")) {
+    if !keeps_its_digits(text, float) {
         return Vec::new();
     }
     // A whole float is shown with no fraction, and any other fails to parse.
     let integer = float.to_string().parse::<i64>().ok();
     [Some(number.into()), integer.map(Value::from)].into_iter().flatten().collect()
-}
-
-fn significant_digits(number: &str) -> String {
-    let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
-    mantissa.replace(['-', '.'], "").trim_matches('0').into()
 }
 
 /// The names in a schema's `type` that cover `value`.

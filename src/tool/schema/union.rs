@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::portable::Keywords;
+use super::keywords::{Keywords, describe, take_list};
 
 /// Leaves a union as `enum`, as `anyOf`, or as its one branch, and without `null`. The branches
 /// must be portable already.
@@ -138,21 +138,6 @@ fn absorb(keywords: &mut Keywords, other: Keywords) {
             (_, Some(_), _) => {}
             (_, None, value) => drop(keywords.insert(keyword, value)),
         }
-    }
-}
-
-/// Adds a line to the description.
-pub(super) fn describe(keywords: &mut Keywords, line: &str) {
-    match keywords.get_mut("description") {
-        Some(Value::String(text)) => *text = format!("{text}\n{line}"),
-        _ => drop(keywords.insert("description".into(), line.into())),
-    }
-}
-
-pub(super) fn take_list(keywords: &mut Keywords, keyword: &str) -> Vec<Value> {
-    match keywords.remove(keyword) {
-        Some(Value::Array(list)) => list,
-        _ => Vec::new(),
     }
 }
 

@@ -1,8 +1,12 @@
 //! Reads JSON that a model or a server wrote.
 
+mod tokens;
+
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::text::excerpt;
+pub(crate) use tokens::{exact_integer, has_rounded_integer, keeps_its_digits};
 
 /// Parsed JSON takes up to 90 times the memory of its text, so the text's size is no bound. This
 /// one is counted in plain values, which take 32 bytes each.
@@ -21,12 +25,21 @@ pub(crate) enum Unreadable {
     Invalid(String),
 }
 
-/// Reads one whole value, and forgives trailing commas, comments and raw line breaks in strings.
+/// Reads one whole value. It forgives trailing commas, comments, raw line breaks in strings, and
+/// `30.0` for an integer.
 pub(crate) fn read_lenient<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
     check_value_count(text.as_bytes(), 1)?;
     if let Ok(value) = serde_json::from_str(text) {
         return Ok(value);
     }
+    // The lenient parser takes no float for an integer, and no trailing comma in a value that it skips.
+    parse_lenient(text).or_else(|error| match tokens::tidied(text) {
+        tidy if tidy == text => Err(error),
+        tidy => parse_lenient(&tidy),
+    })
+}
+
+fn parse_lenient<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
     // `\v` and `\x` stay errors: in a Windows path or a pattern they would have a second reading.
     let mut parser = serde_json_lenient::Deserializer::from_slice_with_options(
         text.as_bytes(),
@@ -44,6 +57,20 @@ pub(crate) fn read_lenient<T: DeserializeOwned>(text: &str) -> Result<T, Unreada
         })?;
     parser.end().map_err(|error| Unreadable::Invalid(error.to_string()))?;
     Ok(value)
+}
+
+/// Whether `value` holds a float, at any depth, that passes `test`.
+pub(crate) fn has_float(value: &Value, test: fn(f64) -> bool) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(|item| has_float(item, test)),
+        Value::Object(fields) => fields.values().any(|field| has_float(field, test)),
+        _ => value.is_f64() && value.as_f64().is_some_and(test),
+    }
+}
+
+/// Whether `value` holds a float so large that it may have been written as an integer, and rounded.
+pub(crate) fn may_have_rounded_integer(value: &Value) -> bool {
+    has_float(value, |float| float.abs() > 9e18)
 }
 
 /// Refuses text that holds more than `scale` times the usual limit on values.

@@ -1,0 +1,33 @@
+//! Reads a task from a reply, without rounding an integer in the arguments of its calls.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::error::Result;
+use crate::http::Reply;
+use crate::json::{has_rounded_integer, may_have_rounded_integer};
+use crate::task::Task;
+
+#[derive(Deserialize)]
+struct UnparsedTask {
+    pending_tool_calls: Vec<UnparsedCall>,
+}
+
+#[derive(Deserialize)]
+struct UnparsedCall {
+    arguments: Option<Box<RawValue>>,
+}
+
+/// Arguments that parsing would change stay text, which the dispatcher refuses with that cause.
+pub(super) fn read_task(reply: &Reply<'_>) -> Result<Task> {
+    let mut task: Task = reply.json()?;
+    if task.pending_tool_calls.iter().any(|call| may_have_rounded_integer(&call.arguments)) {
+        let UnparsedTask { pending_tool_calls } = reply.json()?;
+        for (call, unparsed) in task.pending_tool_calls.iter_mut().zip(pending_tool_calls) {
+            if let Some(text) = unparsed.arguments.filter(|text| has_rounded_integer(text.get())) {
+                call.arguments = text.get().into();
+            }
+        }
+    }
+    Ok(task)
+}
