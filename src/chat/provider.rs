@@ -101,7 +101,8 @@ impl fmt::Debug for ChatRequest {
 pub struct Completion {
     /// The message.
     pub message: Message,
-    /// Why the model stopped, such as `stop`. With `length`, the text was cut off.
+    /// Why the model stopped, such as `stop`. With `length`, the text was cut off. With `abort`,
+    /// `content_filter` or the like, the server stopped the reply, and its calls are dropped.
     pub finish_reason: Option<String>,
     /// The tokens used, if the provider said. From [`execute`](super::execute), the sum over the
     /// requests for which it did.
@@ -114,10 +115,30 @@ impl Completion {
         Self { message, finish_reason: None, usage: None }
     }
 
+    /// Whether the reply reached its limit of tokens.
     pub(crate) fn was_cut_off(&self) -> bool {
-        let reason = self.finish_reason.as_deref().unwrap_or_default();
-        ["length", "max_tokens", "model_length"]
-            .iter()
-            .any(|limit| reason.eq_ignore_ascii_case(limit))
+        self.ended_with(&["length", "max_tokens", "model_length"])
+    }
+
+    /// Whether the server stopped the reply, so that none of its calls can be trusted.
+    pub(crate) fn was_aborted(&self) -> bool {
+        self.ended_with(&[
+            "abort",
+            "aborted",
+            "canceled",
+            "cancelled",
+            "timeout",
+            "insufficient_system_resource",
+            "content_filter",
+            "safety",
+            "sensitive",
+            "recitation",
+            "refusal",
+        ])
+    }
+
+    fn ended_with(&self, reasons: &[&str]) -> bool {
+        let own = self.finish_reason.as_deref().unwrap_or_default();
+        reasons.iter().any(|reason| own.eq_ignore_ascii_case(reason))
     }
 }

@@ -17,11 +17,11 @@ pub(crate) fn repair(
     earlier: &[Message],
     tools: &[ToolDefinition],
 ) -> Vec<ToolCall> {
-    let was_cut_off = reply.was_cut_off();
+    let (was_cut_off, was_aborted) = (reply.was_cut_off(), reply.was_aborted());
     let fields = &mut reply.message.0;
     fields.insert("role".into(), "assistant".into());
     let mut entries = take_call_entries(fields);
-    if entries.is_empty() {
+    if entries.is_empty() || was_aborted {
         if fields.get("content").is_none_or(Value::is_null) {
             fields.insert("content".into(), "".into());
         }

@@ -42,7 +42,11 @@ impl Connectors {
 fn builder(settings: &Settings) -> Result<ClientBuilder> {
     let mut builder = Client::builder()
         .user_agent(HeaderValue::from_static(concat!("aist-client/", env!("CARGO_PKG_VERSION"))))
-        .redirect(redirect::Policy::none())
+        .redirect(if settings.follows_own_redirects {
+            within_origin()
+        } else {
+            redirect::Policy::none()
+        })
         .connect_timeout(settings.connect_timeout)
         .timeout(settings.request_timeout)
         .pool_idle_timeout(POOL_IDLE_TIMEOUT);
@@ -55,6 +59,19 @@ fn builder(settings: &Settings) -> Result<ClientBuilder> {
         builder = builder.tls_certs_merge(certificates(pem)?);
     }
     Ok(builder)
+}
+
+/// Follows only what keeps the method and the body, and never takes credentials to another origin.
+fn within_origin() -> redirect::Policy {
+    redirect::Policy::custom(|attempt| {
+        let is_same_origin =
+            attempt.previous().iter().all(|url| url.origin() == attempt.url().origin());
+        if is_same_origin && matches!(attempt.status().as_u16(), 307 | 308) {
+            redirect::Policy::default().redirect(attempt)
+        } else {
+            attempt.stop()
+        }
+    })
 }
 
 fn build(builder: ClientBuilder) -> Result<Client> {

@@ -1,6 +1,8 @@
 //! A reply of server-sent events, which is timed by its silences and not as a whole.
 
-use futures_util::{StreamExt, stream};
+use std::io::Cursor;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::header::CONTENT_TYPE;
 use sse_stream::SseByteStream;
 use tokio::time::timeout;
@@ -35,12 +37,13 @@ pub(crate) trait EventReader {
 
 impl Http {
     /// Sends `request`, and reads its events. A server that answers with plain JSON is read whole.
-    pub(crate) async fn fetch_events<'a, R: EventReader>(
+    pub(crate) async fn fetch_events<'a, R: EventReader, T>(
         &self,
         request: &'a Request,
         context: &RunContext,
         new_reader: impl Fn() -> R,
-    ) -> Result<Reply<'a>> {
+        read: impl Fn(Reply<'a>) -> Result<T> + Copy,
+    ) -> Result<T> {
         let new_reader = &new_reader;
         // The inner error is one that must not be retried.
         let attempt = |token: Option<_>| async move {
@@ -51,7 +54,11 @@ impl Http {
                 .map_err(|elapsed| request.broke_off(elapsed))??;
             if reply.header(CONTENT_TYPE).is_some_and(|kind| kind.contains("json")) {
                 let whole = timeout(self.request_timeout, reply.with_body(self.max_reply_bytes));
-                return whole.await.map_err(|elapsed| request.broke_off(elapsed))?.map(Ok);
+                return whole
+                    .await
+                    .map_err(|elapsed| request.broke_off(elapsed))?
+                    .and_then(read)
+                    .map(Ok);
             }
             let mut reader = new_reader();
             match self.read_events(request, &mut reply, &mut reader).await {
@@ -61,7 +68,7 @@ impl Http {
             reply.body = reader.into_body();
             Ok(check_value_count(&reply.body, 1)
                 .map_err(|cause| reply.misshapen(".", &cause.to_string()))
-                .map(|()| reply))
+                .and_then(|()| read(reply)))
         };
         self.retrying(request, context, || self.credentials.authorize(attempt)).await?
     }
@@ -87,8 +94,12 @@ impl Http {
                     Ok(Some((chunk, (reply, size))))
                 }
             });
+            let mut line_start = Vec::new();
+            let chunks = chunks.map_ok(move |chunk| with_error_events(&chunk, &mut line_start));
             let mut events = SseByteStream::new(chunks).boxed();
             loop {
+                // Events that have all arrived would otherwise keep the run's timeout from firing.
+                tokio::task::coop::consume_budget().await;
                 let event = match events.next().await {
                     Some(Ok(event)) => event,
                     _ if reader.is_complete() => return Ok(()),
@@ -121,4 +132,25 @@ impl Http {
             Reading::Misshapen(problem) => Err(reply.misshapen(".", &problem)),
         }
     }
+}
+
+/// Some servers report a failure in a line that is no field of an event, which a parser skips.
+/// This makes such a line an `error` event. `line_start` is carried from chunk to chunk.
+fn with_error_events(chunk: &[u8], line_start: &mut Vec<u8>) -> Cursor<Vec<u8>> {
+    const BARE_JSON: &[u8] = br#"{"error""#;
+    let mut rewritten = Vec::with_capacity(chunk.len());
+    for &byte in chunk {
+        rewritten.push(byte);
+        if matches!(byte, b'\n' | b'\r') {
+            line_start.clear();
+        } else if line_start.len() < BARE_JSON.len() {
+            line_start.push(byte);
+            match line_start.as_slice() {
+                b"error:" => rewritten.extend(b"\nevent: error\ndata:"),
+                BARE_JSON => rewritten.extend([b"\nevent: error\ndata:", BARE_JSON].concat()),
+                _ => {}
+            }
+        }
+    }
+    Cursor::new(rewritten)
 }

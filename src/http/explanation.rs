@@ -21,6 +21,22 @@ pub(super) fn is_permanent(body: &str) -> bool {
             && mentions(&["exceed", "maximum", "too long"]))
 }
 
+/// Whether an error that came with the status 200 names a status or a type that is retried.
+pub(super) fn names_passing_failure(body: &Value) -> bool {
+    let error =
+        ["/choices/0/error", "/error", ""].into_iter().find_map(|place| body.pointer(place));
+    let labels =
+        ["code", "status", "type"].into_iter().filter_map(|field| error?.get(field)).map(plain);
+    match labels.clone().find_map(|label| label.parse::<u16>().ok()) {
+        Some(status) => matches!(status, 408 | 429 | 500..=599),
+        None => labels.clone().any(|label| {
+            ["server_error", "overloaded", "rate_limit", "unavailable"]
+                .iter()
+                .any(|kind| label.to_lowercase().contains(kind))
+        }),
+    }
+}
+
 fn headline(body: &Value) -> Option<String> {
     if let Value::Array(entries) = body {
         return entries.iter().find_map(headline);

@@ -35,6 +35,8 @@ pub(crate) use reply::Reply;
 pub(crate) use request::{Repeat, Request};
 use retry::Retries;
 pub use retry::RetryPolicy;
+#[cfg(feature = "mcp")]
+pub(crate) use settings::parse_header;
 pub(crate) use settings::{Settings, connection_setters};
 pub(crate) use token::Token;
 pub use transfer::Progress;
@@ -79,13 +81,28 @@ impl Http {
     }
 
     /// Sends `request`, and reads the reply's body.
-    pub(crate) async fn fetch<'a>(
+    pub(crate) fn fetch<'a>(
         &self,
         request: &'a Request,
         context: &RunContext,
-    ) -> Result<Reply<'a>> {
+    ) -> impl Future<Output = Result<Reply<'a>>> {
+        self.fetch_with(request, context, Ok)
+    }
+
+    /// As `fetch`. `read` is part of each attempt, so a passing failure that it finds is retried.
+    pub(crate) async fn fetch_with<'a, T>(
+        &self,
+        request: &'a Request,
+        context: &RunContext,
+        read: impl Fn(Reply<'a>) -> Result<T> + Copy,
+    ) -> Result<T> {
         let attempt = |token| async move {
-            self.attempt(request, context, token).await?.with_body(self.max_reply_bytes).await
+            read(
+                self.attempt(request, context, token)
+                    .await?
+                    .with_body(self.max_reply_bytes)
+                    .await?,
+            )
         };
         self.retrying(request, context, || self.credentials.authorize(attempt)).await
     }

@@ -7,7 +7,7 @@ use reqwest::header::{AsHeaderName, LOCATION, RETRY_AFTER};
 use serde::de::{DeserializeOwned, Error as _};
 use serde_json::Value;
 
-use super::explanation::{explanation, is_permanent};
+use super::explanation::{explanation, is_permanent, names_passing_failure};
 use super::settings::DEFAULT_MAX_REPLY_BYTES;
 use super::{Request, Token};
 use crate::error::{Error, ErrorKind, Result};
@@ -107,13 +107,19 @@ impl<'a> Reply<'a> {
     pub(crate) fn refusal(&self) -> Error {
         let status = self.response.status();
         let body = self.redact(&String::from_utf8_lossy(&self.body));
-        let explained = serde_json::from_str::<Value>(&body).ok().as_ref().and_then(explanation);
+        let json = serde_json::from_str::<Value>(&body).ok();
+        let explained = json.as_ref().and_then(explanation);
         let message = match &explained {
             Some(message) => message,
             None if body.trim().is_empty() => status.canonical_reason().unwrap_or("no explanation"),
             None => &body,
         };
-        let advice = self.header("x-should-retry").and_then(|text| text.parse().ok());
+        let advice = (self.header("x-should-retry").and_then(|text| text.parse().ok()))
+            .or_else(|| is_permanent(prefix(&body, ERROR_BYTES_KEPT)).then_some(false))
+            .or_else(|| {
+                (status.is_success() && json.as_ref().is_some_and(names_passing_failure))
+                    .then_some(true)
+            });
         Error::new(ErrorKind::Api {
             route: self.request.route(),
             status: status.as_u16(),
@@ -121,9 +127,7 @@ impl<'a> Reply<'a> {
             body: prefix(&body, ERROR_BYTES_KEPT).into(),
             retry_after: self.retry_after(),
         })
-        .with_retry_advice(
-            advice.or_else(|| is_permanent(prefix(&body, ERROR_BYTES_KEPT)).then_some(false)),
-        )
+        .with_retry_advice(advice)
     }
 
     fn retry_after(&self) -> Option<Duration> {

@@ -21,6 +21,8 @@ pub(crate) struct Settings {
     pub(crate) proxy: Option<SecretString>,
     pub(crate) root_certificates: Vec<Vec<u8>>,
     pub(crate) retry: RetryPolicy,
+    /// Whether a 307 or 308 within one origin is followed. No other redirect ever is.
+    pub(crate) follows_own_redirects: bool,
 }
 
 impl Default for Settings {
@@ -34,6 +36,7 @@ impl Default for Settings {
             proxy: None,
             root_certificates: Vec::new(),
             retry: RetryPolicy::new(),
+            follows_own_redirects: false,
         }
     }
 }
@@ -55,19 +58,29 @@ impl Settings {
         let mut headers = HeaderMap::new();
         headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
         for (name, value) in &self.headers {
-            let invalid = |problem| Error::invalid_input(format!("the header {name:?} {problem}"));
-            let name = HeaderName::try_from(name.trim())
-                .map_err(|error| invalid("has an invalid name").caused_by(error))?;
+            let (name, value) = parse_header(name, value.expose_secret())?;
             if name == AUTHORIZATION {
-                return Err(invalid("is made from the token, and cannot be set"));
+                return Err(Error::invalid_input(
+                    "the header `Authorization` is made from the token, and cannot be set",
+                ));
             }
-            let mut value = HeaderValue::try_from(value.expose_secret().trim())
-                .map_err(|error| invalid("has an invalid value").caused_by(error))?;
-            value.set_sensitive(true);
             headers.insert(name, value);
         }
         Ok(headers)
     }
+}
+
+/// Reads a header as people paste it, and marks its value as secret.
+pub(crate) fn parse_header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {
+    // A whole header line may have been given as the name.
+    let shown = name.split([':', '=']).next().unwrap_or_default();
+    let invalid = |problem| Error::invalid_input(format!("the header {shown:?} {problem}"));
+    let name = HeaderName::try_from(name.trim())
+        .map_err(|error| invalid("has an invalid name").caused_by(error))?;
+    let mut value = HeaderValue::try_from(value.trim())
+        .map_err(|error| invalid("has an invalid value").caused_by(error))?;
+    value.set_sensitive(true);
+    Ok((name, value))
 }
 
 /// The setters of a builder that keeps its [`Settings`] in the field `http`.

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
+use super::calls::Calls;
 use super::delta::merge;
 use super::wire::{has_failed, is_an_error};
 use crate::chat::Message;
@@ -13,17 +13,20 @@ use crate::chat::text_stream::TextStream;
 use crate::http::{EventReader, Reading};
 use crate::json::check_value_count;
 
+/// A model that loops can stream calls without end.
+const MAX_CALLS: usize = 1000;
+
 pub(super) struct Assembler<'a> {
     text: &'a TextStream,
     choices: BTreeMap<u64, Choice>,
+    call_count: usize,
     usage: Value,
 }
 
 #[derive(Default)]
 struct Choice {
     message: Map<String, Value>,
-    /// Each with the `index` that its pieces have, if they have one.
-    calls: Vec<(Option<u64>, Map<String, Value>)>,
+    calls: Calls,
     finish_reason: Option<String>,
 }
 
@@ -47,7 +50,7 @@ struct ChoiceDelta {
 
 impl<'a> Assembler<'a> {
     pub(super) fn new(text: &'a TextStream) -> Self {
-        Self { text, choices: BTreeMap::new(), usage: Value::Null }
+        Self { text, choices: BTreeMap::new(), call_count: 0, usage: Value::Null }
     }
 }
 
@@ -82,7 +85,12 @@ impl EventReader for Assembler<'_> {
                 if index == 0 {
                     self.text.show(&delta.text());
                 }
-                choice.add(delta.0);
+                self.call_count += choice.add(delta.0);
+                if self.call_count > MAX_CALLS {
+                    return Reading::Misshapen(format!(
+                        "the reply has more than {MAX_CALLS} calls"
+                    ));
+                }
             }
         }
         Reading::GoOn
@@ -104,73 +112,33 @@ impl EventReader for Assembler<'_> {
 }
 
 impl Choice {
-    fn add(&mut self, mut delta: Map<String, Value>) {
+    /// Gives the number of calls that `delta` began.
+    fn add(&mut self, mut delta: Map<String, Value>) -> usize {
+        let calls_before = self.calls.len();
         let pieces = match delta.remove("tool_calls") {
             Some(Value::Array(pieces)) => pieces,
             other => Vec::from_iter(other),
         };
         for piece in pieces {
-            if let Value::Object(piece) = piece {
-                self.add_to_call(piece);
+            if let Value::Object(piece) = piece
+                && self.calls.len() <= MAX_CALLS
+            {
+                self.calls.add(piece);
             }
         }
         merge(&mut self.message, delta, true);
-    }
-
-    fn add_to_call(&mut self, mut piece: Map<String, Value>) {
-        let index = piece.remove("index").and_then(|index| index.as_u64());
-        let is_meant = |(own_index, call): &&mut (Option<u64>, Map<String, Value>)| match index {
-            Some(_) => *own_index == index,
-            None => id_of(&piece).is_none_or(|id| id_of(call) == Some(id)),
-        };
-        match self
-            .calls
-            .iter_mut()
-            .rev()
-            .find(is_meant)
-            .filter(|(_, call)| !starts_another(&piece, call))
-        {
-            Some((_, call)) => merge(call, piece, false),
-            None => self.calls.push((index, piece)),
-        }
+        self.calls.len() - calls_before
     }
 
     fn into_json(mut self) -> Value {
-        if !self.calls.is_empty() {
+        let calls = self.calls.into_entries();
+        if !calls.is_empty() {
             // As a whole reply has it.
             if self.message.get("content").is_none_or(|content| content == "") {
                 self.message.insert("content".into(), Value::Null);
             }
-            let calls = self.calls.into_iter().map(|(_, call)| Value::Object(call));
-            self.message.insert("tool_calls".into(), calls.collect());
+            self.message.insert("tool_calls".into(), calls.into());
         }
         json!({ "message": self.message, "finish_reason": self.finish_reason })
     }
-}
-
-/// Some servers give all calls the same `index`, or none. A new one then shows by its name, with a
-/// new id or after arguments that are whole.
-fn starts_another(piece: &Map<String, Value>, call: &Map<String, Value>) -> bool {
-    if function_text(piece, "name").is_none() || function_text(call, "name").is_none() {
-        return false;
-    }
-    let has_whole_arguments = || {
-        function_text(call, "arguments")
-            .is_some_and(|text| serde_json::from_str::<IgnoredAny>(text).is_ok())
-    };
-    match (id_of(piece), id_of(call)) {
-        (Some(new), Some(old)) if new != old => true,
-        _ => {
-            function_text(piece, "arguments").is_some_and(|text| text.starts_with('{'))
-                && has_whole_arguments()
-        }
-    }
-}
-
-fn id_of(call: &Map<String, Value>) -> Option<&str> {
-    call.get("id")?.as_str().filter(|id| !id.is_empty())
-}
-
-fn function_text<'a>(call: &'a Map<String, Value>, field: &str) -> Option<&'a str> {
-    call.get("function")?.get(field)?.as_str().filter(|text| !text.is_empty())
 }

@@ -1,6 +1,8 @@
 //! The provider for OpenAI-compatible servers.
 
+mod arguments;
 mod builder;
+mod calls;
 mod chunks;
 mod delta;
 mod wire;
@@ -12,7 +14,7 @@ use serde_json::{Map, Value};
 
 use super::{ChatRequest, Completion, Provider};
 use crate::error::BoxError;
-use crate::http::{BaseUrl, Http, Repeat, Request};
+use crate::http::{BaseUrl, Http, Repeat, Reply, Request};
 pub use builder::OpenAiCompatibleBuilder;
 use chunks::Assembler;
 
@@ -54,13 +56,13 @@ impl Provider for OpenAiCompatible {
         let post = Request::post(base_url.join(&["chat", "completions"])?, Repeat::UnlessTimedOut);
         let post = post.json(&wire::body(model, &request, extra))?;
         let alternatives = extra.get("n").and_then(Value::as_u64).is_some_and(|count| count > 1);
-        let reply = match &request.text {
+        let read = |reply: Reply<'_>| wire::completion(&reply, alternatives);
+        Ok(match &request.text {
             Some(text) => {
-                http.fetch_events(&post, &request.context, || Assembler::new(text)).await?
+                http.fetch_events(&post, &request.context, || Assembler::new(text), read).await?
             }
-            None => http.fetch(&post, &request.context).await?,
-        };
-        Ok(wire::completion(&reply, alternatives)?)
+            None => http.fetch_with(&post, &request.context, read).await?,
+        })
     }
 
     fn provider_name(&self) -> Option<&str> {

@@ -25,9 +25,9 @@ pub(super) fn body(
     body.insert("model".into(), model.into());
     body.insert("stream".into(), request.wants_text().into());
     if request.wants_text() {
-        let options = body.remove("stream_options").unwrap_or(json!({ "include_usage": true }));
-        body.extend((!options.is_null()).then(|| ("stream_options".into(), options)));
+        body.entry("stream_options").or_insert_with(|| json!({ "include_usage": true }));
     }
+    body.retain(|field, value| field != "stream_options" || !value.is_null());
     body.insert("messages".into(), json!(in_strict_order(&request.messages)));
     if !request.tools.is_empty() {
         body.insert("tools".into(), request.tools.iter().map(function).collect());
@@ -124,7 +124,10 @@ pub(super) fn completion(reply: &Reply<'_>, alternatives: bool) -> Result<Comple
     }
     let mut parts = choices.into_iter().filter_map(|choice| {
         let finish_reason = choice.finish_reason.as_str().map(Into::into);
-        Some(Completion { message: choice.message?, finish_reason, usage: None })
+        let has_message = choice.message.is_some();
+        let message = choice.message.unwrap_or_else(|| Message::assistant(""));
+        let part = Completion { message, finish_reason, usage: None };
+        (has_message || part.was_aborted() || part.was_cut_off()).then_some(part)
     });
     let first = parts.next().ok_or_else(|| reply.misshapen("choices", "there is no message"))?;
     Ok(Completion { usage: usage(&body.usage), ..parts.fold(first, with_calls_of) })
