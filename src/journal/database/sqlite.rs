@@ -1,9 +1,9 @@
 //! SQLite's dialect, and the journal's file.
 
-use std::fs::OpenOptions;
+use std::fs::{DirBuilder, OpenOptions};
 use std::io::ErrorKind::AlreadyExists;
 use std::path::{self, Path};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
@@ -13,6 +13,7 @@ use super::failure::{DatabaseFailure, FailureKind, unusable};
 use super::row::Row;
 use super::statements::{Access, Parameter, Statements};
 use crate::error::Result;
+use crate::locking::locked;
 
 /// How long one attempt waits for another process's write. `$lock_wait` is the same in milliseconds.
 const LOCK_WAIT: Duration = Duration::from_secs(5);
@@ -24,7 +25,7 @@ const DIALECT: [(&str, &str); 4] = [
     ("lock_wait", "5000"),
 ];
 
-/// Makes the file if there is none.
+/// Makes the file and its folder if there are none.
 pub(super) fn options(location: &str) -> Result<SqliteConnectOptions> {
     if location.contains(":memory:") || location.contains("mode=memory") {
         return Err(unusable("one in memory would not outlive a crash; name a file"));
@@ -51,10 +52,18 @@ pub(super) fn options(location: &str) -> Result<SqliteConnectOptions> {
 fn create_private(path: &Path) -> Result<()> {
     // Closing a file drops all of the process's locks on it, so no other thread may have one yet.
     static CREATING: Mutex<()> = Mutex::new(());
-    let _creating = CREATING.lock().unwrap_or_else(PoisonError::into_inner);
+    let _creating = locked(&CREATING);
     let (mut options, name) = (OpenOptions::new(), path.display());
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let mut folders = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
+    if let Some(Err(error)) = path.parent().map(|folder| folders.recursive(true).create(folder)) {
+        return Err(
+            unusable(format!("`{name}`: its folder cannot be created: {error}")).caused_by(error)
+        );
+    }
     match options.write(true).create_new(true).open(path) {
         _ if path.is_dir() => Err(unusable(format!("`{name}`: it is a folder; name a file"))),
         Err(error) if error.kind() != AlreadyExists => {

@@ -87,7 +87,7 @@ async fn what_is_no_journal_is_named_and_no_password_is_shown() {
         (inside("notes.txt"), "notes.txt`: file is not a database"),
         (foreign.location.clone(), "not a journal"),
         (inside(""), "a folder"),
-        (inside("missing/runs.db"), "cannot be created"),
+        (inside("notes.txt/runs.db"), "cannot be created"),
         (String::new(), "must be a path"),
         ("sqlite::memory:".into(), "name a file"),
         (format!("mysql://me:hunter2@{host}/db"), "must be a path"),
@@ -99,5 +99,16 @@ async fn what_is_no_journal_is_named_and_no_password_is_shown() {
         assert_kind!(error, Journal { .. });
         assert_mentions(&error, &[cause]);
         assert!(!format!("{error:?}").contains("hunter2"), "{error:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_missing_folder_is_made_private_to_its_user() {
+    let folder = tempfile::tempdir().unwrap();
+    let _journal = Journal::open(folder.path().join("state/shop/runs.db")).await.unwrap();
+    #[cfg(unix)]
+    for made in ["state", "state/shop"].map(|name| fs::metadata(folder.path().join(name)).unwrap())
+    {
+        assert_eq!(std::os::unix::fs::MetadataExt::mode(&made) & 0o777, 0o700);
     }
 }
