@@ -41,6 +41,7 @@ pub(crate) fn tool_span(call: &ToolCall) -> Span {
         gen_ai.tool.call.id = excerpt(&call.id),
         gen_ai.tool.type = "function",
         aist.tool.outcome = Empty,
+        mcp.method.name = Empty,
         otel.status_code = Empty,
         "error.type" = Empty,
     )
@@ -54,11 +55,20 @@ pub(crate) fn request_span(method: &Method, url: &Url) -> Span {
         otel.kind = "client",
         http.request.method = method.as_str(),
         server.address = url.host_str(),
+        server.port = url.port_or_known_default().map(i64::from),
+        // Without the query, which may hold a key or a signature.
+        url.full = format!("{}{}", url.origin().ascii_serialization(), url.path()),
         url.path = url.path(),
         http.response.status_code = Empty,
         otel.status_code = Empty,
         "error.type" = Empty,
     )
+}
+
+/// Marks the span of the call that is running.
+#[cfg(feature = "mcp")]
+pub(crate) fn record_mcp_call() {
+    Span::current().record("mcp.method.name", "tools/call");
 }
 
 pub(crate) fn record_task(span: &Span, task: &Task) {
@@ -99,13 +109,17 @@ mod chat {
     use super::{Empty, Span, excerpt, info_span};
     use crate::usage::Usage;
 
-    pub(crate) fn chat_span() -> Span {
+    /// The conventions require a name.
+    const UNNAMED_PROVIDER: &str = "unknown";
+
+    pub(crate) fn chat_span(provider: Option<&str>) -> Span {
         info_span!(
             target: "aist_client::chat::cycle",
             "chat",
             otel.name = "invoke_agent",
             otel.kind = "internal",
             gen_ai.operation.name = "invoke_agent",
+            gen_ai.provider.name = provider.unwrap_or(UNNAMED_PROVIDER),
             gen_ai.usage.input_tokens = Empty,
             gen_ai.usage.output_tokens = Empty,
             otel.status_code = Empty,
@@ -120,7 +134,7 @@ mod chat {
             otel.name = model.map_or_else(|| "chat".into(), |model| format!("chat {model}")),
             otel.kind = "client",
             gen_ai.operation.name = "chat",
-            gen_ai.provider.name = provider,
+            gen_ai.provider.name = provider.unwrap_or(UNNAMED_PROVIDER),
             gen_ai.request.model = model,
             gen_ai.response.finish_reasons = Empty,
             gen_ai.usage.input_tokens = Empty,

@@ -29,6 +29,17 @@ async fn fail_a_run() {
     client.run_task(TaskRequest::new(1, [text_input("private")]), options).await.unwrap_err();
 }
 
+async fn call_an_mcp_tool() {
+    let name = format!("../examples/test_mcp_server{}", std::env::consts::EXE_SUFFIX);
+    let command = std::process::Command::new(std::env::current_exe().unwrap().with_file_name(name));
+    let tools = aist_client::mcp::McpServer::spawn(command).await.unwrap().tools().await.unwrap();
+    let service =
+        FakeService::start(Script::new().call("give", json!({ "content": [] })).reply("")).await;
+    let options = RunOptions::new().tools(tools).poll_interval(Duration::from_millis(10));
+    let client = service.client_builder().build().unwrap();
+    client.run_task(TaskRequest::new(1, [text_input("private")]), options).await.unwrap();
+}
+
 async fn finish_a_chat() {
     let server = MockServer::builder().start().await;
     let choice = json!({ "message": { "content": "private" }, "finish_reason": "stop" });
@@ -38,7 +49,8 @@ async fn finish_a_chat() {
         .respond_with(ResponseTemplate::new(200).set_body_json(reply))
         .mount(&server)
         .await;
-    let provider = OpenAiCompatible::builder(server.uri(), "smol").build().unwrap();
+    let provider =
+        OpenAiCompatible::builder(server.uri() + "?key=private", "smol").build().unwrap();
     execute(
         &BoxedProvider::new(Box::new(provider)),
         &mut Conversation::from_iter([Message::user("private")]),
@@ -60,6 +72,7 @@ async fn spans_have_names_kinds_statuses_and_usage_and_no_user_data() {
 
     fail_a_run().await;
     finish_a_chat().await;
+    call_an_mcp_tool().await;
 
     let spans = exporter.get_finished_spans().unwrap();
     let names: Vec<_> = spans.iter().map(|span| &span.name).collect();
@@ -88,6 +101,15 @@ async fn spans_have_names_kinds_statuses_and_usage_and_no_user_data() {
     assert_eq!(attribute(chat, "gen_ai.usage.input_tokens"), Some(7.into()));
     assert_eq!(attribute(chat, "gen_ai.usage.output_tokens"), Some(2.into()));
     assert_eq!(attribute(chat, "gen_ai.response.finish_reasons"), Some(r#"["stop"]"#.into()));
+    let (whole_chat, request) =
+        (find("invoke_agent", SpanKind::Internal), find("GET", SpanKind::Client));
+    assert_eq!(attribute(whole_chat, "gen_ai.provider.name"), Some("openai".into()));
+    let origin = format!("http://127.0.0.1:{}/", attribute(request, "server.port").unwrap());
+    assert!(attribute(request, "url.full").unwrap().as_str().starts_with(&origin));
+    assert_eq!(
+        attribute(find("execute_tool give", SpanKind::Internal), "mcp.method.name"),
+        Some("tools/call".into())
+    );
     for span in &spans {
         assert!(!format!("{span:?}").contains("private"), "{span:?}");
     }

@@ -230,8 +230,8 @@ pub enum ErrorKind {
         /// What is wrong. It holds no password.
         problem: String,
     },
-    /// A handler started in a process that died or let go, so nobody knows whether it had its effect.
-    /// It was not run again.
+    /// Nobody knows whether a call had its effect: its process died or let go of the run, or its MCP
+    /// server did not answer. It was not run again.
     #[error(
         "tool `{tool}` started on call `{call_id}` but left no result, so it may or may not have had its effect; look for the idempotency key {idempotency_key}, and tell `resolve_call` what you find"
     )]
@@ -282,6 +282,9 @@ pub enum ErrorKind {
         problem: String,
         /// The end of what it wrote to its standard error.
         stderr: String,
+        /// Whether a call got no answer after it may have reached the server, and so may have had
+        /// its effect.
+        may_have_run: bool,
     },
     /// The task did not complete; see [`Task::error_for_status`].
     #[error(

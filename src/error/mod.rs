@@ -19,6 +19,18 @@ pub(crate) const KEY_CONFLICT: &str = "the key was used before with another assi
 
 pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
+/// The messages of `error` and of its causes, as one line.
+#[cfg(any(
+    feature = "mcp",
+    feature = "sqlite",
+    feature = "postgres",
+    all(feature = "chat", feature = "testing")
+))]
+pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |cause| cause.source());
+    chain.map(|cause| excerpt(&cause.to_string())).collect::<Vec<_>>().join(": ")
+}
+
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -161,6 +173,12 @@ impl Error {
             self.kind(),
             ErrorKind::Cancelled { .. } | ErrorKind::Detached { .. } | ErrorKind::Timeout { .. }
         )
+    }
+
+    /// Whether a handler failed because an MCP server may have run its call, and did not answer.
+    pub(crate) fn is_lost_call(&self) -> bool {
+        let cause = self.0.source.as_ref().and_then(|source| source.downcast_ref::<Self>());
+        cause.is_some_and(|cause| matches!(cause.kind(), ErrorKind::Mcp { may_have_run: true, .. }))
     }
 
     pub(crate) fn is_unauthorized(&self) -> bool {

@@ -1,14 +1,12 @@
 //! The stored form of the error that ended a run, so that its key can give it again.
 
 use std::error::Error as _;
-use std::iter::successors;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, with_causes};
 use crate::task::{TaskStatus, ToolCall};
-use crate::text::excerpt;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Failure {
@@ -75,12 +73,9 @@ impl Failure {
     pub(super) fn of(error: &Error) -> Self {
         let kind = Kind::of(error.kind());
         let first = if kind.is_some() { error.source() } else { Some(error as _) };
-        let causes: Vec<_> = successors(first, |&cause| cause.source())
-            .map(|cause| excerpt(&cause.to_string()))
-            .collect();
         Self {
             kind: kind.unwrap_or_default(),
-            cause: (!causes.is_empty()).then(|| causes.join(": ")),
+            cause: first.map(with_causes),
             unfinished_calls: error.unfinished_calls().to_vec(),
         }
     }

@@ -79,6 +79,12 @@ pub(crate) enum OnDefer {
     Allow,
 }
 
+impl OnDefer {
+    pub(crate) fn has_journal(self) -> bool {
+        self != Self::Fail
+    }
+}
+
 /// `ledger_id` is the record's id or, without a journal, the run's.
 pub(crate) fn idempotency_key(ledger_id: impl Display, round: u32, index: usize) -> String {
     format!("{ledger_id}-{round}-{index}")

@@ -8,13 +8,14 @@ use std::time::Duration;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
+use super::child::Launcher;
 use super::connection::Connection;
-use super::{McpServer, Shared};
+use super::http::Endpoint;
+use super::server::{McpServer, ToolSettings};
+use super::session::{Target, Transport};
 use crate::error::Result;
-use crate::http::Token;
+use crate::http::{BaseUrl, Token};
 use crate::tool::ToolContext;
-
-type OnResult = Arc<dyn Fn(&Value, &ToolContext) + Send + Sync>;
 
 /// Builds an [`McpServer`].
 ///
@@ -32,23 +33,46 @@ type OnResult = Arc<dyn Fn(&Value, &ToolContext) + Send + Sync>;
 #[must_use]
 pub struct McpServerBuilder {
     token: SecretString,
-    pub(super) startup_timeout: Duration,
-    pub(super) picked: Option<Vec<String>>,
-    pub(super) prefix: String,
-    pub(super) trusts_hints: bool,
-    pub(super) on_result: Option<OnResult>,
+    headers: Vec<(String, SecretString)>,
+    startup_timeout: Duration,
+    restarts: bool,
+    tools: ToolSettings,
 }
 
 impl Default for McpServerBuilder {
     fn default() -> Self {
         Self {
             token: SecretString::default(),
+            headers: Vec::new(),
             startup_timeout: Duration::from_secs(20),
-            picked: None,
-            prefix: String::new(),
-            trusts_hints: false,
-            on_result: None,
+            restarts: false,
+            tools: ToolSettings::default(),
         }
+    }
+}
+
+impl McpServer {
+    /// Starts a server as a child process, with the default settings.
+    ///
+    /// # Errors
+    ///
+    /// As [`McpServerBuilder::spawn`].
+    pub async fn spawn(command: Command) -> Result<Self> {
+        Self::builder().spawn(command).await
+    }
+
+    /// Connects to a server over streamable HTTP, with the default settings.
+    ///
+    /// # Errors
+    ///
+    /// As [`McpServerBuilder::connect`].
+    pub async fn connect(url: impl AsRef<str>) -> Result<Self> {
+        Self::builder().connect(url).await
+    }
+
+    /// Starts a connection with settings of your own.
+    pub fn builder() -> McpServerBuilder {
+        McpServerBuilder::default()
     }
 }
 
@@ -56,6 +80,20 @@ impl McpServerBuilder {
     /// Sends this bearer token to a server over HTTP. Default: none.
     pub fn token(mut self, token: impl Into<String>) -> Self {
         self.token = token.into().into();
+        self
+    }
+
+    /// Sends this header, such as `X-Api-Key`, to a server over HTTP. Its value stays out of logs and
+    /// errors. A second call with the same name replaces the first.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.push((name.into(), value.into().into()));
+        self
+    }
+
+    /// Whether the next call starts a child again once it has died, up to five times a minute. A call
+    /// that was under way is never sent again. Default: `false`, since a new child has lost its state.
+    pub fn restart(mut self, restart: bool) -> Self {
+        self.restarts = restart;
         self
     }
 
@@ -68,20 +106,20 @@ impl McpServerBuilder {
 
     /// Picks tools by the server's names for them. Default: all.
     pub fn only(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.picked = Some(names.into_iter().map(Into::into).collect());
+        self.tools.picked = Some(names.into_iter().map(Into::into).collect());
         self
     }
 
     /// Puts `prefix`, such as `files_`, before each tool's name, to keep servers apart.
     pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
-        self.prefix = prefix.into();
+        self.tools.prefix = prefix.into();
         self
     }
 
     /// Whether a tool that the server calls read-only or idempotent is
     /// [idempotent](crate::Tool::idempotent), and so may run again after a crash. Default: `false`.
     pub fn trust_hints(mut self, trust: bool) -> Self {
-        self.trusts_hints = trust;
+        self.tools.trusts_hints = trust;
         self
     }
 
@@ -92,41 +130,49 @@ impl McpServerBuilder {
         mut self,
         observer: impl Fn(&Value, &ToolContext) + Send + Sync + 'static,
     ) -> Self {
-        self.on_result = Some(Arc::new(observer));
+        self.tools.on_result = Some(Arc::new(observer));
         self
     }
 
     /// Starts `command`, and talks to it over its standard input and output. It inherits the
-    /// environment, except for `AIST_TOKEN`.
+    /// environment, except for `AIST_TOKEN`, and leads a process group of its own.
     ///
     /// # Errors
     ///
     /// [`Mcp`](crate::ErrorKind::Mcp), with the end of its standard error, if it cannot be started,
-    /// ends, stays silent, or writes anything but the protocol to its output.
+    /// ends, or stays silent.
     pub async fn spawn(self, command: Command) -> Result<McpServer> {
-        let connection = Connection::spawn(command, self.startup_timeout).await?;
-        Ok(McpServer(Arc::new(Shared { connection, settings: self })))
+        let name = command.get_program().to_string_lossy().into();
+        self.open(name, Transport::Stdio(Launcher::new(command))).await
     }
 
-    /// Connects over streamable HTTP. No redirect is followed.
+    /// Connects over streamable HTTP. A redirect is followed only with 307 or 308, and within the
+    /// URL's origin.
     ///
     /// # Errors
     ///
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for a URL or a token that cannot be used, and
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for a URL, token or header that cannot be used, and
     /// [`Mcp`](crate::ErrorKind::Mcp) if the server refuses or stays silent.
     pub async fn connect(self, url: impl AsRef<str>) -> Result<McpServer> {
         let token = Token::parse(self.token.expose_secret())?;
-        let connection =
-            Connection::connect(url.as_ref().trim(), token, self.startup_timeout).await?;
-        Ok(McpServer(Arc::new(Shared { connection, settings: self })))
+        let url = url.as_ref().trim();
+        // Only for the name: a base URL loses its last slash, and a server may need that.
+        let name = format!("{:?}", BaseUrl::parse(url, "MCP server's URL")?);
+        let endpoint = Endpoint::new(url, token.as_ref(), &self.headers)?;
+        self.open(name, Transport::Http(endpoint)).await
+    }
+
+    async fn open(self, name: String, transport: Transport) -> Result<McpServer> {
+        let target = Target { name, transport, startup_timeout: self.startup_timeout };
+        Ok(McpServer::new(Box::pin(Connection::open(target, self.restarts)).await?, self.tools))
     }
 }
 
 impl fmt::Debug for McpServerBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("McpServerBuilder")
-            .field("only", &self.picked)
-            .field("prefix", &self.prefix)
+            .field("only", &self.tools.picked)
+            .field("prefix", &self.tools.prefix)
             .finish_non_exhaustive()
     }
 }

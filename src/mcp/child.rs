@@ -1,33 +1,34 @@
-//! An MCP server as a child process: its pipes, its last words, and its end.
+//! An MCP server as a child process: its pipes, its last output, and its end.
 
-use std::future::ready;
 use std::io::{self, Cursor};
 use std::process::{self, Stdio};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-use tokio::io::AsyncRead;
-use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use futures_util::{StreamExt, stream};
+use process_wrap::tokio::{ChildWrapper, CommandWrap, KillOnDrop};
+use rmcp::transport::async_rw::DEFAULT_MAX_LINE_LENGTH;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, BufReader};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::{sleep, timeout};
-use tokio_util::codec::{FramedRead, LinesCodec};
-use tokio_util::io::{ReaderStream, StreamReader};
+use tokio_util::io::{InspectWriter, ReaderStream, StreamReader};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::text::excerpt;
+use super::inbox::Inbox;
+use crate::locking::locked;
 
 const STDERR_BYTES_KEPT: usize = 1000;
-/// The most that rmcp reads as one message.
-const MAX_LINE_BYTES: usize = 16 * 1024 * 1024;
-/// For a child to exit by itself once its input is closed.
+/// How long a child gets to exit after its input is closed, and again after SIGTERM.
 const EXIT_WAIT: Duration = Duration::from_secs(1);
-/// For what a child wrote just before its end to be read.
+/// How long the output of a child that has exited is still read.
 const DRAIN_WAIT: Duration = Duration::from_millis(100);
 
-/// The child ends when this is dropped.
-pub(super) struct ChildWatch {
+/// A command that can be started more than once, each time in a process group of its own.
+pub(super) struct Launcher(Mutex<CommandWrap>);
+
+/// A running server. Its whole process group ends when this is dropped.
+pub(super) struct Child {
     state: Arc<State>,
     _stop: DropGuard,
 }
@@ -35,92 +36,172 @@ pub(super) struct ChildWatch {
 #[derive(Default)]
 struct State {
     stderr: Mutex<Vec<u8>>,
-    /// Why the child is of no more use.
-    fate: OnceLock<String>,
+    bytes_written: AtomicUsize,
+    exit: OnceLock<process::ExitStatus>,
     stop: CancellationToken,
-    ended: CancellationToken,
+    stderr_ended: CancellationToken,
+    /// Fires once the child's output is no longer read.
+    closed: CancellationToken,
+    /// Fires once every process of the group has ended or has been killed.
+    gone: CancellationToken,
 }
 
-#[derive(Deserialize)]
-struct Envelope {
-    #[serde(rename = "jsonrpc")]
-    _version: IgnoredAny,
-}
+/// Kills the group when it is dropped, so also when the runtime shuts down.
+struct Group(Box<dyn ChildWrapper>);
 
-impl ChildWatch {
-    pub(super) fn spawn(
-        mut command: process::Command,
-    ) -> io::Result<(Self, (impl AsyncRead + Unpin + use<>, ChildStdin))> {
+impl Launcher {
+    pub(super) fn new(mut command: process::Command) -> Self {
         if !command.get_envs().any(|(name, _)| name == "AIST_TOKEN") {
             command.env_remove("AIST_TOKEN");
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = Command::from(command).kill_on_drop(true).spawn()?;
+        let mut command = CommandWrap::from(Command::from(command));
+        command.wrap(KillOnDrop);
+        #[cfg(unix)]
+        command.wrap(process_wrap::tokio::ProcessGroup::leader());
+        #[cfg(windows)]
+        command.wrap(process_wrap::tokio::JobObject);
+        Self(Mutex::new(command))
+    }
+
+    /// Gives the child, and its output and input for rmcp.
+    pub(super) fn spawn(
+        &self,
+        inbox: &Arc<Inbox>,
+    ) -> io::Result<(Child, (impl AsyncRead + Unpin + use<>, impl AsyncWrite + Unpin + use<>))>
+    {
+        let mut child = locked(&self.0).spawn()?;
         let (Some(input), Some(output), Some(stderr)) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+            (child.stdin().take(), child.stdout().take(), child.stderr().take())
         else {
             return Err(io::ErrorKind::BrokenPipe.into());
         };
         let state = Arc::new(State::default());
         tokio::spawn(Arc::clone(&state).keep_end_of(stderr));
-        tokio::spawn(Arc::clone(&state).supervise(child));
-        let messages = Arc::clone(&state).messages_in(output);
-        Ok((Self { _stop: state.stop.clone().drop_guard(), state }, (messages, input)))
+        tokio::spawn(Arc::clone(&state).supervise(Group(child)));
+        let pipes = (
+            messages_in(output, Arc::clone(inbox), state.closed.clone()),
+            Arc::clone(&state).counting_writes(input, Arc::clone(inbox)),
+        );
+        Ok((Child { _stop: state.stop.clone().drop_guard(), state }, pipes))
+    }
+}
+
+impl Child {
+    pub(super) fn bytes_written(&self) -> usize {
+        self.state.bytes_written.load(Relaxed)
     }
 
-    /// Why the child is of no more use, if it is, and the end of its standard error.
-    pub(super) async fn last_words(&self) -> (Option<String>, String) {
-        let _ = timeout(EXIT_WAIT, self.state.ended.cancelled()).await;
-        let stderr = self.state.stderr.lock().unwrap_or_else(PoisonError::into_inner);
-        (self.state.fate.get().cloned(), String::from_utf8_lossy(&stderr).trim().into())
+    /// Waits briefly, so that a child that is about to fail can say why.
+    pub(super) async fn settle(&self) {
+        let _ = timeout(EXIT_WAIT, self.state.closed.cancelled()).await;
+    }
+
+    pub(super) fn exit_status(&self) -> Option<process::ExitStatus> {
+        self.state.exit.get().copied()
+    }
+
+    pub(super) fn end_of_stderr(&self) -> String {
+        String::from_utf8_lossy(&locked(&self.state.stderr)).trim().into()
+    }
+
+    pub(super) async fn stop(&self) {
+        self.state.stop.cancel();
+        self.state.gone.cancelled().await;
     }
 }
 
 impl State {
-    async fn supervise(self: Arc<Self>, mut child: Child) {
-        if let Some(Ok(status)) = self.stop.run_until_cancelled(child.wait()).await {
-            let _ = self.fate.set(format!("it ended with {status}"));
+    async fn supervise(self: Arc<Self>, mut group: Group) {
+        let _gone = self.gone.clone().drop_guard();
+        if let Some(Ok(status)) = self.stop.run_until_cancelled(group.wait_for_leader()).await {
+            let _ = self.exit.set(status);
             sleep(DRAIN_WAIT).await;
-        } else if timeout(EXIT_WAIT, child.wait()).await.is_err() {
-            let _ = child.kill().await;
         }
-        self.ended.cancel();
+        // Rmcp answers the end of the output by closing the child's input.
+        self.closed.cancel();
+        if let Ok(Ok(status)) = timeout(EXIT_WAIT, group.wait_for_leader()).await {
+            let _ = self.exit.set(status);
+        }
+        #[cfg(unix)]
+        let _ = timeout(EXIT_WAIT, group.terminate()).await;
+        let _ = group.0.start_kill();
+        let _ = group.wait_for_leader().await;
+        let _ = timeout(DRAIN_WAIT, self.stderr_ended.cancelled()).await;
     }
 
     async fn keep_end_of(self: Arc<Self>, stderr: ChildStderr) {
-        let mut chunks = Box::pin(ReaderStream::new(stderr).take_until(self.ended.cancelled()));
+        let mut chunks = Box::pin(ReaderStream::new(stderr).take_until(self.gone.cancelled()));
         while let Some(Ok(chunk)) = chunks.next().await {
-            let mut kept = self.stderr.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut kept = locked(&self.stderr);
             kept.extend_from_slice(&chunk);
             let excess = kept.len().saturating_sub(STDERR_BYTES_KEPT);
             kept.drain(..excess);
         }
+        self.stderr_ended.cancel();
     }
 
-    /// Ends at the first line that is no message. Rmcp would skip it, and wait for ever if it was a
-    /// reply that the noise had garbled.
-    fn messages_in(self: Arc<Self>, output: ChildStdout) -> impl AsyncRead + Unpin {
-        // A process that the child started may keep the pipe open after the child's end.
-        let lines = FramedRead::new(output, LinesCodec::new_with_max_length(MAX_LINE_BYTES))
-            .take_until(self.ended.clone().cancelled_owned());
-        let messages = lines.scan(self, |state, line| {
-            let noise = match line {
-                Ok(line) if is_blank_or_message(&line) => {
-                    return ready(Some(io::Result::Ok(Cursor::new(line + "\n"))));
-                }
-                Ok(line) => excerpt(&line),
-                Err(error) => error.to_string(),
-            };
-            let _ =
-                state.fate.set(format!("it wrote something other than MCP to its output: {noise}"));
-            state.stop.cancel();
-            ready(None)
-        });
-        StreamReader::new(Box::pin(messages))
+    fn counting_writes(
+        self: Arc<Self>,
+        input: ChildStdin,
+        inbox: Arc<Inbox>,
+    ) -> impl AsyncWrite + Unpin {
+        InspectWriter::new(input, move |bytes: &[u8]| {
+            self.bytes_written.fetch_add(bytes.len(), Relaxed);
+            bytes.iter().filter(|byte| **byte == b'\n').for_each(|_| inbox.note_delivery());
+        })
     }
 }
 
-fn is_blank_or_message(line: &str) -> bool {
-    let line = line.trim_start_matches('\u{feff}').trim();
-    line.is_empty() || serde_json::from_str::<Envelope>(line).is_ok()
+impl Group {
+    /// The group's own `wait` would also wait, on a blocked thread, for processes that stay behind.
+    async fn wait_for_leader(&mut self) -> io::Result<process::ExitStatus> {
+        self.0.inner_mut().wait().await
+    }
+
+    /// Sends SIGTERM, and ends when the group is empty.
+    #[cfg(unix)]
+    async fn terminate(&mut self) {
+        const SIGTERM: i32 = 15;
+        /// Processes ignore it, and sending it fails once none is left.
+        const SIGWINCH: i32 = 28;
+        let _ = self.0.signal(SIGTERM);
+        let _ = self.wait_for_leader().await;
+        while self.0.signal(SIGWINCH).is_ok() {
+            sleep(DRAIN_WAIT).await;
+        }
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        let _ = self.0.start_kill();
+    }
+}
+
+/// The child's output as `inbox` admits it. A line over the size limit passes unchecked, since rmcp
+/// finds its id without keeping it, and fails that one call.
+fn messages_in(
+    output: ChildStdout,
+    inbox: Arc<Inbox>,
+    closed: CancellationToken,
+) -> impl AsyncRead + Unpin {
+    let pieces =
+        stream::unfold((BufReader::new(output), false), move |(mut output, is_mid_line)| {
+            let inbox = Arc::clone(&inbox);
+            async move {
+                let mut piece = Vec::new();
+                let mut limited = (&mut output).take(DEFAULT_MAX_LINE_LENGTH as u64);
+                let size =
+                    limited.read_until(b'\n', &mut piece).await.ok().filter(|size| *size > 0)?;
+                let goes_on = size == DEFAULT_MAX_LINE_LENGTH && !piece.ends_with(b"\n");
+                if !is_mid_line && !goes_on {
+                    let admitted = inbox.admit(&String::from_utf8_lossy(&piece), None);
+                    piece = admitted.map(|message| message + "\n").unwrap_or_default().into();
+                }
+                Some((io::Result::Ok(Cursor::new(piece)), (output, goes_on)))
+            }
+        });
+    // A process that the child started may keep the pipe open after the child's end.
+    StreamReader::new(Box::pin(pieces.take_until(closed.cancelled_owned())))
 }

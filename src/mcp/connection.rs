@@ -1,119 +1,114 @@
-//! The session with a server, and the errors that name it.
+//! Holds the session with a server, and starts a child again if it has died.
 
-use std::iter::successors;
-use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::Url;
-use reqwest::header::AUTHORIZATION;
-use rmcp::service::RunningService;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::transport::{IntoTransport, StreamableHttpClientTransport};
-use rmcp::{RoleClient, ServiceExt};
-use tokio::time::timeout;
+use rmcp::ServiceError;
+use rmcp::model::{CallToolRequestParams, CallToolResult};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
 
-use super::child::ChildWatch;
-use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::http::{BaseUrl, Connectors, NO_TIME_LIMIT, Settings, Token};
-use crate::text::excerpt;
+use super::failure::{Failure, Progress, is_servers_own};
+use super::listing::{ListedTool, list_tools};
+use super::session::{Evidence, Session, Target};
+use crate::error::Result;
+
+const MAX_RESTARTS: usize = 5;
+const RESTART_WINDOW: Duration = Duration::from_secs(60);
 
 pub(super) struct Connection {
-    pub(super) service: RunningService<RoleClient, ()>,
-    pub(super) origin: Origin,
+    pub(super) target: Target,
+    restarts: bool,
+    state: Mutex<State>,
 }
 
-/// What an error says about a server, and what it must not.
-#[derive(Default)]
-pub(super) struct Origin {
-    pub(super) name: String,
-    child: Option<ChildWatch>,
-    token: Option<Token>,
-    query: Option<String>,
+struct State {
+    /// `None` after a shutdown.
+    session: Option<Arc<Session>>,
+    recent_restarts: Vec<Instant>,
+}
+
+/// A server's answer to a call.
+pub(super) enum Reply {
+    Result(CallToolResult),
+    /// A protocol error, which is how many servers refuse arguments that the model can correct.
+    Refusal(String),
 }
 
 impl Connection {
-    pub(super) async fn spawn(command: Command, limit: Duration) -> Result<Self> {
-        let origin =
-            Origin { name: command.get_program().to_string_lossy().into(), ..Origin::default() };
-        match ChildWatch::spawn(command) {
-            Ok((child, pipes)) => {
-                Self::open(Origin { child: Some(child), ..origin }, pipes, limit).await
+    pub(super) async fn open(target: Target, restarts: bool) -> Result<Self> {
+        let session = Some(Arc::new(target.open().await?));
+        Ok(Self {
+            target,
+            restarts,
+            state: Mutex::new(State { session, recent_restarts: Vec::new() }),
+        })
+    }
+
+    pub(super) async fn list_tools(&self) -> Result<Vec<ListedTool>> {
+        const WHAT: &str = "did not list its tools";
+        let session = self.session(WHAT).await?;
+        let listed = self.target.in_time(list_tools(&session)).await;
+        listed.map_err(|failure| self.target.error(WHAT, failure, &session.evidence))
+    }
+
+    /// If this is dropped, rmcp tells the server to cancel the call.
+    pub(super) async fn call(&self, call: CallToolRequestParams) -> Result<Reply> {
+        loop {
+            let session = self.session("did not run a call").await?;
+            let request = async {
+                match session.peer.call_tool(call.clone()).await {
+                    Err(ServiceError::McpError(error)) if is_servers_own(&error) => {
+                        Ok(Reply::Refusal(error.message.into()))
+                    }
+                    outcome => outcome.map(Reply::Result),
+                }
+            };
+            match session.request(request).await {
+                // The child was dead already, and none of the call was written to it.
+                Err(failure)
+                    if self.restarts
+                        && failure.progress == Progress::NotDelivered
+                        && session.has_ended() => {}
+                outcome => {
+                    return outcome
+                        .map_err(|failure| self.target.call_error(failure, &session.evidence));
+                }
             }
-            Err(error) => Err(origin.failed("cannot be started", error).await),
         }
     }
 
-    pub(super) async fn connect(url: &str, token: Option<Token>, limit: Duration) -> Result<Self> {
-        let name = format!("{:?}", BaseUrl::parse(url, "MCP server's URL")?);
-        // Parsed again, because a base URL loses its last slash, and a server may need that.
-        let url = Url::parse(url).map_err(|error| {
-            Error::invalid_input("the MCP server's URL is not valid").caused_by(error)
-        })?;
-        let settings = Settings { request_timeout: NO_TIME_LIMIT, ..Settings::default() };
-        let client = Connectors::new(&settings)?.for_url(&url).clone();
-        let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
-        config.custom_headers.extend(token.as_ref().map(|token| (AUTHORIZATION, token.header())));
-        let origin = Origin {
-            name,
-            child: None,
-            token,
-            query: url.query().filter(|query| !query.is_empty()).map(Into::into),
-        };
-        Self::open(origin, StreamableHttpClientTransport::with_client(client, config), limit).await
-    }
-
-    async fn open<E, Kind>(
-        origin: Origin,
-        transport: impl IntoTransport<RoleClient, E, Kind>,
-        limit: Duration,
-    ) -> Result<Self>
-    where
-        E: std::error::Error + Send + Sync + 'static,
-    {
-        let service = origin.within(limit, "did not start", Box::pin(().serve(transport))).await?;
-        Ok(Self { service, origin })
-    }
-
-    pub(super) async fn list_tools(&self, limit: Duration) -> Result<Vec<rmcp::model::Tool>> {
-        self.origin
-            .within(limit, "did not list its tools", self.service.peer().list_all_tools())
-            .await
-    }
-}
-
-impl Origin {
-    async fn within<T>(
-        &self,
-        limit: Duration,
-        failure: &str,
-        work: impl Future<Output = Result<T, impl Into<BoxError>>>,
-    ) -> Result<T> {
-        let cause = match timeout(limit, work).await {
-            Ok(Ok(value)) => return Ok(value),
-            Ok(Err(error)) => error.into(),
-            Err(_) => {
-                format!("no answer within {limit:?}; raise `startup_timeout` if that is expected")
-                    .into()
-            }
-        };
-        Err(self.failed(failure, cause).await)
-    }
-
-    pub(super) async fn failed(&self, failure: &str, cause: impl Into<BoxError>) -> Error {
-        let cause = cause.into();
-        let (fate, stderr) = match &self.child {
-            Some(child) => child.last_words().await,
-            None => (None, String::new()),
-        };
-        let chain = successors(Some(&*cause as &dyn std::error::Error), |&cause| cause.source());
-        let said = chain.map(ToString::to_string).collect::<Vec<_>>().join(": ");
-        let mut redacted =
-            self.token.as_ref().map_or_else(|| said.clone(), |token| token.redact(&said));
-        if let Some(query) = &self.query {
-            redacted = redacted.replace(query, "[query]");
+    pub(super) async fn shut_down(&self) {
+        // The lock is held to the end, so that a second caller waits for it too.
+        let mut state = self.state.lock().await;
+        if let Some(session) = state.session.take() {
+            session.close().await;
         }
-        let problem = format!("{failure}: {}", fate.unwrap_or_else(|| excerpt(&redacted)));
-        let error = Error::new(ErrorKind::Mcp { server: self.name.clone(), problem, stderr });
-        if redacted == said && self.query.is_none() { error.caused_by(cause) } else { error }
+    }
+
+    /// The current session, or a new one in place of one that has ended. `what` starts an error.
+    async fn session(&self, what: &str) -> Result<Arc<Session>> {
+        let refusal = |problem, evidence: &Evidence| {
+            self.target.error(what, Failure::new(Progress::NotDelivered, problem), evidence)
+        };
+        let mut state = self.state.lock().await;
+        let Some(session) = state.session.clone() else {
+            return Err(refusal("it was shut down".into(), &Evidence::default()));
+        };
+        if !self.restarts || !session.has_ended() {
+            return Ok(session);
+        }
+        session.close().await;
+        state.recent_restarts.retain(|restart| restart.elapsed() < RESTART_WINDOW);
+        if state.recent_restarts.len() >= MAX_RESTARTS {
+            let problem = format!(
+                "it was restarted {MAX_RESTARTS} times within {RESTART_WINDOW:?}, so the next restart must wait"
+            );
+            return Err(refusal(problem, &session.evidence));
+        }
+        state.recent_restarts.push(Instant::now());
+        let session = Arc::new(Box::pin(self.target.open()).await?);
+        state.session = Some(Arc::clone(&session));
+        Ok(session)
     }
 }

@@ -1,5 +1,7 @@
 //! Turns a tool's result into the text that the model reads. No I/O.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use crate::task::ToolOutput;
@@ -10,14 +12,8 @@ pub(super) fn as_output(mut result: Value) -> ToolOutput {
     let structured =
         result.get_mut("structuredContent").map(Value::take).filter(|json| !json.is_null());
     let blocks = result.get("content").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
-    let lines: Vec<String> = match structured {
-        Some(mut json) => {
-            replace_binary(&mut json, blocks);
-            // By the protocol, text beside structured content repeats it. An error's text says more.
-            let others =
-                blocks.iter().filter(|block| is_error || text_at(block, "/type") != Some("text"));
-            [json.to_string()].into_iter().chain(others.map(as_text)).collect()
-        }
+    let lines = match structured {
+        Some(json) => beside_structured(json, blocks, is_error),
         None => blocks.iter().map(as_text).collect(),
     };
     if is_error {
@@ -25,6 +21,28 @@ pub(super) fn as_output(mut result: Value) -> ToolOutput {
     } else {
         ToolOutput::content(lines.join("\n"))
     }
+}
+
+/// The structured content, and then the blocks that do not repeat it. An error keeps all its text.
+fn beside_structured(mut json: Value, blocks: &[Value], is_error: bool) -> Vec<String> {
+    let repeatable: HashSet<_> =
+        parts(&json).chain(parts(&json).flat_map(parts)).chain([&json]).collect();
+    let is_repeat = |text: &str| {
+        repeatable.contains(&Value::from(text))
+            || text.parse().is_ok_and(|value: Value| repeatable.contains(&value))
+    };
+    let others =
+        blocks.iter().filter(|block| is_error || !text_at(block, "/text").is_some_and(is_repeat));
+    let others: Vec<_> = others.map(as_text).collect();
+    replace_binary(&mut json, blocks);
+    // This is how FastMCP wraps the string that a tool returns.
+    let wrapped = text_at(&json, "/result").filter(|_| parts(&json).count() == 1);
+    [wrapped.map_or_else(|| json.to_string(), Into::into)].into_iter().chain(others).collect()
+}
+
+fn parts(json: &Value) -> impl Iterator<Item = &Value> {
+    let fields = json.as_object().into_iter().flat_map(|fields| fields.values());
+    fields.chain(json.as_array().into_iter().flatten())
 }
 
 fn as_text(block: &Value) -> String {
@@ -36,7 +54,7 @@ fn as_text(block: &Value) -> String {
         .filter_map(|field| text_at(block, field));
     // A data URL is binary content too.
     let about =
-        about.map(|text| excerpt(text.split_once(";base64,").map_or(text, |(kind, _)| kind)));
+        about.map(|text| text.split_once(";base64,").map_or(text, |(kind, _)| kind).to_owned());
     let size = base64_in(block)
         .map(|data| format!("{} bytes, not shown", data.trim_end_matches('=').len() * 3 / 4));
     let kind = excerpt(text_at(block, "/type").unwrap_or("content"));

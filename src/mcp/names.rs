@@ -12,12 +12,8 @@ pub(super) fn for_the_wire(names: &[String]) -> Vec<String> {
         {
             return candidate.clone();
         }
-        let mark = format!("_{:08x}", fnv1a(name));
+        let mark = format!("_{:08x}", const_fnv1a_hash::fnv1a_hash_str_32(name));
         prefix(candidate, MAX_TOOL_NAME_CHARS - mark.len()).to_owned() + &mark
     };
     names.iter().zip(&plain).map(choose).collect()
-}
-
-fn fnv1a(text: &str) -> u32 {
-    text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
 }

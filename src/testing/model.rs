@@ -1,12 +1,11 @@
 //! Lets a chat model take the fake assistant's steps.
 
-use std::error::Error;
-use std::iter::successors;
 use std::sync::Arc;
 
 use super::script::Step;
 use super::{FakeTask, Script};
 use crate::chat::{BoxedProvider, ChatRequest, Message, Provider, repair};
+use crate::error::with_causes;
 use crate::task::Item;
 
 impl Script {
@@ -44,9 +43,7 @@ async fn next_steps(provider: BoxedProvider, request: ChatRequest) -> Script {
     let mut reply = match provider.complete(request).await {
         Ok(reply) => reply,
         Err(error) => {
-            let causes = successors(Some(&*error as &dyn Error), |&cause| cause.source());
-            let causes: Vec<_> = causes.map(ToString::to_string).collect();
-            return Script::new().fail(format!("the model failed: {}", causes.join(": ")));
+            return Script::new().fail(format!("the model failed: {}", with_causes(&*error)));
         }
     };
     let was_cut_off = reply.was_cut_off();

@@ -138,10 +138,10 @@ impl<'a> Dispatcher<'a> {
     /// Turns a fault into a tool error, if the model is to be told of faults.
     fn answer_fault(&self, error: Error, report: &mut CallReport<'_>) -> Result<Answer> {
         let answer = match error.kind() {
-            ErrorKind::Handler { .. } => {
+            ErrorKind::Handler { .. } if !error.is_lost_call() => {
                 failure(ToolOutcome::Fault, excerpt(&error.cause_message()))
             }
-            ErrorKind::OutcomeUnknown { .. } => {
+            ErrorKind::Handler { .. } | ErrorKind::OutcomeUnknown { .. } => {
                 let message = "the call started but left no result, so it may or may not have had its effect; do not repeat it";
                 failure(ToolOutcome::Fault, message.into()).uncertain()
             }
@@ -208,7 +208,15 @@ impl<'a> Dispatcher<'a> {
                 }
             }
         }
-        let answer = handler.perform(call, context, checks, before_handler).await?;
+        let answer = match handler.perform(call, context, checks, before_handler).await {
+            Err(error) if error.is_lost_call() && round.on_defer.has_journal() => {
+                return Err(self.outcome_unknown(index, call, ledger).caused_by(error));
+            }
+            Err(error) if error.is_lost_call() => {
+                return Err(error.with_unfinished_calls(vec![call.clone()]));
+            }
+            outcome => outcome?,
+        };
         let was_stopped =
             matches!(answer.outcome, ToolOutcome::Refused | ToolOutcome::InvalidArguments);
         if may_have_run && was_stopped {

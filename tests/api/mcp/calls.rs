@@ -35,7 +35,7 @@ async fn tools_are_picked_prefixed_and_validated_in_a_run() {
 async fn every_page_is_read_and_every_name_is_mapped_and_mapped_back() {
     for prefix in [String::new(), "p".repeat(70)] {
         let tools = test_server(McpServer::builder().prefix(prefix)).await;
-        for (tool, own_name) in tools[6..].iter().zip(["a.b", "a_b", "поиск"]) {
+        for (tool, own_name) in tools[5..].iter().zip(["a.b", "a_b", "поиск"]) {
             let name = tool.definition().name();
             assert!(
                 name.len() <= 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'),
@@ -43,7 +43,7 @@ async fn every_page_is_read_and_every_name_is_mapped_and_mapped_back() {
             );
             assert_eq!(call(&tools, name, json!({})).await.text(), format!("{own_name} {{}}"));
         }
-        assert_eq!(tools.len(), 9);
+        assert_eq!(tools.len(), 8);
     }
 }
 
@@ -67,13 +67,26 @@ async fn results_become_text_and_the_original_can_be_seen() {
     let image = json!({ "type": "image", "mimeType": "image/png", "data": "AAAAAAA=" });
     let blob = json!({ "type": "resource", "resource": { "uri": "file:///a", "blob": "AAAA" } });
     let link = json!({ "type": "resource_link", "name": "b", "uri": "file:///b" });
+    let long_uri = format!("https://files.example/{}", "c".repeat(900));
     let note = "[image: image/png, 5 bytes, not shown]";
     for (result, expected) in [
         (json!({ "content": [text, image] }), ToolOutput::content(format!("hi\n{note}"))),
         (json!({ "content": [text], "isError": true }), ToolOutput::error("hi")),
         (
             json!({ "content": [text], "structuredContent": { "a": 1 } }),
+            ToolOutput::content("{\"a\":1}\nhi"),
+        ),
+        (
+            json!({ "content": [{ "type": "text", "text": "{ \"a\": 1 }" }], "structuredContent": { "a": 1 } }),
             ToolOutput::content(r#"{"a":1}"#),
+        ),
+        (
+            json!({ "content": [text], "structuredContent": { "result": "hi" } }),
+            ToolOutput::content("hi"),
+        ),
+        (
+            json!({ "content": [{ "type": "resource_link", "name": "c", "uri": long_uri }] }),
+            ToolOutput::content(format!("[resource_link: {long_uri}]")),
         ),
         (
             json!({ "content": [blob, link] }),

@@ -1,9 +1,15 @@
 //! The tools of MCP servers.
 
 mod calls;
+mod headers;
+mod lost_calls;
+mod odd_servers;
 #[cfg(unix)]
 mod process;
+mod raw;
 mod reference_servers;
+#[cfg(unix)]
+mod restarting;
 
 use aist_client::mcp::{McpServer, McpServerBuilder};
 use aist_client::{Tool, ToolContext, ToolOutput};

@@ -1,11 +1,12 @@
 //! A child that misbehaves gives an error that names it, and no child outlives its tools.
 
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use aist_client::ToolContext;
 use aist_client::mcp::McpServer;
 use serde_json::{Value, json};
 
+use super::raw::is_alive;
 use super::{call, named, test_server};
 use crate::support::example::{example, stdout};
 use crate::support::*;
@@ -18,7 +19,7 @@ async fn a_server_that_does_not_start_is_named_with_its_stderr() {
     );
     for (script, limit, cause) in [
         ("exit 7", HOUR, "exit status: 7"),
-        ("echo Welcome!; exec sleep 60", HOUR, "Welcome!"),
+        ("echo Welcome!; exit 1", HOUR, "Welcome!"),
         ("exec sleep 60", 50 * TICK, "startup_timeout"),
     ] {
         let mut command = Command::new("sh");
@@ -30,31 +31,35 @@ async fn a_server_that_does_not_start_is_named_with_its_stderr() {
 }
 
 #[tokio::test]
-async fn a_death_or_noise_in_a_call_is_a_fault() {
-    for (name, causes) in
-        [("die", ["exit status: 3", "out of cheese"]), ("babble", ["other than MCP", "working..."])]
-    {
-        let tools = test_server(McpServer::builder()).await;
-        let error = named(&tools, name).call(json!({}), ToolContext::new()).await.unwrap_err();
-        assert_mentions(with_causes(error), &["test_mcp_server", causes[0], causes[1]]);
-    }
+async fn a_death_in_a_call_is_a_fault() {
+    let tools = test_server(McpServer::builder()).await;
+    let error = named(&tools, "die").call(json!({}), ToolContext::new()).await.unwrap_err();
+    assert_mentions(with_causes(error), &["test_mcp_server", "exit status: 3", "out of cheese"]);
 }
 
 #[tokio::test]
 async fn the_child_ends_with_its_last_tool() {
     let last = [named(&test_server(McpServer::builder()).await, "list_state").clone()];
     let state: Value = call(&last, "list_state", json!({})).await.text().parse().unwrap();
-    let is_alive = || {
-        Command::new("sh")
-            .args(["-c", &format!("kill -0 {}", state["pid"])])
-            .stderr(Stdio::null())
-            .status()
-            .unwrap()
-            .success()
-    };
-    assert!(is_alive());
+    let pid = state["pid"].to_string();
+    assert!(is_alive(&pid));
     drop(last);
-    until(|| !is_alive()).await;
+    until(|| !is_alive(&pid)).await;
+}
+
+#[tokio::test]
+async fn the_children_of_a_wrapper_are_asked_to_end_and_then_killed() {
+    let folder = tempfile::tempdir().unwrap();
+    let read = |name| std::fs::read_to_string(folder.path().join(name)).unwrap_or_default();
+    let stubborn = "trap 'echo asked > term' TERM; echo $$ > pid; while :; do sleep 0.1; done";
+    let mut command = Command::new("sh");
+    command.args(["-c", r#"sh -c "$1" & "$2""#, "sh", stubborn]).current_dir(folder.path());
+    command.arg(example("test_mcp_server").as_std().get_program());
+    let server = McpServer::spawn(command).await.unwrap();
+    until(|| read("pid").ends_with('\n')).await;
+    drop(server);
+    until(|| !is_alive(read("pid").trim())).await;
+    assert_eq!(read("term"), "asked\n");
 }
 
 #[tokio::test]

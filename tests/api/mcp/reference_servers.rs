@@ -53,17 +53,21 @@ async fn everything_works_over_stdio() {
 
 #[tokio::test]
 #[ignore = "needs servers from npm: set TEST_MCP_SERVERS"]
-async fn everything_works_over_http() {
+async fn everything_works_over_http_also_after_a_restart() {
     let (socket, url) = closed_port();
     let address = socket.local_addr().unwrap();
     drop(socket);
     let mut command = tokio::process::Command::from(server("everything"));
-    command
-        .arg("streamableHttp")
-        .env("PORT", address.port().to_string())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null());
-    let _server = command.kill_on_drop(true).spawn().unwrap();
-    until(|| std::net::TcpStream::connect(address).is_ok()).await;
-    check_everything(&McpServer::connect(url + "/mcp").await.unwrap().tools().await.unwrap()).await;
+    command.arg("streamableHttp").env("PORT", address.port().to_string());
+    command.stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
+    let mut tools = Vec::new();
+    for _ in 0..2 {
+        let mut process = command.spawn().unwrap();
+        until(|| std::net::TcpStream::connect(address).is_ok()).await;
+        if tools.is_empty() {
+            tools = McpServer::connect(format!("{url}/mcp")).await.unwrap().tools().await.unwrap();
+        }
+        check_everything(&tools).await;
+        process.kill().await.unwrap();
+    }
 }

@@ -9,8 +9,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, from_value, json};
 
-const TOOLS: [&str; 9] =
-    ["give", "odd_schema", "hang", "list_state", "die", "babble", "a.b", "a_b", "поиск"];
+const TOOLS: [&str; 8] = ["give", "odd_schema", "hang", "list_state", "die", "a.b", "a_b", "поиск"];
 
 #[derive(Default)]
 struct Server {
@@ -55,11 +54,6 @@ impl ServerHandler for Server {
             "die" => {
                 eprintln!("out of cheese");
                 std::process::exit(3)
-            }
-            "babble" => {
-                print!("working...");
-                std::io::Write::flush(&mut std::io::stdout()).unwrap();
-                json!({ "content": [] })
             }
             name => {
                 json!({ "content": [{ "type": "text", "text": format!("{name} {arguments}") }] })

@@ -1,0 +1,118 @@
+//! A connected server, and the tools that call it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use rmcp::model::CallToolRequestParams;
+use serde_json::{Map, Value, json};
+
+use super::connection::{Connection, Reply};
+use super::listing::ListedTool;
+use super::{content, names};
+use crate::error::{Error, Result};
+use crate::panic::ignore_panic;
+use crate::task::ToolOutput;
+use crate::telemetry;
+use crate::tool::{HandlerResult, Tool, ToolContext};
+
+/// A connection to an MCP server. Cheap to clone.
+///
+/// It lasts until [`shutdown`](Self::shutdown), or until its last clone and its last tool are
+/// dropped. It works while the runtime that made it does.
+#[derive(Clone)]
+pub struct McpServer(Arc<Shared>);
+
+struct Shared {
+    connection: Connection,
+    settings: ToolSettings,
+}
+
+/// How a server's tools become this crate's.
+#[derive(Clone, Default)]
+pub(super) struct ToolSettings {
+    pub(super) picked: Option<Vec<String>>,
+    pub(super) prefix: String,
+    pub(super) trusts_hints: bool,
+    pub(super) on_result: Option<OnResult>,
+}
+
+type OnResult = Arc<dyn Fn(&Value, &ToolContext) + Send + Sync>;
+
+impl McpServer {
+    pub(super) fn new(connection: Connection, settings: ToolSettings) -> Self {
+        Self(Arc::new(Shared { connection, settings }))
+    }
+
+    /// The server's tools, from all pages of its list.
+    ///
+    /// A name that a model provider would refuse is mapped to one of at most 64 letters, digits, `_`
+    /// and `-`. Guards and events see that name, and the server its own. A tool with no name is left
+    /// out, and one with no schema takes any object.
+    ///
+    /// # Errors
+    ///
+    /// [`Mcp`](crate::ErrorKind::Mcp) if the list cannot be read, and
+    /// [`InvalidTool`](crate::ErrorKind::InvalidTool) if a [picked](super::McpServerBuilder::only)
+    /// tool is not on it.
+    pub async fn tools(&self) -> Result<Vec<Tool>> {
+        let Shared { connection, settings } = &*self.0;
+        let mut listed = connection.list_tools().await?;
+        if let Some(picked) = &settings.picked {
+            let offered: Vec<_> = listed.iter().map(|tool| &*tool.name).collect();
+            if let Some(missing) = picked.iter().find(|name| !offered.contains(&name.as_str())) {
+                let problem = format!("the MCP server has only: {}", offered.join(", "));
+                return Err(Error::invalid_tool(missing, problem));
+            }
+            listed.retain(|tool| picked.contains(&tool.name));
+        }
+        let names: Vec<_> =
+            listed.iter().map(|tool| format!("{}{}", settings.prefix, tool.name)).collect();
+        let named = listed.into_iter().zip(names::for_the_wire(&names));
+        Ok(named.map(|(tool, name)| self.tool(name, tool)).collect())
+    }
+
+    /// Ends the connection, and waits until a child and all that it started are gone. Calls that
+    /// are under way fail, and so do later ones.
+    ///
+    /// A child's input is closed first. A second later its process group gets SIGTERM, and after one
+    /// more SIGKILL. Dropping the server and its tools does the same in the background.
+    pub async fn shutdown(&self) {
+        self.0.connection.shut_down().await;
+    }
+
+    fn tool(&self, name: String, listed: ListedTool) -> Tool {
+        let (server, own_name) = (self.clone(), listed.name);
+        let call = move |arguments: Map<String, Value>, context: ToolContext| {
+            let (server, request) = (server.clone(), CallToolRequestParams::new(own_name.clone()));
+            async move { server.call(request.with_arguments(arguments), &context).await }
+        };
+        let tool =
+            Tool::new(name, listed.description, listed.input_schema, call).tolerating_its_schema();
+        if listed.may_repeat && self.0.settings.trusts_hints { tool.idempotent() } else { tool }
+    }
+
+    async fn call(
+        &self,
+        request: CallToolRequestParams,
+        context: &ToolContext,
+    ) -> HandlerResult<ToolOutput> {
+        let Shared { connection, settings } = &*self.0;
+        telemetry::record_mcp_call();
+        let result = match connection.call(request).await? {
+            Reply::Result(result) => json!(result),
+            Reply::Refusal(message) => return Ok(ToolOutput::error(message)),
+        };
+        if let Some(on_result) = &settings.on_result {
+            ignore_panic(|| on_result(&result, context));
+        }
+        Ok(content::as_output(result))
+    }
+}
+
+impl fmt::Debug for McpServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("McpServer")
+            .field("server", &self.0.connection.target.name)
+            .finish_non_exhaustive()
+    }
+}

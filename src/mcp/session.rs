@@ -1,0 +1,223 @@
+//! One session with a server, from its handshake to its end.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rmcp::model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion};
+use rmcp::service::RunningService;
+use rmcp::{ClientLifecycleMode, ClientServiceExt, Peer, RoleClient, ServiceError};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, timeout};
+
+use super::child::{Child, Launcher};
+use super::failure::{Failure, Progress};
+use super::http::Endpoint;
+use super::inbox::Inbox;
+use crate::error::{Error, ErrorKind, Result};
+use crate::text::excerpt;
+
+/// A server, and the way to reach it.
+pub(super) struct Target {
+    /// Its program or its URL, without anything secret.
+    pub(super) name: String,
+    pub(super) transport: Transport,
+    pub(super) startup_timeout: Duration,
+}
+
+pub(super) enum Transport {
+    Stdio(Launcher),
+    Http(Endpoint),
+}
+
+/// What an error can tell of a server, beside the failure itself.
+#[derive(Default)]
+pub(super) struct Evidence {
+    inbox: Arc<Inbox>,
+    child: Option<Child>,
+}
+
+pub(super) struct Session {
+    pub(super) peer: Peer<RoleClient>,
+    service: Mutex<RunningService<RoleClient, ClientConfig>>,
+    pub(super) evidence: Evidence,
+}
+
+impl Target {
+    /// Tries `initialize` first, and `server/discover` only if that is refused. Rmcp's own
+    /// `Auto` mode has the other order, which older servers meet with a crash or with silence.
+    pub(super) async fn open(&self) -> Result<Session> {
+        let (started, mut evidence) = (Instant::now(), Evidence::default());
+        let attempt = self.handshake(ClientLifecycleMode::Initialize, &mut evidence);
+        let mut failure = match self.in_time(attempt).await {
+            Ok(service) => return Ok(Session::new(service, evidence)),
+            Err(failure) => failure,
+        };
+        let is_refused = failure.progress == Progress::Refused;
+        match (&self.transport, &evidence.child) {
+            (Transport::Stdio(_), None) => {
+                return Err(self.error("cannot be started", failure, &evidence));
+            }
+            (Transport::Stdio(_), Some(child)) if is_refused => child.stop().await,
+            (Transport::Stdio(_), Some(child)) => child.settle().await,
+            (Transport::Http(_), _) => {}
+        }
+        if is_refused {
+            let mut evidence = Evidence::default();
+            let mode =
+                ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
+            let time_left = self.startup_timeout.saturating_sub(started.elapsed());
+            if let Ok(Ok(service)) = timeout(time_left, self.handshake(mode, &mut evidence)).await {
+                return Ok(Session::new(service, evidence));
+            }
+        }
+        if let Transport::Http(endpoint) = &self.transport
+            && failure.progress != Progress::NotDelivered
+            && endpoint.speaks_old_transport().await
+        {
+            let advice = "it speaks the old HTTP+SSE transport; use its URL for streamable HTTP, which often ends in /mcp";
+            failure.problem = format!("{advice} ({})", failure.problem);
+        }
+        Err(self.error("did not start", failure, &evidence))
+    }
+
+    async fn handshake(
+        &self,
+        mode: ClientLifecycleMode,
+        evidence: &mut Evidence,
+    ) -> Result<RunningService<RoleClient, ClientConfig>, Failure> {
+        let identity = Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
+        let client = ClientConfig::new(ClientCapabilities::default(), identity)
+            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
+        let mut stray_reply = evidence.inbox.stray_reply.subscribe();
+        let serving = async {
+            Ok(match &self.transport {
+                Transport::Http(endpoint) => {
+                    Box::pin(client.serve_with_lifecycle(endpoint.transport(&evidence.inbox), mode))
+                        .await?
+                }
+                Transport::Stdio(launcher) => {
+                    let spawned = launcher.spawn(&evidence.inbox);
+                    let (child, pipes) = spawned
+                        .map_err(|error| Failure::caused_by(Progress::NotDelivered, error))?;
+                    evidence.child = Some(child);
+                    Box::pin(client.serve_with_lifecycle(pipes, mode)).await?
+                }
+            })
+        };
+        tokio::select! {
+            outcome = serving => outcome,
+            Ok(()) = stray_reply.changed() => Err(Failure::new(Progress::Refused, &*stray_reply.borrow())),
+        }
+    }
+
+    /// Limits `work` to the startup timeout.
+    pub(super) async fn in_time<T>(
+        &self,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let limit = self.startup_timeout;
+        timeout(limit, work).await.unwrap_or_else(|_| {
+            let problem =
+                format!("no answer within {limit:?}; raise `startup_timeout` if that is expected");
+            Err(Failure::new(Progress::MayHaveRun, problem))
+        })
+    }
+
+    pub(super) fn error(&self, what: &str, failure: Failure, evidence: &Evidence) -> Error {
+        self.describe(what, failure, evidence, false)
+    }
+
+    pub(super) fn call_error(&self, failure: Failure, evidence: &Evidence) -> Error {
+        let may_have_run = failure.progress == Progress::MayHaveRun;
+        let what = if may_have_run {
+            "did not answer a call, which it may have run"
+        } else {
+            "did not run a call"
+        };
+        self.describe(what, failure, evidence, may_have_run)
+    }
+
+    fn describe(
+        &self,
+        what: &str,
+        failure: Failure,
+        evidence: &Evidence,
+        may_have_run: bool,
+    ) -> Error {
+        let mut cause = match &self.transport {
+            Transport::Http(endpoint) => endpoint.redact(&failure.problem),
+            Transport::Stdio(_) => failure.problem.clone(),
+        };
+        let source = failure.source.filter(|_| cause == failure.problem);
+        let mut stderr = String::new();
+        cause = excerpt(&cause);
+        if let Some(child) = &evidence.child {
+            if let Some(status) = child.exit_status() {
+                cause = format!("{cause}; it ended with {status}");
+            }
+            if let Some(noise) = evidence.inbox.noise() {
+                cause =
+                    format!("{cause}; it wrote something other than MCP to its output: {noise}");
+            }
+            stderr = child.end_of_stderr();
+        }
+        let (server, problem) = (self.name.clone(), format!("{what}: {cause}"));
+        let error = Error::new(ErrorKind::Mcp { server, problem, stderr, may_have_run });
+        match source {
+            Some(source) => error.caused_by(source),
+            None => error,
+        }
+    }
+}
+
+impl Session {
+    fn new(service: RunningService<RoleClient, ClientConfig>, evidence: Evidence) -> Self {
+        Self { peer: service.peer().clone(), service: Mutex::new(service), evidence }
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.peer.is_transport_closed()
+    }
+
+    /// Awaits a request, and fails it if a reply comes that cannot be matched to any request.
+    pub(super) async fn request<T>(
+        &self,
+        request: impl Future<Output = Result<T, ServiceError>>,
+    ) -> Result<T, Failure> {
+        if self.has_ended() {
+            self.close().await;
+            return Err(Failure::new(Progress::NotDelivered, "the connection has closed"));
+        }
+        let mut stray_reply = self.evidence.inbox.stray_reply.subscribe();
+        let bytes_written = || self.evidence.child.as_ref().map(Child::bytes_written);
+        let written_before = bytes_written();
+        let error = tokio::select! {
+            biased;
+            outcome = request => match outcome {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            },
+            Ok(()) = stray_reply.changed() => return Err(Failure::new(Progress::MayHaveRun, &*stray_reply.borrow())),
+        };
+        let is_pipe_closed =
+            matches!(error, ServiceError::TransportClosed | ServiceError::TransportSend(_));
+        let mut failure = Failure::from(error);
+        if is_pipe_closed && written_before.is_some() {
+            // Once the session is closed, nothing more can be written.
+            self.close().await;
+            if bytes_written() == written_before {
+                failure.progress = Progress::NotDelivered;
+            }
+        }
+        Err(failure)
+    }
+
+    /// Ends the session. A child's processes are gone when this returns.
+    pub(super) async fn close(&self) {
+        let close_service = async { drop(self.service.lock().await.close().await) };
+        match &self.evidence.child {
+            Some(child) => drop(tokio::join!(close_service, child.stop())),
+            None => close_service.await,
+        }
+    }
+}
