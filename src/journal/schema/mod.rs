@@ -18,6 +18,11 @@ const MIGRATIONS: [Migration; 2] = [
     Migration { both: include_str!("v2.sql"), postgres: Some(include_str!("v2-postgres.sql")) },
 ];
 
+/// New tables go beside the old ones, and not into a schema that has since come first in the path.
+const USE_JOURNALS_SCHEMA: &str =
+    "SELECT set_config('search_path', CAST(CAST(relnamespace AS regnamespace) AS TEXT), true)
+    FROM pg_class WHERE oid = to_regclass('aist_journal')";
+
 const PATIENCE: Duration = Duration::from_secs(10);
 /// A migration reads every row of a journal, however large.
 const MIGRATION_LIMIT: Duration = Duration::from_secs(3600);
@@ -28,10 +33,14 @@ pub(super) async fn migrate(database: &Database) -> Result<()> {
     let mut stored = version(database).await?;
     if database.file().is_some() {
         transaction(LaneName::Direct).run("PRAGMA journal_mode = WAL").commit().await?;
+    } else if stored == 0 {
+        check_encoding(database).await?;
     }
     while stored < MIGRATIONS.len() {
         let migration =
             transaction(LaneName::Requests).lock("schema").with("version", MIGRATIONS.len());
+        let migration =
+            if database.file().is_none() { migration.run(USE_JOURNALS_SCHEMA) } else { migration };
         let scripts = |step: Migration| {
             [Some(step.both), step.postgres.filter(|_| database.file().is_none())]
         };
@@ -51,6 +60,18 @@ pub(super) async fn migrate(database: &Database) -> Result<()> {
     Ok(())
 }
 
+/// In a narrower encoding, a result could fail to be stored after its call has had its effect.
+async fn check_encoding(database: &Database) -> Result<()> {
+    let query = "SELECT current_setting('server_encoding') AS name";
+    let row = Transaction::new(database, LaneName::Reads, PATIENCE).run(query).first_row().await?;
+    match row.map(|row| row.text("name")).transpose()? {
+        Some(name) if name != "UTF8" && name != "SQL_ASCII" => Err(unusable(format!(
+            "its database has the encoding {name}, which cannot hold all text; create one with ENCODING 'UTF8'"
+        ))),
+        _ => Ok(()),
+    }
+}
+
 /// The stored version, which is zero for an empty database. A newer one is refused.
 async fn version(database: &Database) -> Result<usize> {
     let read =
@@ -58,7 +79,7 @@ async fn version(database: &Database) -> Result<usize> {
     let tables = read(match database.file() {
         Some(_) => "SELECT name FROM sqlite_master ORDER BY name = 'aist_journal' DESC LIMIT 1",
         None => {
-            "SELECT tablename AS name FROM pg_tables WHERE tablename = 'aist_journal' AND schemaname = current_schema()"
+            "SELECT CAST(relname AS TEXT) AS name FROM pg_class WHERE oid = to_regclass('aist_journal')"
         }
     });
     let Some(table) = tables.first_row().await? else { return Ok(0) };

@@ -1,7 +1,9 @@
 //! A TCP relay in front of Postgres, which can lose a commit, go down or go silent.
 
+use std::future::pending;
 use std::io;
-use std::sync::Arc;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
 
 use reqwest::Url;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -19,28 +21,41 @@ pub(crate) enum Link {
     Up,
     /// Connections are closed.
     Down,
+    /// Nothing passes. A connection that meets this stays open and silent for good.
+    Silent,
 }
 
 pub(crate) struct Relay {
     /// The database's URL through the relay.
     pub(crate) location: String,
     link: watch::Sender<Link>,
+    server: Arc<Mutex<SocketAddr>>,
 }
 
 impl Relay {
     pub(crate) async fn start(database: &str, plan: &Arc<Plan>) -> Self {
         let mut url = Url::parse(database).unwrap();
-        let server = url.socket_addrs(|| Some(5432)).unwrap()[0];
+        let server = Arc::new(Mutex::new(address_of(database)));
         let (link, plan) = (watch::Sender::new(Link::Up), Arc::clone(plan));
-        let shared = link.clone();
+        let (shared, target) = (link.clone(), Arc::clone(&server));
         let port = listen(move |client| {
-            let (link, plan) = (shared.clone(), Arc::clone(&plan));
+            let (link, plan, server) = (shared.clone(), Arc::clone(&plan), *target.lock().unwrap());
             async move {
-                let (server, mut changes) = (TcpStream::connect(server).await?, link.subscribe());
-                tokio::select! {
+                let (mut client, mut changes) = (client, link.subscribe());
+                let broken =
+                    async { changes.wait_for(|link| *link != Link::Up).await.map(|link| *link) };
+                let forwarding = async {
+                    forward(&mut client, TcpStream::connect(server).await?, &plan, &link).await
+                };
+                let state = tokio::select! {
                     biased;
-                    _ = changes.wait_for(|link| *link == Link::Down) => Ok(()),
-                    outcome = forward(client, server, &plan, &link) => outcome,
+                    state = broken => state,
+                    outcome = forwarding => return outcome,
+                };
+                if state.is_ok_and(|state| state == Link::Silent) {
+                    pending().await
+                } else {
+                    Ok(())
                 }
             }
         });
@@ -48,16 +63,25 @@ impl Relay {
         url.set_host(Some("127.0.0.1")).unwrap();
         // The relay has to read what passes.
         url.set_query(Some("sslmode=disable"));
-        Self { location: url.into(), link }
+        Self { location: url.into(), link, server }
     }
 
     pub(crate) fn set(&self, link: Link) {
         self.link.send_replace(link);
     }
+
+    /// For new connections.
+    pub(crate) fn point_at(&self, database: &str) {
+        *self.server.lock().unwrap() = address_of(database);
+    }
+}
+
+fn address_of(database: &str) -> SocketAddr {
+    Url::parse(database).unwrap().socket_addrs(|| Some(5432)).unwrap()[0]
 }
 
 async fn forward(
-    mut client: TcpStream,
+    client: &mut TcpStream,
     mut server: TcpStream,
     plan: &Plan,
     link: &watch::Sender<Link>,
