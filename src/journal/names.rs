@@ -38,10 +38,5 @@ pub(super) fn bind_prefix<'a>(transaction: Transaction<'a>, prefix: &str) -> Tra
 /// SHA-256 of the JSON with its keys sorted, in hexadecimal. Digests are stored, so this never changes.
 pub(super) fn digest(mut value: serde_json::Value) -> String {
     value.sort_all_objects();
-    let bytes = Sha256::digest(value.to_string());
-    bytes
-        .iter()
-        .flat_map(|byte| [byte >> 4, byte & 15])
-        .filter_map(|digit| char::from_digit(digit.into(), 16))
-        .collect()
+    hex::encode(Sha256::digest(value.to_string()))
 }

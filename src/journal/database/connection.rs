@@ -1,20 +1,22 @@
 //! A connection to either database. It is made when it is needed, and dropped after any failure.
 
 use std::ffi::OsStr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use sqlx::{ConnectOptions, Connection as _};
 use tokio::time::{Instant, timeout};
 
 use super::failure::{DatabaseFailure, FailureKind, unusable};
-#[cfg(feature = "postgres")]
-use super::postgres;
+use super::location::{StoreKind, store_kind};
 use super::row::Row;
 #[cfg(feature = "sqlite")]
 use super::sqlite;
 use super::statements::{Access, Statements};
+#[cfg(feature = "postgres")]
+use super::{postgres, postgres_url};
 use crate::error::Result;
+use crate::locking::locked;
 
 /// A firewall may have forgotten a connection that was idle for longer.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(120);
@@ -23,6 +25,7 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 /// Where the database is. Its connections share it.
 pub(super) struct Address {
     options: Options,
+    connect_limit: Duration,
     /// When a connection last went silent. Those that are older have likely gone the same way.
     last_silence: Mutex<Option<Instant>>,
 }
@@ -52,28 +55,24 @@ impl Address {
     pub(super) fn parse(location: &OsStr) -> Result<Self> {
         let text =
             location.to_str().ok_or_else(|| unusable("its path is not valid Unicode"))?.trim();
-        let feature = match text.split_once(':').map(|(scheme, _)| scheme.to_lowercase()).as_deref()
-        {
-            Some("postgres" | "postgresql") => "postgres",
-            Some("sqlite") => "sqlite",
-            _ if text.is_empty() || text.contains("://") || text.contains("password=") => {
-                return Err(unusable(
-                    "its location must be a path, a `sqlite://` URL or a `postgres://` URL",
-                ));
-            }
-            _ => "sqlite",
-        };
-        let options = match feature {
+        let (options, connect_limit) = match store_kind(text)? {
             #[cfg(feature = "sqlite")]
-            "sqlite" => Options::Sqlite(sqlite::options(text)?),
+            StoreKind::Sqlite => (Options::Sqlite(sqlite::options(text)?), CONNECT_LIMIT),
             #[cfg(feature = "postgres")]
-            "postgres" => Options::Postgres(postgres::options(text)?),
-            _ => {
-                let problem = format!("its location needs the feature `{feature}` of aist-client");
-                return Err(unusable(problem));
+            StoreKind::Postgres => {
+                let (options, limit) = postgres_url::parse(text)?;
+                (Options::Postgres(options), limit.unwrap_or(CONNECT_LIMIT))
+            }
+            #[cfg(not(feature = "sqlite"))]
+            StoreKind::Sqlite => {
+                return Err(unusable("its location needs the feature `sqlite` of aist-client"));
+            }
+            #[cfg(not(feature = "postgres"))]
+            StoreKind::Postgres => {
+                return Err(unusable("its location needs the feature `postgres` of aist-client"));
             }
         };
-        Ok(Self { options, last_silence: Mutex::default() })
+        Ok(Self { options, connect_limit, last_silence: Mutex::default() })
     }
 
     /// The SQLite file, or `None` for Postgres.
@@ -109,10 +108,6 @@ impl Address {
             Options::Postgres(_) => postgres::failure(error),
         })
     }
-
-    fn last_silence(&self) -> std::sync::MutexGuard<'_, Option<Instant>> {
-        self.last_silence.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl Connection {
@@ -145,7 +140,7 @@ impl Connection {
         match &outcome {
             Ok(_) => self.session = Some((session, Instant::now())),
             Err(failure) if failure.kind == FailureKind::Silent => {
-                *self.address.last_silence() = Some(Instant::now());
+                *locked(&self.address.last_silence) = Some(Instant::now());
             }
             Err(_) => {}
         }
@@ -172,13 +167,13 @@ impl Connection {
     }
 
     async fn take_session(&mut self) -> Result<Session, DatabaseFailure> {
-        let last_silence = *self.address.last_silence();
+        let last_silence = *locked(&self.address.last_silence);
         let is_sound = |(_, answered): &(Session, Instant)| {
             answered.elapsed() < MAX_IDLE_TIME && Some(*answered) > last_silence
         };
         match self.session.take().filter(is_sound) {
             Some((session, _)) => Ok(session),
-            None => self.address.within(CONNECT_LIMIT, self.address.connect()).await,
+            None => self.address.within(self.address.connect_limit, self.address.connect()).await,
         }
     }
 }

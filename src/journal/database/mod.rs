@@ -8,9 +8,13 @@ mod connection;
 mod failure;
 mod lane;
 mod lanes;
+mod location;
 #[cfg(feature = "postgres")]
 mod postgres;
+#[cfg(feature = "postgres")]
+mod postgres_url;
 mod row;
+
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod statements;

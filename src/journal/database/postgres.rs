@@ -5,17 +5,14 @@
 //! a setting nor a prepared statement, so a pooler may give each transaction another connection.
 
 use std::collections::BTreeSet;
-use std::mem;
+use std::{io, mem};
 
 use futures_util::TryStreamExt;
-use reqwest::Url;
-use sqlx::postgres::PgConnectOptions;
-use sqlx::{AssertSqlSafe, ConnectOptions, Either, PgConnection};
+use sqlx::{AssertSqlSafe, Either, PgConnection};
 
-use super::failure::{DatabaseFailure, FailureKind, unusable};
+use super::failure::{DatabaseFailure, FailureKind};
 use super::row::Row;
 use super::statements::{Access, Parameter, Statements};
-use crate::error::Result;
 
 const DIALECT: [(&str, &str); 3] = [
     // Not the time of the message, which would be old after a wait for a lock.
@@ -23,21 +20,6 @@ const DIALECT: [(&str, &str); 3] = [
     ("skip_locked", "FOR NO KEY UPDATE SKIP LOCKED"),
     ("bytewise", "COLLATE \"C\""),
 ];
-
-pub(super) fn options(location: &str) -> Result<PgConnectOptions> {
-    // Such a password ends the URL's host part early, and an error would show pieces of it.
-    let url = Url::parse(location).ok().filter(|url| {
-        !url.path().contains('@')
-            && url.fragment().is_none()
-            && (url.path().len() > 1 || !url.query().unwrap_or_default().contains('@'))
-    });
-    let url = url.ok_or_else(|| {
-        unusable("its URL is not valid; write `/`, `?` and `#` in a password as %2F, %3F and %23")
-    })?;
-    // Poolers refuse `extra_float_digits`, and no float is stored.
-    let options = PgConnectOptions::from_url(&url).map_err(failure)?;
-    Ok(options.extra_float_digits(None).disable_statement_logging())
-}
 
 /// Gives the rows of each statement.
 pub(super) async fn run(
@@ -102,7 +84,15 @@ fn write_text(text: &str, sql: &mut String) {
 }
 
 pub(super) fn failure(error: sqlx::Error) -> DatabaseFailure {
-    DatabaseFailure::new(error, explain)
+    // This is how rustls reports a certificate that it refuses.
+    let is_tls =
+        matches!(&error, sqlx::Error::Io(cause) if cause.kind() == io::ErrorKind::InvalidData);
+    let mut failure = DatabaseFailure::new(error, explain);
+    if is_tls {
+        failure.kind = FailureKind::Refused;
+        failure.problem += "; check the host's name, `sslmode` and `sslrootcert`";
+    }
+    failure
 }
 
 fn explain(code: &str) -> (FailureKind, &'static str) {
@@ -114,6 +104,13 @@ fn explain(code: &str) -> (FailureKind, &'static str) {
             FailureKind::Full,
             "; the server's disk is full, so free some space, and run the same keys again",
         ),
+        "42501" | "3F000" => (
+            FailureKind::Refused,
+            "; to make or upgrade the journal a role needs CREATE on a schema in its `search_path`, and must own the tables; to use it, grant it SELECT, INSERT, UPDATE and DELETE on them",
+        ),
+        "22P05" => {
+            (FailureKind::Refused, "; move the journal to a database with the encoding UTF8")
+        }
         _ if BROKEN.iter().any(|class| code.starts_with(class)) => (FailureKind::Broken, ""),
         _ => (FailureKind::Refused, ""),
     }

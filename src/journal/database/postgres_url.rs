@@ -1,0 +1,220 @@
+//! Reads a `postgres://` URL as libpq does, or refuses what sqlx cannot do.
+//!
+//! Sqlx ignores a parameter that it does not know, and logs its value. So it is given only those
+//! that it knows.
+
+use std::env;
+use std::path::Path;
+use std::time::Duration;
+
+use reqwest::Url;
+use sqlx::ConnectOptions;
+use sqlx::postgres::{PgConnectOptions, PgSslMode};
+
+use super::failure::unusable;
+use crate::error::{Error, Result};
+use crate::text::excerpt;
+
+const KNOWN_TO_SQLX: [&str; 17] = [
+    "host",
+    "hostaddr",
+    "port",
+    "dbname",
+    "user",
+    "password",
+    "options",
+    "application_name",
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+    "ssl-mode",
+    "ssl-root-cert",
+    "ssl-ca",
+    "ssl-cert",
+    "ssl-key",
+];
+
+/// These only tune a connection, in ways that the journal's own time limits cover.
+const WITHOUT_EFFECT: [&str; 9] = [
+    "keepalives",
+    "keepalives_idle",
+    "keepalives_interval",
+    "keepalives_count",
+    "tcp_user_timeout",
+    "fallback_application_name",
+    "load_balance_hosts",
+    "sslcompression",
+    "statement-cache-capacity",
+];
+
+/// What sqlx cannot do: the parameter, its environment variable, and the values that ask for nothing.
+const UNSUPPORTED: [(&str, &str, &[&str]); 16] = [
+    ("channel_binding", "PGCHANNELBINDING", &["disable", "prefer"]),
+    ("client_encoding", "", &["utf8", "utf-8", "auto"]),
+    ("gssencmode", "PGGSSENCMODE", &["disable", "prefer"]),
+    ("passfile", "", &[]),
+    ("require_auth", "PGREQUIREAUTH", &[]),
+    ("requirepeer", "PGREQUIREPEER", &[]),
+    ("requiressl", "PGREQUIRESSL", &["0"]),
+    ("service", "", &[]),
+    ("ssl_min_protocol_version", "PGSSLMINPROTOCOLVERSION", &["TLSv1", "TLSv1.1", "TLSv1.2"]),
+    ("sslcertmode", "PGSSLCERTMODE", &["allow"]),
+    ("sslcrl", "PGSSLCRL", &[]),
+    ("sslcrldir", "PGSSLCRLDIR", &[]),
+    ("sslnegotiation", "", &["postgres"]),
+    ("sslpassword", "", &[]),
+    ("sslsni", "", &["1"]),
+    // A server that cannot be written to is dropped at the first write.
+    ("target_session_attrs", "", &["any", "read-write", "primary"]),
+];
+
+const SEVERAL_HOSTS: &str =
+    "its URL has several hosts or ports; give one `host` that leads to the primary";
+
+/// Gives the options, and the URL's `connect_timeout`.
+pub(super) fn parse(location: &str) -> Result<(PgConnectOptions, Option<Duration>)> {
+    let mut url = parse_url(location)?;
+    let parameters: Vec<_> = url.query_pairs().into_owned().collect();
+    let (mut kept, mut connect_limit) = (Vec::new(), None);
+    for (position, (name, value)) in parameters.iter().enumerate() {
+        match name.as_str() {
+            "host" | "hostaddr" | "port" if value.contains(',') => {
+                return Err(unusable(SEVERAL_HOSTS));
+            }
+            "ssl" if value == "true" => kept.push(("sslmode", "require")),
+            "connect_timeout" => {
+                let seconds: i64 =
+                    value.trim().parse().map_err(|error| bad_value(name).caused_by(error))?;
+                connect_limit = (seconds > 0).then(|| Duration::from_secs(seconds.unsigned_abs()));
+            }
+            name if KNOWN_TO_SQLX.contains(&name) || name.starts_with("options[") => {
+                kept.push((name, value))
+            }
+            name if WITHOUT_EFFECT.contains(&name) => {}
+            name => match UNSUPPORTED.iter().find(|(known, ..)| *known == name) {
+                Some((_, _, harmless)) => check_harmless(name, value, harmless)?,
+                // The name may be the rest of the password.
+                None if parameters
+                    .iter()
+                    .take(position)
+                    .any(|(earlier, _)| earlier == "password") =>
+                {
+                    return Err(unusable(
+                        "its URL has an unknown parameter after `password`; write `&` in a password as %26",
+                    ));
+                }
+                None => {
+                    return Err(unusable(format!(
+                        "its URL has the unknown parameter `{}`; correct or remove it",
+                        excerpt(name)
+                    )));
+                }
+            },
+        }
+    }
+    for (name, variable, harmless) in UNSUPPORTED {
+        if let Some(value) =
+            variable_value(variable).filter(|_| parameters.iter().all(|(given, _)| given != name))
+        {
+            check_harmless(variable, &value, harmless)?;
+        }
+    }
+    let setting = |names: &[&str], variable| {
+        let given = kept.iter().rfind(|(name, _)| names.contains(name));
+        given.map(|(_, value)| (*value).to_owned()).or_else(|| variable_value(variable))
+    };
+    let mode = ssl_mode(
+        setting(&["sslmode", "ssl-mode"], "PGSSLMODE").as_deref(),
+        setting(&["sslrootcert", "ssl-root-cert", "ssl-ca"], "PGSSLROOTCERT").as_deref(),
+    )?;
+    url.query_pairs_mut().clear().extend_pairs(&kept);
+    let options = PgConnectOptions::from_url(&url).map_err(|error| {
+        unusable("its URL has a `port`, `hostaddr` or name that is not valid").caused_by(error)
+    })?;
+    // As in libpq, a local socket is never encrypted.
+    let is_socket = options.get_socket().is_some() || options.get_host().starts_with('/');
+    let options = options.ssl_mode(if is_socket { PgSslMode::Disable } else { mode });
+    // Poolers refuse `extra_float_digits`, and no float is stored.
+    Ok((options.extra_float_digits(None).disable_statement_logging(), connect_limit))
+}
+
+/// No error repeats the URL, which may hold a password.
+fn parse_url(location: &str) -> Result<Url> {
+    // A URL parser wants a host after a user's name, and the parameter `host` replaces this one.
+    let with_host = || location.replacen("@/", "@localhost/", 1).replacen("@:", "@localhost:", 1);
+    let url = Url::parse(location)
+        .ok()
+        .or_else(|| Url::parse(&with_host()).ok().filter(|_| location.contains("host=")));
+    // With ports, a list of hosts is no URL at all.
+    let hosts = url.as_ref().map_or(location.rsplit('@').next(), Url::host_str);
+    if hosts.is_some_and(|hosts| hosts.contains(',')) {
+        return Err(unusable(SEVERAL_HOSTS));
+    }
+    // Such a password ends the URL's host part early, and an error would show pieces of it.
+    let url = url.filter(|url| {
+        !url.path().contains('@')
+            && url.fragment().is_none()
+            && (url.path().len() > 1 || !url.query().unwrap_or_default().contains('@'))
+    });
+    let mut url = url.ok_or_else(|| {
+        unusable("its URL is not valid; give it a host, and write `/`, `?` and `#` in a password as %2F, %3F and %23")
+    })?;
+    // To libpq a `+` is no space. In `options` it stays one, as URL encoders write it.
+    let literal_plus = |pair: &str| {
+        if pair.starts_with("options") { pair.into() } else { pair.replace('+', "%2B") }
+    };
+    let query =
+        url.query().map(|query| query.split('&').map(literal_plus).collect::<Vec<_>>().join("&"));
+    url.set_query(query.as_deref());
+    Ok(url)
+}
+
+fn ssl_mode(mode: Option<&str>, root_certificate: Option<&str>) -> Result<PgSslMode> {
+    let mode = mode
+        .map_or(Ok(PgSslMode::Prefer), str::parse)
+        .map_err(|error| bad_value("sslmode").caused_by(error))?;
+    let is_checked =
+        matches!(mode, PgSslMode::Require | PgSslMode::VerifyCa | PgSslMode::VerifyFull);
+    let mode = match (mode, root_certificate) {
+        (_, Some("system")) => {
+            return Err(unusable(
+                "`sslrootcert=system` is not supported; remove it, and `sslmode=verify-full` checks the server against the public roots",
+            ));
+        }
+        (_, Some(file))
+            if is_checked && !file.contains("-----BEGIN") && !Path::new(file).is_file() =>
+        {
+            return Err(unusable(format!(
+                "`sslrootcert` names `{}`, which is no file",
+                excerpt(file)
+            )));
+        }
+        (PgSslMode::Require, Some(_)) => PgSslMode::VerifyCa,
+        (mode, _) => mode,
+    };
+    if matches!(mode, PgSslMode::VerifyCa) {
+        tracing::warn!(
+            target: "aist_client::journal",
+            "the journal trusts the public roots beside `sslrootcert`, and checks no host name; use `sslmode=verify-full`"
+        );
+    }
+    Ok(mode)
+}
+
+fn variable_value(variable: &str) -> Option<String> {
+    env::var(variable).ok().filter(|value| !value.is_empty())
+}
+
+fn check_harmless(name: &str, value: &str, harmless: &[&str]) -> Result<()> {
+    if value.is_empty() || harmless.iter().any(|known| known.eq_ignore_ascii_case(value)) {
+        return Ok(());
+    }
+    Err(unusable(format!(
+        "its driver cannot do what `{name}` asks; remove that, and protect the connection with `sslmode=verify-full`"
+    )))
+}
+
+fn bad_value(name: &str) -> Error {
+    unusable(format!("the value of `{name}` is not valid"))
+}
