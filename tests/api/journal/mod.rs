@@ -25,13 +25,16 @@ mod abandonment;
 mod approvals;
 mod cancel_races;
 mod canceling;
+mod connection_urls;
 #[cfg(unix)]
 mod crashes;
 mod creates;
 mod database_faults;
-#[cfg(unix)]
 mod erasing;
+#[cfg(unix)]
+mod failover;
 mod keys;
+mod managed_servers;
 mod opening;
 mod outages;
 mod owners;
