@@ -75,24 +75,15 @@
 
 mod answer;
 mod client;
-mod delays;
+mod context;
 mod error;
-mod event;
 mod http;
-mod json;
 mod lease;
-mod locking;
-mod panic;
+mod recovery;
 mod run;
-mod run_context;
-mod run_id;
-mod stop;
 mod task;
-mod telemetry;
 mod text;
 mod tool;
-#[cfg(feature = "chat")]
-mod usage;
 
 #[cfg(feature = "chat")]
 pub mod chat;
@@ -104,11 +95,10 @@ pub mod mcp;
 pub mod testing;
 
 pub use client::{Client, ClientBuilder, Download, Upload};
+pub use context::{Event, EventOrigin, RunId, ToolOutcome};
 pub use error::{Cleanup, Error, ErrorKind, Result};
-pub use event::{Event, EventOrigin, ToolOutcome};
 pub use http::{Progress, RetryPolicy};
 pub use run::{Polling, RunOptions, TypedAnswer};
-pub use run_id::RunId;
 /// The version of `schemars` that [`Tool::typed`] needs, for a program that has another or none.
 ///
 /// ```

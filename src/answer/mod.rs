@@ -8,9 +8,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::json::{Unreadable, read_lenient};
 use crate::task::Task;
-use crate::text::excerpt;
+use crate::text::{Unreadable, excerpt, read_lenient};
 use scan::{Candidate, candidates};
 use unknown_keys::{Keys, check_keys};
 

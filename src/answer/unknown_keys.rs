@@ -9,8 +9,7 @@ use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Visitor};
 use serde_json::{Error, Map, Value};
 
-use crate::json::exact_integer;
-use crate::text::letters;
+use crate::text::{exact_integer, letters};
 
 type Fields = &'static [&'static str];
 

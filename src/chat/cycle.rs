@@ -8,12 +8,10 @@ use super::repair::repair;
 use super::results::ResultMessages;
 use super::text_stream::TextStream;
 use super::{ChatOptions, ChatRequest, Completion, Conversation, Message, Provider, Usage};
+use crate::context::{Event, RunContext, telemetry};
 use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::event::Event;
 use crate::lease::OnDefer;
-use crate::run_context::RunContext;
 use crate::task::ToolDefinition;
-use crate::telemetry;
 use crate::tool::{Dispatcher, Round};
 
 /// Asks `provider`, runs the calls in its reply, and asks again, until a reply has no calls.

@@ -29,7 +29,7 @@ mod repair;
 mod results;
 mod text_stream;
 
-pub use crate::usage::Usage;
+pub use crate::task::Usage;
 pub use boxed::BoxedProvider;
 pub use budget::{ContextPolicy, TokenBudget};
 pub use conversation::Conversation;

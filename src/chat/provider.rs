@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use super::Message;
 use super::text_stream::TextStream;
+use crate::context::RunContext;
 use crate::error::BoxError;
-use crate::run_context::RunContext;
-use crate::task::ToolDefinition;
-use crate::usage::Usage;
+use crate::task::{ToolDefinition, Usage};
 
 /// A model that continues a conversation. [`OpenAiCompatible`](super::OpenAiCompatible) is one.
 ///

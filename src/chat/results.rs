@@ -1,12 +1,13 @@
 //! The chat loop's ledger, which is the conversation itself.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use super::{Conversation, Message};
+use crate::context::ToolOutcome;
 use crate::error::Result;
-use crate::event::ToolOutcome;
 use crate::lease::{CallResult, idempotency_key};
+use crate::recovery::locked;
 use crate::task::ToolOutput;
 use crate::tool::{Round, RoundLedger};
 
@@ -39,7 +40,7 @@ impl RoundLedger for ResultMessages<'_> {
     }
 
     async fn finish(&self, index: usize, result: &CallResult) -> Result<()> {
-        let mut messages = self.messages.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut messages = locked(&self.messages);
         if let (Some(call), Some(message)) = (self.round.calls.get(index), messages.get_mut(index))
         {
             *message = Message::tool_result(call, &result.output);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::panic::ignore_panic;
+use crate::recovery::ignore_panic;
 
 pub(super) type OnText = Arc<dyn Fn(&str) + Send + Sync>;
 

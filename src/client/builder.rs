@@ -8,7 +8,7 @@ use std::time::Duration;
 use secrecy::{ExposeSecret, SecretString};
 use tokio_util::task::TaskTracker;
 
-use super::{Client, Shared};
+use super::handle::{Client, Shared};
 use crate::error::{BoxError, Error, Result};
 use crate::http::{BaseUrl, Http, Settings, Token, TokenProvider, connection_setters};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
@@ -38,8 +38,36 @@ pub struct ClientBuilder {
     journal: Option<Journal>,
 }
 
+impl Client {
+    /// A client with the default settings.
+    ///
+    /// The URL may have a path prefix and a trailing slash, the token a `Bearer ` prefix, and both
+    /// white space around them.
+    ///
+    /// # Errors
+    ///
+    /// As [`ClientBuilder::build`].
+    pub fn new(base_url: impl Into<String>, token: impl Into<String>) -> Result<Self> {
+        Self::builder(base_url, token).build()
+    }
+
+    /// A client with the default settings, for `AIST_BASE_URL` and `AIST_TOKEN`.
+    ///
+    /// # Errors
+    ///
+    /// As [`ClientBuilder::from_env`] and [`ClientBuilder::build`].
+    pub fn from_env() -> Result<Self> {
+        ClientBuilder::from_env()?.build()
+    }
+
+    /// Starts a client with settings of your own.
+    pub fn builder(base_url: impl Into<String>, token: impl Into<String>) -> ClientBuilder {
+        ClientBuilder::new(base_url.into(), token.into())
+    }
+}
+
 impl ClientBuilder {
-    pub(super) fn new(base_url: String, token: String) -> Self {
+    fn new(base_url: String, token: String) -> Self {
         Self {
             base_url,
             token: token.into(),

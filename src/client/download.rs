@@ -9,9 +9,9 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::Client;
 use super::staged_file::StagedFile;
+use crate::context::RunContext;
 use crate::error::{Error, Result};
 use crate::http::{BaseUrl, OnProgress, Progress, Request};
-use crate::run_context::RunContext;
 use crate::task::TaskFile;
 
 impl Client {

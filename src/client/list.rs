@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::Client;
+use crate::context::RunContext;
 use crate::error::Result;
 use crate::http::Request;
-use crate::run_context::RunContext;
 use crate::task::Task;
 
 impl Client {

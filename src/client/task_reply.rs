@@ -5,8 +5,8 @@ use serde_json::value::RawValue;
 
 use crate::error::Result;
 use crate::http::Reply;
-use crate::json::{has_rounded_integer, may_have_rounded_integer};
 use crate::task::Task;
+use crate::text::{has_rounded_integer, may_have_rounded_integer};
 
 #[derive(Deserialize)]
 struct UnparsedTask {

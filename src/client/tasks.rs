@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::Client;
 use super::task_reply::read_task;
+use crate::context::RunContext;
 use crate::error::{Error, Result};
 use crate::http::{Repeat, Request};
-use crate::run_context::RunContext;
 use crate::task::{Task, TaskRequest, ToolResult, number};
 
 /// Where a task is read and answered. A run builds these once, since escaping a URL costs about as

@@ -13,9 +13,9 @@ use tokio_util::either::Either;
 use tokio_util::io::ReaderStream;
 
 use super::Client;
+use crate::context::RunContext;
 use crate::error::{Error, Result};
 use crate::http::{FilePart, OnProgress, Progress, Repeat, Request};
-use crate::run_context::RunContext;
 use crate::task::Item;
 use crate::text::excerpt;
 

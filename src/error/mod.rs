@@ -8,10 +8,10 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fmt, io};
 
+#[cfg(feature = "chat")]
+use crate::task::Usage;
 use crate::task::{Task, ToolCall, ToolResult};
 use crate::text::excerpt;
-#[cfg(feature = "chat")]
-use crate::usage::Usage;
 pub use cleanup::Cleanup;
 pub use kind::ErrorKind;
 

@@ -1,6 +1,6 @@
 //! The current token, and how it is replaced when it expires.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use super::Token;
 use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::panic::catch_panic;
+use crate::recovery::{catch_panic, locked};
 
 pub(crate) type TokenProvider =
     Arc<dyn Fn() -> BoxFuture<'static, Result<String, BoxError>> + Send + Sync>;
@@ -73,6 +73,6 @@ impl Credentials {
     }
 
     fn current(&self) -> MutexGuard<'_, Option<Token>> {
-        self.current.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.current)
     }
 }

@@ -7,10 +7,11 @@ use reqwest::header::CONTENT_TYPE;
 use sse_stream::SseByteStream;
 use tokio::time::timeout;
 
-use super::{Http, NO_TIME_LIMIT, Reply, Request, exchange};
+use super::sender::exchange;
+use super::{Http, NO_TIME_LIMIT, Reply, Request};
+use crate::context::RunContext;
 use crate::error::{Error, Result};
-use crate::json::check_value_count;
-use crate::run_context::RunContext;
+use crate::text::check_value_count;
 
 /// What a reader makes of one event.
 pub(crate) enum Reading {

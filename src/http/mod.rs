@@ -9,32 +9,21 @@ mod pools;
 mod reply;
 mod request;
 mod retry;
+mod sender;
 mod settings;
 mod token;
 mod transfer;
 mod url;
 
-use std::time::Duration;
-
-use reqwest::RequestBuilder;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
-use tokio::time::sleep;
-use tracing::Instrument;
-
-use crate::error::Result;
-use crate::run_context::RunContext;
-use crate::telemetry;
 #[cfg(feature = "mcp")]
 pub(crate) use connectors::Connectors;
-use credentials::Credentials;
 pub(crate) use credentials::TokenProvider;
 #[cfg(feature = "chat")]
 pub(crate) use event_stream::{EventReader, Reading};
-use pools::Pools;
 pub(crate) use reply::Reply;
 pub(crate) use request::{Repeat, Request};
-use retry::Retries;
 pub use retry::RetryPolicy;
+pub(crate) use sender::{Http, NO_TIME_LIMIT};
 #[cfg(feature = "mcp")]
 pub(crate) use settings::parse_header;
 pub(crate) use settings::{Settings, connection_setters};
@@ -42,150 +31,3 @@ pub(crate) use token::Token;
 pub use transfer::Progress;
 pub(crate) use transfer::{FilePart, OnProgress};
 pub(crate) use url::BaseUrl;
-
-/// Replaces the request timeout for what is timed by its silences.
-pub(crate) const NO_TIME_LIMIT: Duration = Duration::MAX;
-
-pub(crate) struct Http {
-    pools: Pools,
-    credentials: Credentials,
-    headers: HeaderMap,
-    retry: RetryPolicy,
-    #[cfg(feature = "chat")]
-    request_timeout: Duration,
-    stall_timeout: Duration,
-    max_reply_bytes: usize,
-}
-
-impl Http {
-    pub(crate) fn new(
-        settings: &Settings,
-        token: Option<Token>,
-        provider: Option<TokenProvider>,
-    ) -> Result<Self> {
-        settings.check_timeouts()?;
-        Ok(Self {
-            headers: settings.api_headers()?,
-            pools: Pools::new(settings)?,
-            credentials: Credentials::new(token, provider, settings.request_timeout),
-            retry: settings.retry.clone(),
-            #[cfg(feature = "chat")]
-            request_timeout: settings.request_timeout,
-            stall_timeout: settings.stall_timeout,
-            max_reply_bytes: settings.max_reply_bytes,
-        })
-    }
-
-    pub(crate) fn retry_policy(&self) -> &RetryPolicy {
-        &self.retry
-    }
-
-    /// Sends `request`, and reads the reply's body.
-    pub(crate) fn fetch<'a>(
-        &self,
-        request: &'a Request,
-        context: &RunContext,
-    ) -> impl Future<Output = Result<Reply<'a>>> {
-        self.fetch_with(request, context, Ok)
-    }
-
-    /// As `fetch`. `read` is part of each attempt, so a passing failure that it finds is retried.
-    pub(crate) async fn fetch_with<'a, T>(
-        &self,
-        request: &'a Request,
-        context: &RunContext,
-        read: impl Fn(Reply<'a>) -> Result<T> + Copy,
-    ) -> Result<T> {
-        let attempt = |token| async move {
-            read(
-                self.attempt(request, context, token)
-                    .await?
-                    .with_body(self.max_reply_bytes)
-                    .await?,
-            )
-        };
-        self.retrying(request, context, || self.credentials.authorize(attempt)).await
-    }
-
-    /// Sends `request`. Any 2xx is success, whatever its body.
-    pub(crate) async fn send(&self, request: &Request, context: &RunContext) -> Result<()> {
-        let attempt = |token| async move { self.attempt(request, context, token).await.map(drop) };
-        self.retrying(request, context, || self.credentials.authorize(attempt)).await
-    }
-
-    async fn retrying<T, F>(
-        &self,
-        request: &Request,
-        context: &RunContext,
-        attempt: impl Fn() -> F,
-    ) -> Result<T>
-    where
-        F: Future<Output = Result<T>>,
-    {
-        let mut retries = None;
-        loop {
-            let outcome = attempt().await;
-            context.progress().last_failure = outcome.as_ref().err().map(ToString::to_string);
-            let Err(error) = outcome else { return outcome };
-            if error.status() == Some(429) {
-                context.progress().was_rate_limited = true;
-                if let Some(hook) = &request.on_rate_limit {
-                    Box::pin(request.between_attempts(context, hook())).await;
-                }
-            }
-            let retries = retries.get_or_insert_with(|| Retries::new(&self.retry, request.repeat));
-            let Some(delay) = retries.delay_after(&error) else {
-                return Err(error);
-            };
-            request.check_may_start(context)?;
-            context.report_retry(&error, delay);
-            // Boxed, so that this rare path adds nothing to the size of every request's future.
-            Box::pin(request.between_attempts(context, sleep(delay))).await;
-        }
-    }
-
-    async fn attempt<'a>(
-        &self,
-        request: &'a Request,
-        context: &RunContext,
-        token: Option<Token>,
-    ) -> Result<Reply<'a>> {
-        request.check_may_start(context)?;
-        exchange(request, self.api_request(request, token.as_ref())?, token).await
-    }
-
-    fn api_request(&self, request: &Request, token: Option<&Token>) -> Result<RequestBuilder> {
-        // Filled in place: the builder's setters would copy each header a second time.
-        let mut outgoing = reqwest::Request::new(request.method.clone(), request.url.clone());
-        let headers = outgoing.headers_mut();
-        // With room for the token, the content type, the user agent and the host.
-        headers.reserve(self.headers.len() + 4);
-        for (name, value) in &self.headers {
-            headers.append(name, value.clone());
-        }
-        if let Some(token) = token {
-            headers.insert(AUTHORIZATION, token.header());
-        }
-        if let Some(json) = &request.json {
-            headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-            *outgoing.body_mut() = Some(json.clone().into());
-        }
-        Ok(RequestBuilder::from_parts(self.pools.for_url(&request.url)?, outgoing))
-    }
-}
-
-async fn exchange(
-    request: &Request,
-    outgoing: RequestBuilder,
-    token: Option<Token>,
-) -> Result<Reply<'_>> {
-    let span = telemetry::request_span(&request.method, &request.url);
-    let outcome = match outgoing.send().instrument(span.clone()).await {
-        Ok(response) => {
-            span.record("http.response.status_code", i64::from(response.status().as_u16()));
-            Reply::accept(request, response, token).await
-        }
-        Err(error) => Err(request.failed(error)),
-    };
-    outcome.inspect_err(|error| telemetry::record_error(&span, error))
-}

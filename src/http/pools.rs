@@ -4,7 +4,7 @@
 //! always are, so they share a pool. Each current-thread runtime gets its own.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use reqwest::{Client, Url};
 use tokio::runtime::{Handle, Id, RuntimeFlavor};
@@ -12,6 +12,7 @@ use tokio::runtime::{Handle, Id, RuntimeFlavor};
 use super::Settings;
 use super::connectors::Connectors;
 use crate::error::Result;
+use crate::recovery::locked;
 
 /// A program may make a runtime for each call, so the oldest pool is dropped beyond this.
 const MAX_POOLS: usize = 128;
@@ -39,7 +40,7 @@ impl Pools {
             .ok()
             .filter(|runtime| runtime.runtime_flavor() == RuntimeFlavor::CurrentThread)
             .map(|runtime| runtime.id());
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = locked(&self.state);
         if let Some((_, pool)) = state.by_runtime.iter().find(|(owner, _)| *owner == runtime) {
             return Ok(pool.for_url(url).clone());
         }

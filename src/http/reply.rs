@@ -11,8 +11,7 @@ use super::explanation::{explanation, is_permanent, names_passing_failure};
 use super::settings::DEFAULT_MAX_REPLY_BYTES;
 use super::{Request, Token};
 use crate::error::{Error, ErrorKind, Result};
-use crate::json::check_value_count;
-use crate::text::{excerpt, prefix};
+use crate::text::{check_value_count, excerpt, prefix};
 
 const ERROR_BYTES_READ: usize = 64 * 1024;
 const ERROR_BYTES_KEPT: usize = 4 * 1024;

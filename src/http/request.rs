@@ -5,8 +5,8 @@ use reqwest::{Method, Url};
 use serde::Serialize;
 use tokio_util::bytes::Bytes;
 
+use crate::context::RunContext;
 use crate::error::{Error, ErrorKind, Result};
-use crate::run_context::RunContext;
 use crate::text::excerpt;
 
 /// When a request that failed for a passing reason may be sent again.

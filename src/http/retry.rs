@@ -7,8 +7,8 @@ use backoff::backoff::Backoff;
 use tokio::time::Instant;
 
 use super::Repeat;
-use crate::delays::growing_delays;
 use crate::error::Error;
+use crate::recovery::growing_delays;
 
 /// Below this a retry is a busy loop; above this `backoff` overflows.
 const MIN_DELAY: Duration = Duration::from_millis(10);

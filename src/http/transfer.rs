@@ -10,9 +10,10 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::bytes::Bytes;
 
-use super::{Http, NO_TIME_LIMIT, Reply, Request, exchange};
+use super::sender::exchange;
+use super::{Http, NO_TIME_LIMIT, Reply, Request};
+use crate::context::RunContext;
 use crate::error::{Error, ErrorKind, Result};
-use crate::run_context::RunContext;
 
 /// How far an upload or a download has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

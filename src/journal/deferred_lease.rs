@@ -12,12 +12,12 @@ use super::deferred::{Details, deny_revoked, unknown_id};
 use super::ownership::{IS_MINE, Ownership};
 use super::states::{DeferredState, deferred};
 use super::watcher::Watcher;
+use crate::context::RunContext;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lease::{
     Answer, CallChange, CallState, Entry, Grant, KnownTask, Lease, Ledger, LedgerRound, Obstacle,
     OnDefer, TaskState,
 };
-use crate::run_context::RunContext;
 
 /// The call counts as approved from its first write. If none comes, it stays undecided.
 pub(super) struct DeferredLease {

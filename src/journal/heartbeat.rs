@@ -8,10 +8,9 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 use super::database::{Database, LaneName, Transaction};
+use crate::context::{RunContext, StopReason};
 use crate::error::Result;
-use crate::locking::locked;
-use crate::run_context::RunContext;
-use crate::stop::StopReason;
+use crate::recovery::locked;
 
 /// Several beats in a row may then fail before anything is taken over.
 const BEATS_PER_TAKEOVER: u32 = 5;

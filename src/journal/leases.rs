@@ -10,9 +10,9 @@ use super::names::check_name;
 use super::run_lease::RunLease;
 use super::subject::{RunSubject, SubjectKind};
 use super::watcher::Watcher;
+use crate::context::RunContext;
 use crate::error::Result;
 use crate::lease::{Lease, Leases, Subject};
-use crate::run_context::RunContext;
 
 pub(crate) struct JournalLeases(Arc<Watcher>);
 

@@ -8,9 +8,8 @@ use futures_util::future::BoxFuture;
 use super::database::{LaneName, Row, Transaction};
 use super::handle::Journal;
 use super::heartbeat::Renewal;
+use crate::context::{RunContext, RunId};
 use crate::error::{Error, ErrorKind, Result};
-use crate::run_context::RunContext;
-use crate::run_id::RunId;
 
 /// The SQL for whether a row's owner has been heard from in time.
 pub(super) const IS_OWNED: &str = "(owner IS NOT NULL AND owned_until > $now)";

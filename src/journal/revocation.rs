@@ -15,8 +15,8 @@ use super::names::check_name;
 use super::ownership::IS_OWNED;
 use super::slot_queue::TELL_QUEUED_RUNS;
 use super::states::run;
+use crate::context::RunId;
 use crate::error::{Error, ErrorKind, Result};
-use crate::run_id::RunId;
 
 /// A run whose task is yet to be canceled.
 pub(crate) struct OwedCancel {

@@ -13,11 +13,11 @@ use super::states::{RunState, run};
 use super::subject::{RunSubject, SubjectKind, task_lock};
 use super::task_naming::name_task;
 use super::watcher::{HAS_FREE_SLOT, IS_ABANDONED, Watcher};
+use crate::context::RunContext;
 use crate::error::{Cleanup, Error, KEY_CONFLICT, Result};
 use crate::lease::{
     Answer, Entry, Grant, KnownTask, Lease, Ledger, Obstacle, OnDefer, TaskState, idempotency_key,
 };
-use crate::run_context::RunContext;
 
 /// Version 1 could leave a typed run's later task behind when its key was forgotten.
 const DETACH_STALE_TASK: &str = "UPDATE aist_journal_runs SET run_key = NULL

@@ -12,9 +12,8 @@ use tokio::sync::Notify;
 use super::database::{LaneName, Transaction};
 use super::subject::RunSubject;
 use super::watcher::{Watcher, keep_clients_place};
+use crate::context::{Event, RunContext};
 use crate::error::Result;
-use crate::event::Event;
-use crate::run_context::RunContext;
 
 /// A run's place in its client's queue. Dropping it lets the next run move up.
 pub(super) struct QueuePlace {

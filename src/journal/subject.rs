@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::database::Transaction;
 use super::names::{check_name, digest};
+use crate::context::RunId;
 use crate::error::Result;
 use crate::lease::NewTask;
-use crate::run_id::RunId;
 
 #[derive(Clone)]
 pub(super) struct RunSubject {

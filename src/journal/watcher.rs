@@ -12,9 +12,9 @@ use tokio::time::timeout;
 use super::database::{LaneName, Row, Transaction};
 use super::handle::Journal;
 use super::ownership::select_owned;
+use crate::context::RunId;
 use crate::error::Result;
-use crate::locking::locked;
-use crate::run_id::RunId;
+use crate::recovery::locked;
 
 /// How often a client with waiting runs reads the account. A slot that another client frees idles
 /// for half of this.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 use super::ledger::{CallChange, Ledger, OnDefer};
+use crate::context::RunContext;
 use crate::error::{Cleanup, Error, Result};
-use crate::run_context::RunContext;
 use crate::task::{Task, TaskRequest, ToolCall};
 
 /// Where a client's leases come from.

@@ -1,9 +1,11 @@
 //! The tasks that a client's runs are driving, so that no resume drives one a second time.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::Notify;
+
+use crate::recovery::locked;
 
 #[derive(Default)]
 pub(super) struct DrivenTasks {
@@ -36,7 +38,7 @@ impl DrivenTasks {
     }
 
     fn uuids(&self) -> MutexGuard<'_, HashSet<String>> {
-        self.uuids.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.uuids)
     }
 }
 

@@ -11,9 +11,8 @@ use super::contract::{
 use super::driven_tasks::{DrivenTask, DrivenTasks};
 use super::ledger::idempotency_key;
 use super::slots::{Slot, Slots};
+use crate::context::{Event, RunContext};
 use crate::error::{Error, Result};
-use crate::event::Event;
-use crate::run_context::RunContext;
 
 #[derive(Clone)]
 pub(crate) struct MemoryLeases {

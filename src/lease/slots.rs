@@ -1,8 +1,10 @@
 //! A limit on how many runs have a task at once.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::Semaphore;
+
+use crate::recovery::locked;
 
 pub(super) struct Slots {
     free: Semaphore,
@@ -46,7 +48,7 @@ impl Slots {
     }
 
     fn debt(&self) -> MutexGuard<'_, usize> {
-        self.debt.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.debt)
     }
 }
 

@@ -16,7 +16,7 @@ use tokio_util::io::{InspectWriter, ReaderStream, StreamReader};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::inbox::Inbox;
-use crate::locking::locked;
+use crate::recovery::locked;
 
 const STDERR_BYTES_KEPT: usize = 1000;
 /// How long a child gets to exit after its input is closed, and again after SIGTERM.

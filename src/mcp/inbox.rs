@@ -15,7 +15,7 @@ use serde_json::json;
 use tokio::sync::watch;
 
 use super::failure::UNUSABLE_REPLY;
-use crate::locking::locked;
+use crate::recovery::locked;
 use crate::text::excerpt;
 
 /// Past this many, a server's requests are dropped until it reads our answers.

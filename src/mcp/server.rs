@@ -9,10 +9,10 @@ use serde_json::{Map, Value, json};
 use super::connection::{Connection, Reply};
 use super::listing::ListedTool;
 use super::{content, names};
+use crate::context::telemetry;
 use crate::error::{Error, Result};
-use crate::panic::ignore_panic;
+use crate::recovery::ignore_panic;
 use crate::task::ToolOutput;
-use crate::telemetry;
 use crate::tool::{HandlerResult, Tool, ToolContext};
 
 /// A connection to an MCP server. Cheap to clone.

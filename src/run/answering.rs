@@ -14,7 +14,7 @@ use super::setup::Run;
 use crate::client::TaskRoutes;
 use crate::error::Result;
 use crate::lease::{CallChange, CallResult, CallState, Entry, Lease, Ledger, LedgerRound};
-use crate::locking::locked;
+use crate::recovery::locked;
 use crate::task::{Task, ToolCall};
 use crate::tool::{Round, RoundLedger};
 

@@ -5,8 +5,8 @@ use tokio::time::{Instant, sleep};
 use super::grace::Streak;
 use super::options::RunOptions;
 use crate::client::Client;
+use crate::context::RunContext;
 use crate::error::{Cleanup, Error, ErrorKind, Result};
-use crate::run_context::RunContext;
 use crate::task::TaskStatus;
 
 /// A refusal can mean that the task ended by itself, that an attempt whose reply was lost canceled

@@ -7,11 +7,9 @@ use tokio::sync::watch;
 
 use super::ending::Cause;
 use super::owned_run::OwnedRun;
+use crate::context::{Event, RunContext, StopReason};
 use crate::error::{Cleanup, Error};
-use crate::event::Event;
 use crate::lease::TaskState;
-use crate::run_context::RunContext;
-use crate::stop::StopReason;
 
 /// Sends its event when it is dropped, so also when the runtime shuts down under the clean-up.
 pub(super) struct CleanupReport {

@@ -1,8 +1,8 @@
 //! Decides how a run ends, from why it stopped and what is known of its task. No I/O.
 
+use crate::context::StopReason;
 use crate::error::Cleanup;
 use crate::lease::TaskState;
-use crate::stop::StopReason;
 use crate::task::Task;
 
 /// Why a run is over.

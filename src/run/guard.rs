@@ -11,8 +11,8 @@ use super::cancel::cancel_reason;
 use super::cleanup_report::CleanupReport;
 use super::ending::{Cause, Ending};
 use super::owned_run::OwnedRun;
+use crate::context::StopReason;
 use crate::error::{Cleanup, Error, Result};
-use crate::stop::StopReason;
 use crate::task::Task;
 
 /// Ends the run that it holds when it is dropped.

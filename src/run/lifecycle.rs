@@ -13,12 +13,11 @@ use super::owned_run::OwnedRun;
 use super::reclaim::reclaim_all;
 use super::setup::Run;
 use super::start::{Start, start};
+use crate::context::{Event, telemetry};
 use crate::error::{Cleanup, Error, ErrorKind, Result};
-use crate::event::Event;
 use crate::http::Request;
 use crate::lease::{KnownTask, Ledger, NewTask, Subject, TaskState};
 use crate::task::{Item, Task, TaskRequest, TaskStatus};
-use crate::telemetry;
 
 /// What every caller of a key gets after `cancel_run`, however its own run ended.
 const REVOKED: ErrorKind = ErrorKind::Cancelled { by_key: true };

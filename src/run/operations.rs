@@ -13,10 +13,10 @@ use super::reclaim::reclaim_all;
 use super::setup::Run;
 use super::start::{Start, start};
 use crate::client::Client;
+use crate::context::RunContext;
 use crate::error::{Cleanup, Error, ErrorKind, Result};
 use crate::journal::{OwedCancel, StoredRun};
 use crate::lease::{CallState, Subject};
-use crate::run_context::RunContext;
 use crate::task::ToolOutput;
 
 impl Client {

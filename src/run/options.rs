@@ -9,10 +9,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::grace::Grace;
 use super::polling::Polling;
+use crate::context::{Event, RunContext};
 use crate::error::{Error, ErrorKind, Result};
-use crate::event::Event;
-use crate::panic::catch_panic;
-use crate::run_context::RunContext;
+use crate::recovery::catch_panic;
 use crate::task::Task;
 use crate::tool::{HandlerResult, LoopSettings, ToolSet, loop_setters};
 

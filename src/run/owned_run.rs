@@ -10,11 +10,10 @@ use super::cancel::cancel_and_confirm;
 use super::ending::{Cause, Ending, decide};
 use super::options::RunOptions;
 use crate::client::Client;
+use crate::context::{RunContext, StopReason};
 use crate::error::{Cleanup, Result};
 use crate::http::Request;
 use crate::lease::{Entry, Grant, Lease, Ledger, OnDefer, Subject, TaskState};
-use crate::run_context::RunContext;
-use crate::stop::StopReason;
 use crate::task::Task;
 
 pub(super) struct OwnedRun {

@@ -7,9 +7,9 @@ use super::guard::RunGuard;
 use super::options::RunOptions;
 use super::owned_run::OwnedRun;
 use crate::client::Client;
+use crate::context::StopReason;
 use crate::error::{Cleanup, Error, Result};
 use crate::lease::{Answer, Subject, TaskState};
-use crate::stop::StopReason;
 use crate::task::TaskStatus;
 
 /// Gives how many runs it ended, or the first failure after all were tried.

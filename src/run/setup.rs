@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::options::RunOptions;
 use crate::client::{Client, TaskRoutes};
+use crate::context::RunContext;
 use crate::error::Result;
-use crate::panic::ignore_panic;
-use crate::run_context::RunContext;
+use crate::recovery::ignore_panic;
 use crate::task::{Task, ToolDefinition};
 use crate::tool::Dispatcher;
 

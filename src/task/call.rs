@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 use super::lenient::null_as_default;
-use crate::json::{check_value_count, has_rounded_integer, may_have_rounded_integer};
+use crate::text::{check_value_count, has_rounded_integer, may_have_rounded_integer};
 
 /// One call that the model wants answered.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

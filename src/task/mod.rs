@@ -10,6 +10,8 @@ mod result;
 mod snapshot;
 mod status;
 mod turn;
+#[cfg(feature = "chat")]
+mod usage;
 
 pub use call::ToolCall;
 pub use definition::ToolDefinition;
@@ -22,3 +24,5 @@ pub use status::TaskStatus;
 pub use turn::Turn;
 
 pub(crate) use lenient::number;
+#[cfg(feature = "chat")]
+pub use usage::Usage;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use futures_util::FutureExt;
 use tokio::sync::Notify;
@@ -14,6 +14,7 @@ use super::account::Account;
 use super::bodies::Refusal;
 use super::fault::Faults;
 use super::{Fault, Route, Script};
+use crate::recovery::locked;
 
 pub(super) struct Server {
     state: Mutex<State>,
@@ -71,7 +72,7 @@ impl Server {
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 
     /// Whether there is a reply.

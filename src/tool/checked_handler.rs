@@ -12,10 +12,10 @@ use super::handler::{Bind, Bound};
 use super::mend::mend_call;
 use super::schema::Schema;
 use super::{HandlerResult, ToolContext};
+use crate::context::ToolOutcome;
 use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::event::ToolOutcome;
 use crate::lease::{CallResult, Deferral, OnDefer};
-use crate::panic::catch_panic;
+use crate::recovery::catch_panic;
 use crate::task::{Resolution, ToolCall, ToolOutput};
 use crate::text::excerpt;
 

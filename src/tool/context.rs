@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+use crate::context::RunId;
 use crate::error::{Error, ErrorKind, Result};
-use crate::run_id::RunId;
 
 /// The call that a handler or a guard is working on, and the run's state.
 ///

@@ -13,10 +13,9 @@ use super::mend::resolve_name;
 use super::report::CallReport;
 use super::schema::Schema;
 use super::{LoopSettings, ToolContext};
+use crate::context::{RunContext, ToolOutcome};
 use crate::error::{Error, ErrorKind, Result};
-use crate::event::ToolOutcome;
 use crate::lease::{CallResult, CallState, OnDefer};
-use crate::run_context::RunContext;
 use crate::task::{ToolCall, ToolDefinition};
 use crate::text::excerpt;
 

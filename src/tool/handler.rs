@@ -7,9 +7,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::{HandlerResult, IntoToolOutput, ToolContext};
-use crate::json::read_lenient;
 use crate::task::{ToolCall, ToolOutput};
-use crate::text::excerpt;
+use crate::text::{excerpt, read_lenient};
 
 /// A closure or `async fn` that takes the arguments `A`, and optionally a [`ToolContext`], and
 /// gives anything [`IntoToolOutput`].

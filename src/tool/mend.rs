@@ -5,9 +5,8 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::schema::Schema;
-use crate::json::{has_rounded_integer, read_lenient};
 use crate::task::ToolCall;
-use crate::text::letters;
+use crate::text::{has_rounded_integer, letters, read_lenient};
 
 /// What models put before a tool's name.
 const NAMESPACES: [&str; 5] = ["functions", "function", "tools", "tool", "default_api"];

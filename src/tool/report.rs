@@ -5,10 +5,8 @@ use std::time::Instant;
 
 use tracing::Span;
 
-use crate::event::{Event, ToolOutcome};
-use crate::run_context::RunContext;
+use crate::context::{Event, RunContext, ToolOutcome, telemetry};
 use crate::task::{ToolCall, ToolOutput};
-use crate::telemetry;
 
 /// Reports the call as abandoned if it is dropped unfinished.
 pub(super) struct CallReport<'a> {

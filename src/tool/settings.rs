@@ -5,7 +5,7 @@ use super::context::State;
 use super::guard::{self, Guard};
 use super::handler::bind_whole_call;
 use super::{HandlerResult, IntoToolOutput, ToolContext, ToolSet, Verdict};
-use crate::run_context::Controls;
+use crate::context::Controls;
 use crate::task::ToolCall;
 
 #[derive(Clone, Default)]

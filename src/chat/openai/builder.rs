@@ -7,7 +7,7 @@ use std::time::Duration;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value};
 
-use super::{OpenAiCompatible, Shared};
+use super::provider::{OpenAiCompatible, Shared};
 use crate::error::{Error, Result};
 use crate::http::{BaseUrl, Http, Settings, Token, connection_setters};
 
@@ -22,8 +22,18 @@ pub struct OpenAiCompatibleBuilder {
     http: Settings,
 }
 
+impl OpenAiCompatible {
+    /// Starts a provider. The base URL usually ends in `/v1`.
+    pub fn builder(
+        base_url: impl Into<String>,
+        model: impl Into<String>,
+    ) -> OpenAiCompatibleBuilder {
+        OpenAiCompatibleBuilder::new(base_url.into(), model.into())
+    }
+}
+
 impl OpenAiCompatibleBuilder {
-    pub(super) fn new(base_url: String, model: String) -> Self {
+    fn new(base_url: String, model: String) -> Self {
         let http = Settings { request_timeout: Duration::from_secs(300), ..Settings::default() };
         Self { base_url, model, api_key: SecretString::default(), extra: Map::new(), http }
     }

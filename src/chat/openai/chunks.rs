@@ -11,7 +11,7 @@ use super::wire::{has_failed, is_an_error};
 use crate::chat::Message;
 use crate::chat::text_stream::TextStream;
 use crate::http::{EventReader, Reading};
-use crate::json::check_value_count;
+use crate::text::check_value_count;
 
 /// A model that loops can stream calls without end.
 const MAX_CALLS: usize = 1000;

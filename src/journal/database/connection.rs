@@ -16,7 +16,7 @@ use super::statements::{Access, Statements};
 #[cfg(feature = "postgres")]
 use super::{postgres, postgres_url};
 use crate::error::Result;
-use crate::locking::locked;
+use crate::recovery::locked;
 
 /// A firewall may have forgotten a connection that was idle for longer.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(120);

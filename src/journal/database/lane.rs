@@ -14,7 +14,7 @@ use super::connection::Connection;
 use super::failure::{DatabaseFailure, FailureKind};
 use super::row::Row;
 use super::statements::{Access, Statements};
-use crate::delays::growing_delays;
+use crate::recovery::growing_delays;
 
 /// Small enough that a commit holds up another lane or process for milliseconds only.
 const MAX_BATCH_LENGTH: usize = 64;

@@ -13,7 +13,7 @@ use super::failure::{DatabaseFailure, FailureKind, unusable};
 use super::row::Row;
 use super::statements::{Access, Parameter, Statements};
 use crate::error::Result;
-use crate::locking::locked;
+use crate::recovery::locked;
 
 /// How long one attempt waits for another process's write. `$lock_wait` is the same in milliseconds.
 const LOCK_WAIT: Duration = Duration::from_secs(5);

@@ -10,8 +10,7 @@ use serde_json::{Map, Value};
 
 use super::outline::{Form, Node, Outline};
 use super::spelling::{readings, type_names};
-use crate::json::exact_integer;
-use crate::text::{excerpt, prefix};
+use crate::text::{exact_integer, excerpt, prefix};
 
 const MAX_PROBLEMS: usize = 10;
 /// As deep as a reply can nest. Strings inside strings could otherwise go on from there.

@@ -11,14 +11,13 @@ mod union;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
-use crate::json::has_float;
-use crate::text::excerpt;
+use crate::recovery::locked;
+use crate::text::{excerpt, has_float};
 pub(super) use derive::full_schema;
 use mend::Walk;
 use outline::Outline;
@@ -46,7 +45,7 @@ struct Compiled {
 impl Schema {
     /// The error says what is wrong with the schema of this `side` of a tool.
     pub(super) fn compile(schema: &Value, side: &str) -> Result<Self, String> {
-        let cache = || COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
+        let cache = || locked(&COMPILED);
         if let Some(compiled) = cache().get(schema) {
             return Ok(compiled.clone());
         }
@@ -62,9 +61,8 @@ impl Schema {
         let mut cache = cache();
         if cache.len() >= MAX_CACHED_SCHEMAS {
             // At random, so that a program with a few schemas too many still finds most of them.
-            let lots = RandomState::new();
-            let loser = cache.iter().min_by_key(|(_, kept)| lots.hash_one(Arc::as_ptr(&kept.0)));
-            loser.map(|(key, _)| key.clone()).and_then(|key| cache.remove(&key));
+            let position = getrandom::u32().unwrap_or_default() as usize % cache.len();
+            cache.keys().nth(position).cloned().and_then(|evicted| cache.remove(&evicted));
         }
         cache.insert(schema.clone(), compiled.clone());
         Ok(compiled)

@@ -2,7 +2,7 @@
 
 use serde_json::{Number, Value};
 
-use crate::json::{has_rounded_integer, keeps_its_digits, read_lenient};
+use crate::text::{has_rounded_integer, keeps_its_digits, read_lenient};
 
 /// What `text` spells: nothing, one value, or a whole number both as written and as an integer.
 pub(super) fn readings(text: &str) -> Vec<Value> {

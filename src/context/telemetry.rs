@@ -7,8 +7,8 @@ use reqwest::{Method, Url};
 use tracing::field::Empty;
 use tracing::{Span, debug_span, info_span};
 
+use super::event::ToolOutcome;
 use crate::error::{Error, ErrorKind};
-use crate::event::ToolOutcome;
 use crate::task::{Task, ToolCall};
 use crate::text::excerpt;
 #[cfg(feature = "chat")]
@@ -107,7 +107,7 @@ fn record_failure(span: &Span, error_type: &str) {
 #[cfg(feature = "chat")]
 mod chat {
     use super::{Empty, Span, excerpt, info_span};
-    use crate::usage::Usage;
+    use crate::task::Usage;
 
     /// The conventions require a name.
     const UNNAMED_PROVIDER: &str = "unknown";

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
+use super::run_id::RunId;
 use crate::error::Cleanup;
-use crate::run_id::RunId;
 use crate::task::{ToolCall, ToolOutput};
 
 /// Something that happened in a run; see [`RunOptions::on_event`](crate::RunOptions::on_event).

@@ -4,11 +4,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use futures_util::FutureExt;
 
-use crate::error::BoxError;
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Debug, thiserror::Error)]
 #[error("panicked: {0}")]
-pub(crate) struct Panic(String);
+struct Panic(String);
 
 pub(crate) async fn catch_panic<T>(
     work: impl Future<Output = Result<T, BoxError>>,

@@ -1,12 +1,10 @@
 //! Reads JSON that a model or a server wrote.
 
-mod tokens;
-
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::text::excerpt;
-pub(crate) use tokens::{exact_integer, has_rounded_integer, keeps_its_digits};
+use super::excerpts::excerpt;
+use super::json_tokens::tidied;
 
 /// Parsed JSON takes up to 90 times the memory of its text, so the text's size is no bound. This
 /// one is counted in plain values, which take 32 bytes each.
@@ -33,7 +31,7 @@ pub(crate) fn read_lenient<T: DeserializeOwned>(text: &str) -> Result<T, Unreada
         return Ok(value);
     }
     // The lenient parser takes no float for an integer, and no trailing comma in a value that it skips.
-    parse_lenient(text).or_else(|error| match tokens::tidied(text) {
+    parse_lenient(text).or_else(|error| match tidied(text) {
         tidy if tidy == text => Err(error),
         tidy => parse_lenient(&tidy),
     })

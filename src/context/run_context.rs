@@ -2,18 +2,18 @@
 
 use std::future::pending;
 use std::mem;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+use super::event::{Event, EventOrigin};
+use super::run_id::RunId;
+use super::stop::StopReason;
 use crate::error::{Error, ErrorKind, Result};
-use crate::event::{Event, EventOrigin};
-use crate::panic::ignore_panic;
-use crate::run_id::RunId;
-use crate::stop::StopReason;
+use crate::recovery::{ignore_panic, locked};
 use crate::task::{TaskStatus, ToolCall};
 
 type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
@@ -85,7 +85,7 @@ impl RunContext {
     }
 
     pub(crate) fn progress(&self) -> MutexGuard<'_, Progress> {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.progress)
     }
 
     /// For a run that goes on with another task.
@@ -111,7 +111,7 @@ impl RunContext {
 
     pub(crate) fn report_retry(&self, error: &Error, delay: Duration) {
         // The message stays out of the log: a server's words can echo arguments and results.
-        tracing::debug!(status = error.status(), ?delay, "retrying");
+        tracing::debug!(target: "aist_client::run_context", status = error.status(), ?delay, "retrying");
         self.emit(|origin| Event::Retry { origin, cause: error.to_string(), delay });
     }
 

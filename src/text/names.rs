@@ -1,22 +1,4 @@
-//! Bounds on text that others wrote.
-
-/// The longest start of `text` that fits in `max_bytes` and ends between characters.
-pub(crate) fn prefix(text: &str, max_bytes: usize) -> &str {
-    (0..=max_bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
-}
-
-/// `text` as one short line that is safe to put in a log.
-pub(crate) fn excerpt(text: &str) -> String {
-    const MAX_BYTES: usize = 400;
-    let text = text.trim();
-    let kept = prefix(text, MAX_BYTES);
-    let ellipsis = if kept.len() < text.len() { "…" } else { "" };
-    if kept.contains(char::is_control) {
-        kept.replace(char::is_control, " ") + ellipsis
-    } else {
-        [kept, ellipsis].concat()
-    }
-}
+//! Names as models write them, and as providers accept them.
 
 /// What is left of a name when letter case and separators do not count.
 pub(crate) fn letters(name: &str) -> String {

@@ -1,7 +1,7 @@
 //! The identity of a run.
 
 use std::fmt;
-use std::hash::{BuildHasher, RandomState};
+use std::time::SystemTime;
 
 use serde::{Serialize, Serializer};
 
@@ -12,9 +12,12 @@ pub struct RunId(u128);
 
 impl RunId {
     pub(crate) fn random() -> Self {
-        let keys = RandomState::new();
-        let [high, low] = [0_u8, 1].map(|half| u128::from(keys.hash_one(half)));
-        Self(high << 64 | low)
+        let mut bytes = [0; 16];
+        match getrandom::fill(&mut bytes) {
+            Ok(()) => Self(u128::from_ne_bytes(bytes)),
+            // Only a broken system has no random numbers, and that is no reason to fail a run.
+            Err(_) => Self(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos()),
+        }
     }
 }
 

@@ -1,0 +1,69 @@
+//! The client, and what its clones share.
+
+use std::fmt;
+use std::sync::Arc;
+
+use tokio_util::task::TaskTracker;
+
+use crate::http::{BaseUrl, Http, RetryPolicy};
+use crate::lease::Leases;
+
+/// A connection to one account on one AiST server.
+///
+/// Make one and clone it: clones are cheap, and share their connections, token and slots. They
+/// work from any number of tokio runtimes.
+///
+/// ```
+/// let client = aist_client::Client::new("https://aist.example", "my-token")?;
+/// # Ok::<(), aist_client::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Client {
+    pub(super) shared: Arc<Shared>,
+}
+
+pub(super) struct Shared {
+    pub(super) base_url: BaseUrl,
+    pub(super) http: Http,
+    pub(super) leases: Box<dyn Leases>,
+    pub(super) cleanups: TaskTracker,
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub(super) journal: Option<crate::journal::Journal>,
+}
+
+impl Client {
+    /// Waits until no run of this client or its clones is still cancelling its task.
+    ///
+    /// A dropped run cancels in the background, and so does one whose error says
+    /// [`Cleanup::Pending`](crate::Cleanup::Pending). Call this before the program exits, after the
+    /// runs were dropped; an aborted tokio task is dropped once its handle has been awaited. The
+    /// request timeout and the retry policy bound the wait.
+    pub async fn wait_for_cleanup(&self) {
+        self.shared.cleanups.wait().await;
+    }
+
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub(crate) fn journal(&self) -> crate::Result<&crate::journal::Journal> {
+        self.shared.journal.as_ref().ok_or_else(|| {
+            crate::Error::invalid_input("the client has no journal; give it one with `journal`")
+        })
+    }
+
+    pub(crate) fn leases(&self) -> &dyn Leases {
+        &*self.shared.leases
+    }
+
+    pub(crate) fn retry_policy(&self) -> &RetryPolicy {
+        self.shared.http.retry_policy()
+    }
+
+    pub(crate) fn cleanups(&self) -> &TaskTracker {
+        &self.shared.cleanups
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("base_url", &self.shared.base_url).finish_non_exhaustive()
+    }
+}
