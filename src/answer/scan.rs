@@ -29,8 +29,8 @@ pub(super) struct Candidate<'a> {
 }
 
 impl Candidate<'_> {
-    /// Whether this is too unlike a fenced value to be a second answer: it is of another kind, or
-    /// is something that prose has anyway, such as `{}` or the citation `[1]`.
+    /// Whether this unfenced value is only prose beside the `fenced` answer. It is if it is another
+    /// kind of JSON, or something that prose has anyway, such as `{}` or the citation `[1]`.
     pub(super) fn is_aside_to(self, fenced: Self) -> bool {
         let content = self.text.trim_matches(['[', ']', '{', '}', ' ']);
         self.text.chars().next() != fenced.text.chars().next()
@@ -73,7 +73,8 @@ pub(super) fn candidates(text: &str) -> Vec<Candidate<'_>> {
     found
 }
 
-/// Reasoning that is never closed runs to the end.
+/// If `text` opens reasoning, gives what follows its end. Reasoning that is never closed runs to
+/// the end.
 fn after_reasoning(text: &str) -> Option<&str> {
     let (_, close) = REASONING.iter().find(|(open, _)| strip_tag(text, open).is_some())?;
     let mut tails = text.char_indices().filter_map(|(start, _)| text.get(start..));
@@ -154,7 +155,7 @@ fn after_lone_scalar(text: &str) -> Option<&str> {
     (is_alone && is_json()).then_some(after)
 }
 
-/// The first character of `text` is the quote. A string that is never closed runs to the end.
+/// Gives what follows the string that opens `text`. A string that is never closed runs to the end.
 fn after_string(text: &str) -> &str {
     let mut chars = text.chars();
     let quote = chars.next();

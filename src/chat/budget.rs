@@ -101,7 +101,7 @@ impl ContextPolicy for TokenBudget {
     }
 }
 
-/// A user who speaks between a call and its result starts no turn.
+/// Splits the messages where the user speaks, but never between a call and its result.
 fn turns(messages: &[Message]) -> Vec<&[Message]> {
     let (mut turns, mut rest, mut awaits_call) = (Vec::new(), messages, false);
     for (index, message) in messages.iter().enumerate().rev() {
@@ -121,7 +121,7 @@ fn turns(messages: &[Message]) -> Vec<&[Message]> {
     turns
 }
 
-/// Gives how many there were.
+/// Takes the images out of `message`, and gives how many there were.
 fn remove_images(message: &mut Value) -> usize {
     let Some(Value::Array(parts)) = message.get_mut("content") else { return 0 };
     let count = parts.len();

@@ -112,7 +112,7 @@ fn select(
     match &options.context_policy {
         Some(policy) => policy
             .select(conversation.messages(), tools)
-            .map_err(|error| own_or(ErrorKind::ContextPolicy {}, error)),
+            .map_err(|error| as_own_error(ErrorKind::ContextPolicy {}, error)),
         None => Ok(conversation.messages().to_vec()),
     }
 }
@@ -122,7 +122,7 @@ async fn ask(provider: &impl Provider, request: ChatRequest) -> Result<Completio
     let text = request.text.clone();
     let reply = provider.complete(request).instrument(span.clone()).await;
     let reply = reply
-        .map_err(|error| own_or(ErrorKind::Provider {}, error))
+        .map_err(|error| as_own_error(ErrorKind::Provider {}, error))
         .inspect_err(|error| telemetry::record_error(&span, error))?;
     telemetry::record_usage(&span, reply.usage);
     telemetry::record_finish_reason(&span, reply.finish_reason.as_deref());
@@ -133,6 +133,6 @@ async fn ask(provider: &impl Provider, request: ChatRequest) -> Result<Completio
 }
 
 /// The error itself if it is this crate's, or else one of `kind` that has it as its source.
-fn own_or(kind: ErrorKind, error: BoxError) -> Error {
+fn as_own_error(kind: ErrorKind, error: BoxError) -> Error {
     error.downcast().map_or_else(|foreign| Error::new(kind).caused_by(foreign), |own| *own)
 }

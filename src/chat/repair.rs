@@ -28,7 +28,7 @@ pub(crate) fn repair(
         return Vec::new();
     }
     let ends_cut_off = was_cut_off && entries.last().is_some_and(has_no_arguments);
-    let mut ids = Ids {
+    let mut ids = CallIds {
         used: earlier.iter().filter_map(Message::tool_call_id).map(Into::into).collect(),
         made: 0,
     };
@@ -60,7 +60,7 @@ fn has_no_arguments(entry: &Value) -> bool {
     })
 }
 
-fn repair_call(entry: &mut Value, ids: &mut Ids, tools: &[ToolDefinition]) -> ToolCall {
+fn repair_call(entry: &mut Value, ids: &mut CallIds, tools: &[ToolDefinition]) -> ToolCall {
     let mut call = read_call(entry);
     call.id = ids.make_unique(call.id);
     if call.name.trim().is_empty() {
@@ -99,12 +99,12 @@ fn into_object(value: Value) -> Map<String, Value> {
     }
 }
 
-struct Ids {
+struct CallIds {
     used: HashSet<String>,
     made: u64,
 }
 
-impl Ids {
+impl CallIds {
     fn make_unique(&mut self, mut id: String) -> String {
         while id.trim().is_empty() || !self.used.insert(id.clone()) {
             self.made += 1;

@@ -17,9 +17,10 @@ pub(super) struct StagedFile {
 }
 
 impl StagedFile {
-    /// This blocks briefly. On another thread it could make the file after the download was dropped.
+    /// Creates the temporary file. This blocks briefly, because another thread could create it
+    /// after the download was dropped, and leave it behind.
     pub(super) fn create(path: &Path) -> Result<Self> {
-        // Through a link, so that its target is replaced and not the link.
+        // A symbolic link is followed, so that its target is replaced and the link stays.
         let destination = fs::canonicalize(path).unwrap_or_else(|_| path.into());
         let older = fs::metadata(&destination).ok();
         if older.as_ref().is_some_and(|older| !older.is_file()) {

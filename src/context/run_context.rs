@@ -35,13 +35,13 @@ pub(crate) struct Controls {
 pub(crate) struct RunContext {
     pub(crate) id: RunId,
     controls: Controls,
-    /// A reason that no token or clock shows.
+    /// A reason to stop that was given with `stop`, and comes from no token or deadline.
     declared_stop: SetOnce<StopReason>,
-    progress: Mutex<Progress>,
+    progress: Mutex<RunProgress>,
 }
 
 /// What the run has seen so far.
-pub(crate) struct Progress {
+pub(crate) struct RunProgress {
     /// The timeout counts from here.
     started: Instant,
     pub(crate) key: Option<String>,
@@ -65,7 +65,7 @@ impl Default for RunContext {
 
 impl RunContext {
     pub(crate) fn new(controls: Controls) -> Self {
-        let progress = Progress {
+        let progress = RunProgress {
             started: Instant::now(),
             key: None,
             task_uuid: None,
@@ -84,21 +84,21 @@ impl RunContext {
         }
     }
 
-    pub(crate) fn progress(&self) -> MutexGuard<'_, Progress> {
+    pub(crate) fn progress(&self) -> MutexGuard<'_, RunProgress> {
         locked(&self.progress)
     }
 
-    /// For a run that goes on with another task.
+    /// Clears what is known of the task, so that the run can go on with another.
     pub(crate) fn forget_task(&self) {
         let mut progress = self.progress();
         (progress.task_uuid, progress.last_status) = (None, None);
     }
 
-    /// The event is made only if someone listens.
+    /// Gives the listener an event. With no listener, the event is never built.
     pub(crate) fn emit(&self, event: impl FnOnce(EventOrigin) -> Event) {
         if let Some(listener) = &self.controls.listener {
             let origin = {
-                let Progress { task_uuid, key, .. } = &*self.progress();
+                let RunProgress { task_uuid, key, .. } = &*self.progress();
                 EventOrigin { run_id: self.id, task_uuid: task_uuid.clone(), key: key.clone() }
             };
             ignore_panic(|| listener(&event(origin)));
@@ -141,7 +141,7 @@ impl RunContext {
     }
 
     fn stop_if_revoked_and_idle(&self) {
-        if matches!(*self.progress(), Progress { is_revoked: true, calls_under_way: 0, .. }) {
+        if matches!(*self.progress(), RunProgress { is_revoked: true, calls_under_way: 0, .. }) {
             self.stop(StopReason::Revoked);
         }
     }

@@ -162,7 +162,7 @@ impl Error {
             | ErrorKind::TokenProvider { .. }
             | ErrorKind::Connect { .. }
             | ErrorKind::TakenOver { .. } => true,
-            // A request ends with a stop only between its attempts.
+            // A token or the timeout ends a create only between attempts, when none is in flight.
             _ => self.is_stop(),
         }
     }
@@ -225,7 +225,7 @@ impl Error {
         Self::new(ErrorKind::InvalidTool { tool: tool.into(), problem: problem.into() })
     }
 
-    /// With no path, it was a download's writer that failed.
+    /// Wraps an I/O error. There is no path if it came from a download's writer.
     pub(crate) fn io(action: &'static str, path: Option<&Path>) -> impl Fn(io::Error) -> Self {
         move |error| {
             Self::new(ErrorKind::Io { action, path: path.map(Into::into) }).caused_by(error)
@@ -237,7 +237,7 @@ impl Error {
         self
     }
 
-    /// Changes the kind. An old kind that was no stop becomes the source.
+    /// Changes the kind. The old error becomes the source, unless a token or the timeout caused it.
     pub(crate) fn superseded_by(mut self, kind: ErrorKind) -> Self {
         let mut earlier = Self::new(std::mem::replace(&mut self.0.kind, kind));
         (earlier.0.source, self.0.retry_advice) = (self.0.source.take(), None);

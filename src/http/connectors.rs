@@ -50,7 +50,7 @@ fn builder(settings: &Settings) -> Result<ClientBuilder> {
         .connect_timeout(settings.connect_timeout)
         .timeout(settings.request_timeout)
         .pool_idle_timeout(POOL_IDLE_TIMEOUT);
-    // Its default of 30 s would undercut a longer stall timeout.
+    // Reqwest's default of 30 s would undercut a longer stall timeout.
     #[cfg(any(target_os = "android", target_os = "fuchsia", target_os = "linux"))]
     {
         builder = builder.tcp_user_timeout(None);

@@ -57,7 +57,7 @@ impl Credentials {
         let refresh = async {
             let _turn = self.refreshing.lock().await;
             let current = self.current().clone();
-            // Another request may have refreshed it while this one waited for its turn.
+            // Another request may have refreshed it while this one waited for the lock.
             if let Some(newer) = current.filter(|token| !refused.is_some_and(|old| token.is(old))) {
                 return Ok(newer);
             }

@@ -1,4 +1,4 @@
-//! A reply of server-sent events, which is timed by its silences and not as a whole.
+//! Reads a reply of server-sent events. The timeout limits each gap in it, and not the whole.
 
 use std::io::Cursor;
 
@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::text::check_value_count;
 
 /// What a reader makes of one event.
-pub(crate) enum Reading {
+pub(crate) enum EventOutcome {
     GoOn,
     Done,
     /// The event reports the server's failure.
@@ -24,7 +24,7 @@ pub(crate) enum Reading {
 
 /// Collects the events of one attempt.
 pub(crate) trait EventReader {
-    fn read(&mut self, data: &str) -> Reading;
+    fn read(&mut self, data: &str) -> EventOutcome;
 
     /// Whether the stream may end here.
     fn is_complete(&self) -> bool;
@@ -46,7 +46,7 @@ impl Http {
         read: impl Fn(Reply<'a>) -> Result<T> + Copy,
     ) -> Result<T> {
         let new_reader = &new_reader;
-        // The inner error is one that must not be retried.
+        // An attempt gives `Ok(Err(_))` for an error that must not be retried.
         let attempt = |token: Option<_>| async move {
             let outgoing = self.api_request(request, token.as_ref())?.timeout(NO_TIME_LIMIT);
             let sent = exchange(request, outgoing, token);
@@ -110,17 +110,17 @@ impl Http {
                             .map_or_else(|other| request.broke_off(other), |own| *own));
                     }
                     Some(Err(cause)) => {
-                        break (Reading::Misshapen(cause.to_string()), String::new());
+                        break (EventOutcome::Misshapen(cause.to_string()), String::new());
                     }
                     None => return Err(request.broke_off("the stream ended before the reply did")),
                 };
                 let data = event.data.unwrap_or_default();
                 match event.event.as_deref() {
-                    Some("error") => break (Reading::Refusal, data),
+                    Some("error") => break (EventOutcome::Refusal, data),
                     Some("ping" | "keepalive") => {}
                     _ if data.trim().is_empty() => {}
                     _ => match reader.read(&data) {
-                        Reading::GoOn => {}
+                        EventOutcome::GoOn => {}
                         reading => break (reading, data),
                     },
                 }
@@ -128,9 +128,9 @@ impl Http {
         };
         reply.body = data.into_bytes();
         match reading {
-            Reading::GoOn | Reading::Done => Ok(()),
-            Reading::Refusal => Err(reply.refusal()),
-            Reading::Misshapen(problem) => Err(reply.misshapen(".", &problem)),
+            EventOutcome::GoOn | EventOutcome::Done => Ok(()),
+            EventOutcome::Refusal => Err(reply.refusal()),
+            EventOutcome::Misshapen(problem) => Err(reply.misshapen(".", &problem)),
         }
     }
 }

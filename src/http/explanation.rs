@@ -12,7 +12,8 @@ pub(super) fn explanation(body: &Value) -> Option<String> {
     (!parts.is_empty()).then(|| parts.join("; "))
 }
 
-/// Whether `body` reports what waiting cannot cure, under a status that is otherwise retried.
+/// Whether `body` reports a failure that waiting will not end, such as a spent quota, under a
+/// status that is otherwise retried.
 pub(super) fn is_permanent(body: &str) -> bool {
     let body = body.to_lowercase().replace('_', " ");
     let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| body.contains(phrase));
@@ -41,7 +42,7 @@ fn headline(body: &Value) -> Option<String> {
     if let Value::Array(entries) = body {
         return entries.iter().find_map(headline);
     }
-    // A gateway keeps its upstream's error in the first, and a failed choice its own in the second.
+    // A gateway puts its upstream's error in `metadata.raw`, and a failed choice has its own.
     let places = ["/metadata/raw", "/choices/0/error", "/message", "/error", "/detail"];
     places.into_iter().find_map(|place| match body.pointer(place)? {
         nested @ Value::Object(_) => headline(nested),

@@ -19,7 +19,7 @@ mod url;
 pub(crate) use connectors::Connectors;
 pub(crate) use credentials::TokenProvider;
 #[cfg(feature = "chat")]
-pub(crate) use event_stream::{EventReader, Reading};
+pub(crate) use event_stream::{EventOutcome, EventReader};
 pub(crate) use reply::Reply;
 pub(crate) use request::{Repeat, Request};
 pub use retry::RetryPolicy;

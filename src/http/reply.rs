@@ -1,4 +1,4 @@
-//! Reading a reply without trusting it.
+//! Reads a reply within limits, and turns a bad one into an error.
 
 use std::time::{Duration, SystemTime};
 
@@ -43,7 +43,7 @@ impl<'a> Reply<'a> {
                 location: reply.quote(location),
             }));
         }
-        // The status is the news; a body that breaks off only says less about it.
+        // The status is enough for the error, so a body that breaks off is used as far as it came.
         let _ = reply.read(ERROR_BYTES_READ).await;
         Err(reply.refusal())
     }
@@ -91,7 +91,8 @@ impl<'a> Reply<'a> {
         })
     }
 
-    /// `problem` is rebuilt as the source, because serde quotes a wrong value whole.
+    /// The error for a body of the wrong shape. Its source is a shortened copy of `problem`,
+    /// because serde quotes a wrong value in full.
     pub(crate) fn misshapen(&self, path: &str, problem: &str) -> Error {
         Error::new(ErrorKind::Decode {
             route: self.request.route(),

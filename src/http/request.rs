@@ -50,8 +50,8 @@ impl Request {
         Self { method: Method::POST, repeat, ..Self::get(url) }
     }
 
-    /// For a request that can outlive its run. Once the run stops or detaches no attempt starts, but
-    /// the one in flight finishes.
+    /// Ties a request that can outlive its run to that run. Once the run stops or detaches no
+    /// attempt starts, but the one in flight finishes.
     pub(crate) fn only_while_the_run_lives(mut self) -> Self {
         self.needs_live_run = true;
         self

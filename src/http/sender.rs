@@ -17,7 +17,7 @@ use super::token::Token;
 use crate::context::{RunContext, telemetry};
 use crate::error::Result;
 
-/// Replaces the request timeout for what is timed by its silences.
+/// The request timeout for streams and transfers, which are limited by the gaps in their data.
 pub(crate) const NO_TIME_LIMIT: Duration = Duration::MAX;
 
 /// Sends requests with the settings and the credentials of one client.

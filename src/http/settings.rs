@@ -53,7 +53,8 @@ impl Settings {
         Ok(())
     }
 
-    /// These go with each API request, and not with the connector, which also talks to storage.
+    /// The headers of each API request. They are not the connector's defaults, since it also talks
+    /// to the storage host.
     pub(super) fn api_headers(&self) -> Result<HeaderMap> {
         let mut headers = HeaderMap::new();
         headers.insert(ACCEPT, HeaderValue::from_static("application/json"));

@@ -10,10 +10,10 @@ use crate::error::{Error, Result};
 const SHORTEST_SECRET: usize = 8;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Token(Arc<Forms>);
+pub(crate) struct Token(Arc<TokenText>);
 
 #[derive(Debug)]
-struct Forms {
+struct TokenText {
     bare: SecretString,
     header: HeaderValue,
 }
@@ -39,10 +39,10 @@ impl Token {
         let mut header = HeaderValue::try_from(format!("Bearer {bare}"))
             .map_err(|error| invalid(unsendable).caused_by(error))?;
         header.set_sensitive(true);
-        Ok(Some(Self(Arc::new(Forms { bare: bare.into(), header }))))
+        Ok(Some(Self(Arc::new(TokenText { bare: bare.into(), header }))))
     }
 
-    /// Whether both are one issue of a token; a provider may give the same text again.
+    /// Whether both came from the same call of the provider, which may give the same text twice.
     pub(super) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
@@ -51,8 +51,8 @@ impl Token {
         self.0.header.clone()
     }
 
-    /// Servers and proxies echo requests in their error pages. A placeholder such as `x` is no
-    /// secret, and replacing it would shred the text.
+    /// Takes the token out of `text`. Servers and proxies echo requests in their error pages. A
+    /// placeholder such as `x` is no secret, and replacing it would shred the text.
     pub(crate) fn redact(&self, text: &str) -> String {
         let bare = self.0.bare.expose_secret();
         if bare.len() < SHORTEST_SECRET { text.into() } else { text.replace(bare, "[token]") }

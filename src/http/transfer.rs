@@ -35,7 +35,7 @@ pub(crate) struct FilePart<'a> {
 }
 
 /// A download whose headers have arrived.
-pub(crate) struct Incoming<'a> {
+pub(crate) struct IncomingFile<'a> {
     http: &'a Http,
     request: &'a Request,
     response: Response,
@@ -80,14 +80,14 @@ impl Http {
         &'a self,
         request: &'a Request,
         context: &RunContext,
-    ) -> Result<Incoming<'a>> {
+    ) -> Result<IncomingFile<'a>> {
         let attempt = || async {
             let outgoing = self.pools.for_url(&request.url)?.get(request.url.clone());
             let reply = exchange(request, outgoing.timeout(NO_TIME_LIMIT), None);
             timeout(self.stall_timeout, reply).await.map_err(|_| self.stalled(request))?
         };
         let response = self.retrying(request, context, attempt).await?.into_response();
-        Ok(Incoming { http: self, request, response })
+        Ok(IncomingFile { http: self, request, response })
     }
 
     fn stalled(&self, request: &Request) -> Error {
@@ -116,7 +116,7 @@ impl FilePart<'_> {
     }
 }
 
-impl Incoming<'_> {
+impl IncomingFile<'_> {
     /// What is still to come, if the server said.
     pub(crate) fn size(&self) -> Option<u64> {
         self.response.content_length()

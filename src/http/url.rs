@@ -10,7 +10,8 @@ use crate::text::excerpt;
 pub(crate) struct BaseUrl(Url);
 
 impl BaseUrl {
-    /// No error repeats the text, which is the token when two arguments are swapped.
+    /// Reads a URL as people paste it. No error repeats the text, since it is the token if the
+    /// caller has swapped two arguments.
     pub(crate) fn parse(text: &str, what: &str) -> Result<Self> {
         let invalid = |problem| Error::invalid_input(format!("the {what} {problem}"));
         let text = text.trim();

@@ -15,8 +15,8 @@ use super::watcher::Watcher;
 use crate::context::RunContext;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lease::{
-    Answer, CallChange, CallState, Entry, Grant, KnownTask, Lease, Ledger, LedgerRound, Obstacle,
-    OnDefer, TaskState,
+    CallChange, CallState, Entry, Grant, KnownTask, Lease, LeaseAnswer, Ledger, LedgerRound,
+    Obstacle, OnDefer, TaskState,
 };
 
 /// The call counts as approved from its first write. If none comes, it stays undecided.
@@ -38,7 +38,7 @@ impl DeferredLease {
         }
     }
 
-    async fn try_to_own(&mut self) -> Result<Answer> {
+    async fn try_to_own(&mut self) -> Result<LeaseAnswer> {
         loop {
             let row = self.ownership.journal.find_deferred(&self.id).await?;
             let row = row.ok_or_else(|| unknown_id(&self.id))?;
@@ -52,7 +52,7 @@ impl DeferredLease {
                 DeferredState::Undecided => CallState::Waiting,
             };
             if self.ownership.journal.has_live_owner(&row)? {
-                return Ok(Answer::Wait(Obstacle::Owner));
+                return Ok(LeaseAnswer::Wait(Obstacle::Owner));
             }
             if self.ownership.take(&row).await? {
                 return self.grant(&row, state);
@@ -60,12 +60,12 @@ impl DeferredLease {
         }
     }
 
-    fn grant(&mut self, row: &Row, state: CallState) -> Result<Answer> {
+    fn grant(&mut self, row: &Row, state: CallState) -> Result<LeaseAnswer> {
         let Details { key, deferral }: Details = row.json("details")?;
         self.idempotency_key = deferral.idempotency_key;
         let round =
             LedgerRound { number: deferral.round, calls: vec![deferral.call], states: vec![state] };
-        Ok(Answer::Granted(Grant {
+        Ok(LeaseAnswer::Granted(Grant {
             task: TaskState::Ended,
             task_uuid: Some(deferral.task_uuid),
             key,
@@ -104,7 +104,7 @@ fn denied() -> Error {
 }
 
 impl Lease for DeferredLease {
-    fn ask(&mut self) -> BoxFuture<'_, Result<Answer>> {
+    fn ask(&mut self) -> BoxFuture<'_, Result<LeaseAnswer>> {
         Box::pin(self.try_to_own())
     }
 

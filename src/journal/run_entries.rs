@@ -17,6 +17,7 @@ use crate::error::{Error, Result};
 use crate::lease::{CallChange, Entry, Ledger};
 use crate::task::ToolCall;
 
+/// Writes an owner's entries to its run's record.
 pub(super) struct RunWriter {
     pub(super) ownership: Ownership,
     pub(super) subject: RunSubject,
@@ -96,7 +97,8 @@ impl RunWriter {
             Entry::CreateLost | Entry::LostCreateReported => {
                 self.end_with_no_task(last(), run::DISCARD.apply("", IS_MINE))
             }
-            // In the lane of the request that it takes back, so that it cannot overtake that.
+            // This undoes a request for a lease, so it uses that request's lane and is committed
+            // after it.
             Entry::Withdrawn if ownership.is_new() => {
                 let undo_resume =
                     run::UNDO_RESUME.apply("", &format!("{IS_MINE} AND run_key IS NULL"));

@@ -16,7 +16,8 @@ use super::watcher::{HAS_FREE_SLOT, IS_ABANDONED, Watcher};
 use crate::context::RunContext;
 use crate::error::{Cleanup, Error, KEY_CONFLICT, Result};
 use crate::lease::{
-    Answer, Entry, Grant, KnownTask, Lease, Ledger, Obstacle, OnDefer, TaskState, idempotency_key,
+    Entry, Grant, KnownTask, Lease, LeaseAnswer, Ledger, Obstacle, OnDefer, TaskState,
+    idempotency_key,
 };
 
 /// Version 1 could leave a typed run's later task behind when its key was forgotten.
@@ -40,7 +41,7 @@ impl RunLease {
     }
 
     /// Each step can lose a race with another process, and the next round then sees who won.
-    async fn try_to_own(&mut self) -> Result<Answer> {
+    async fn try_to_own(&mut self) -> Result<LeaseAnswer> {
         let is_abandoned = self.writer.subject.kind == SubjectKind::Abandoned;
         loop {
             if self.record_id.is_none()
@@ -58,14 +59,14 @@ impl RunLease {
                         return Ok(answer);
                     }
                 }
-                None if is_abandoned => return Ok(Answer::Wait(Obstacle::Owner)),
+                None if is_abandoned => return Ok(LeaseAnswer::Wait(Obstacle::Owner)),
                 None => {}
             }
         }
     }
 
     /// `None` if the subject has a record already.
-    async fn begin_or_queue(&mut self) -> Result<Option<Answer>> {
+    async fn begin_or_queue(&mut self) -> Result<Option<LeaseAnswer>> {
         if self.place.is_none() && self.writer.subject.kind == SubjectKind::NewTask {
             self.place = QueuePlace::join(&self.watcher, &self.writer.subject);
         }
@@ -79,7 +80,7 @@ impl RunLease {
             return Ok(None);
         }
         let abandoned = if is_first { self.watcher.abandoned_runs().await? } else { Vec::new() };
-        Ok(Some(Answer::Wait(Obstacle::Slot { abandoned: abandoned.into_iter().next() })))
+        Ok(Some(LeaseAnswer::Wait(Obstacle::Slot { abandoned: abandoned.into_iter().next() })))
     }
 
     /// Makes the run's record, unless it has one or no slot is free.
@@ -127,23 +128,23 @@ impl RunLease {
     }
 
     /// Decides by the subject's record. `None` if the record has changed since it was read.
-    async fn join(&mut self, row: &Row) -> Result<Option<Answer>> {
+    async fn join(&mut self, row: &Row) -> Result<Option<LeaseAnswer>> {
         let RunWriter { ownership, subject, .. } = &mut self.writer;
         let is_reclaim = subject.kind == SubjectKind::Abandoned;
         if !is_reclaim && (row.flag("is_erased")? || row.flag("is_revoked")?) {
-            return Ok(Some(Answer::Stored(stored_outcome(row))));
+            return Ok(Some(LeaseAnswer::Stored(stored_outcome(row))));
         }
         if subject.key.is_some() && subject.request_digest != row.optional_text("request_digest")? {
             return Err(Error::invalid_input(KEY_CONFLICT));
         }
         let has_rival = !ownership.owns(row)? && ownership.journal.has_live_owner(row)?;
         let answer = match row.variant("state")? {
-            RunState::Finished | RunState::Failed => Answer::Stored(stored_outcome(row)),
+            RunState::Finished | RunState::Failed => LeaseAnswer::Stored(stored_outcome(row)),
             _ if has_rival || (is_reclaim && !row.flag("is_abandoned")?) => {
-                Answer::Wait(Obstacle::Owner)
+                LeaseAnswer::Wait(Obstacle::Owner)
             }
             RunState::Canceling if !is_reclaim && !ownership.owns(row)? => {
-                Answer::Wait(Obstacle::OwedCancel(row.text("id")?))
+                LeaseAnswer::Wait(Obstacle::OwedCancel(row.text("id")?))
             }
             _ if !ownership.take(row).await? => return Ok(None),
             // A reclaim runs no call, and so works even if the calls cannot be read.
@@ -158,7 +159,7 @@ impl RunLease {
         Ok(Some(answer))
     }
 
-    fn grant(&mut self, row: &Row, ledger: Ledger) -> Result<Answer> {
+    fn grant(&mut self, row: &Row, ledger: Ledger) -> Result<LeaseAnswer> {
         let task_uuid = row.optional_text("task_uuid")?;
         let task = match task_uuid {
             Some(_) if self.writer.subject.kind == SubjectKind::Resume => TaskState::Unread,
@@ -167,7 +168,7 @@ impl RunLease {
             None => TaskState::Unnamed,
         };
         self.writer.start_with(row, &ledger)?;
-        Ok(Answer::Granted(Grant {
+        Ok(LeaseAnswer::Granted(Grant {
             task,
             task_uuid,
             key: self.writer.key.clone(),
@@ -179,7 +180,7 @@ impl RunLease {
 }
 
 impl Lease for RunLease {
-    fn ask(&mut self) -> BoxFuture<'_, Result<Answer>> {
+    fn ask(&mut self) -> BoxFuture<'_, Result<LeaseAnswer>> {
         Box::pin(self.try_to_own())
     }
 
@@ -221,8 +222,8 @@ impl Lease for RunLease {
             (Arc::clone(&self.watcher), self.place.as_ref().map(QueuePlace::leave));
         Box::pin(async move {
             let outcome = written.await;
-            // A slot may be free now, and others in this client need not wait for the next look.
-            watcher.look_now();
+            // A slot may be free now, and others in this client need not wait for the next check.
+            watcher.check_now();
             if let Some(left) = left {
                 left.await;
             }

@@ -21,7 +21,7 @@ pub(super) struct QueuePlace {
     ticket: u64,
     run_id: String,
     /// Wakes this run, and no other.
-    bell: Arc<Notify>,
+    wake_up: Arc<Notify>,
     /// Whether the database may have rows for this place.
     is_stored: AtomicBool,
     /// The lane of the last write, so that the next cannot overtake it.
@@ -33,14 +33,14 @@ impl QueuePlace {
     /// `None` if the client has no limit.
     pub(super) fn join(watcher: &Arc<Watcher>, subject: &RunSubject) -> Option<Self> {
         watcher.limit?;
-        let (ticket, bell) = watcher.add_to_queue(&subject.id);
+        let (ticket, wake_up) = watcher.add_to_queue(&subject.id);
         let (watcher, run_id) = (Arc::clone(watcher), subject.id.clone());
         let lane = LaneName::Bulk;
         Some(Self {
             watcher,
             ticket,
             run_id,
-            bell,
+            wake_up,
             is_stored: false.into(),
             lane,
             is_announced: false,
@@ -87,20 +87,20 @@ impl QueuePlace {
         Ok(must_queue)
     }
 
-    /// Waits until asking is worth another try. The run hears once that no slot is free.
+    /// Waits until a slot may be free, or the key has a record. It sends `Event::Queued` once.
     pub(super) async fn wait(&mut self, run: &RunContext) {
-        self.watcher.keep_looking();
+        self.watcher.start_checking();
         if !self.is_announced {
             let mut is_full = self.watcher.is_full.subscribe();
             tokio::select! {
                 biased;
                 _ = is_full.wait_for(|is_full| *is_full) => {}
-                () = self.bell.notified() => return,
+                () = self.wake_up.notified() => return,
             }
             self.is_announced = true;
             run.emit(|origin| Event::Queued { origin });
         }
-        self.bell.notified().await;
+        self.wake_up.notified().await;
     }
 
     /// Leaves the queue. The future ends when the database has heard of it.
@@ -115,7 +115,8 @@ impl QueuePlace {
                 .commit()
         });
         async {
-            // A place that is left behind stops counting when its client's runs out.
+            // If this write fails, the row is ignored once its client has left the table of
+            // waiters.
             if let Some(written) = written {
                 let _ = written.await;
             }

@@ -80,7 +80,8 @@ impl RunSubject {
         let by_key =
             format!("account = $account AND run_key = {} AND turn = $turn", self.key_sql());
         let condition = match (self.kind, &self.key, self.task_number) {
-            // Version 1 could make two. The addition keeps SQLite from walking the account's runs by age.
+            // Schema version 1 could give a task two records. The `+ 0` keeps SQLite from choosing
+            // the index by age, which would read all of the account's runs.
             (SubjectKind::Resume, ..) => {
                 "account = $account AND task_uuid = $uuid ORDER BY created_at + 0 DESC LIMIT 1"
             }

@@ -105,7 +105,7 @@ impl Journal {
     }
 }
 
-/// What ends the run in `row`.
+/// Says how to end the run in `row`, for the error that refuses to forget it.
 fn advice(row: &Row) -> Result<String> {
     Ok(match row.optional_text("owner")? {
         Some(owner) if row.flag("is_owned")? => {

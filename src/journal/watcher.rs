@@ -18,7 +18,7 @@ use crate::recovery::locked;
 
 /// How often a client with waiting runs reads the account. A slot that another client frees idles
 /// for half of this.
-const LOOK_INTERVAL: Duration = Duration::from_millis(50);
+const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 /// How long a dead client can keep its place among the waiters.
 const MAX_PLACE_KEPT: Duration = Duration::from_secs(2);
 
@@ -38,14 +38,15 @@ pub(super) const HAS_FREE_SLOT: &str = "$limit >
 pub(super) struct Watcher {
     pub(super) journal: Journal,
     pub(super) limit: Option<usize>,
-    /// Whether no slot was free at the last look.
+    /// Whether no slot was free at the last check.
     pub(super) is_full: watch::Sender<bool>,
     client_id: String,
     waiting: Mutex<Waiting>,
-    /// Makes the next look come at once.
-    look_due: Arc<Notify>,
+    /// Makes the next check come at once.
+    check_due: Arc<Notify>,
 }
 
+/// The runs of one client that wait for a slot or for another owner.
 #[derive(Default)]
 struct Waiting {
     /// The ids of the runs that need a slot, in order of arrival.
@@ -59,16 +60,19 @@ struct Waiting {
 
 impl Watcher {
     pub(super) fn start(journal: &Journal, limit: Option<usize>) -> Arc<Self> {
-        let look_due = Arc::new(Notify::new());
+        let check_due = Arc::new(Notify::new());
         let watcher = Arc::new(Self {
             journal: journal.clone(),
             limit,
             is_full: watch::Sender::new(false),
             client_id: RunId::random().to_string(),
             waiting: Mutex::default(),
-            look_due: Arc::clone(&look_due),
+            check_due: Arc::clone(&check_due),
         });
-        journal.database.runtime.spawn(Self::keep_watch(Arc::downgrade(&watcher), look_due));
+        journal
+            .database
+            .runtime
+            .spawn(Self::check_while_runs_wait(Arc::downgrade(&watcher), check_due));
         watcher
     }
 
@@ -81,20 +85,20 @@ impl Watcher {
             .with("abandon_after", self.journal.abandon_after)
     }
 
-    /// Starts the looks if they have stopped, as they do while nobody waits.
-    pub(super) fn keep_looking(&self) {
+    /// Starts the regular checks, which stop whenever no run waits.
+    pub(super) fn start_checking(&self) {
         if !std::mem::replace(&mut locked(&self.waiting).is_looking, true) {
-            self.look_due.notify_one();
+            self.check_due.notify_one();
         }
     }
 
-    pub(super) fn look_now(&self) {
+    pub(super) fn check_now(&self) {
         if locked(&self.waiting).has_anyone() {
-            self.look_due.notify_one();
+            self.check_due.notify_one();
         }
     }
 
-    /// Gives the run its ticket, and the bell that wakes it.
+    /// Gives the run's number in the queue, and the signal that wakes it.
     pub(super) fn add_to_queue(&self, run_id: &str) -> (u64, Arc<Notify>) {
         let mut waiting = locked(&self.waiting);
         waiting.next_ticket += 1;
@@ -117,7 +121,7 @@ impl Watcher {
         if waiting.queue.is_empty() {
             self.is_full.send_replace(false);
         } else if was_first {
-            self.look_due.notify_one();
+            self.check_due.notify_one();
         }
         waiting.queue.is_empty()
     }
@@ -130,7 +134,7 @@ impl Watcher {
             waiting.owners.insert(id.into(), Arc::downgrade(&gone));
             gone
         };
-        self.keep_looking();
+        self.start_checking();
         gone.wait().await;
     }
 
@@ -150,19 +154,20 @@ impl Watcher {
     }
 
     /// Ends when the client and all of its runs are dropped.
-    async fn keep_watch(watcher: Weak<Self>, look_due: Arc<Notify>) {
+    async fn check_while_runs_wait(watcher: Weak<Self>, check_due: Arc<Notify>) {
         let mut pause = Duration::MAX;
         loop {
-            let _ = timeout(pause, look_due.notified()).await;
+            let _ = timeout(pause, check_due.notified()).await;
             let Some(watcher) = watcher.upgrade() else { return };
             let has_anyone = {
                 let mut waiting = locked(&watcher.waiting);
                 waiting.is_looking = waiting.has_anyone();
                 waiting.is_looking
             };
-            pause = if has_anyone { LOOK_INTERVAL } else { Duration::MAX };
+            pause = if has_anyone { CHECK_INTERVAL } else { Duration::MAX };
             if has_anyone && watcher.look().await.is_err() {
-                // Those who ask the database themselves find out why, and have their patience.
+                // The waiting runs are woken, so that each meets the failure itself and gives up in
+                // its own time.
                 let mut waiting = locked(&watcher.waiting);
                 waiting.wake_first();
                 waiting.wake_owners_waiters(|_| true);
@@ -199,7 +204,7 @@ impl Watcher {
         let mut waiting = locked(&self.waiting);
         waiting.wake_owners_waiters(|id| awaited.contains(id) && !still_owned.contains(id));
         for row in &told {
-            waiting.bells.get(&row.text("id")?).inspect(|bell| bell.notify_one());
+            waiting.bells.get(&row.text("id")?).inspect(|wake_up| wake_up.notify_one());
         }
         let Some(slots) = slots.first().filter(|_| !waiting.queue.is_empty()) else {
             return Ok(());
@@ -224,7 +229,7 @@ impl Watcher {
 
 impl Drop for Watcher {
     fn drop(&mut self) {
-        self.look_due.notify_one();
+        self.check_due.notify_one();
     }
 }
 
@@ -238,7 +243,7 @@ impl Waiting {
             .values()
             .next()
             .and_then(|id| self.bells.get(id))
-            .inspect(|bell| bell.notify_one());
+            .inspect(|wake_up| wake_up.notify_one());
     }
 
     /// Also forgets the rows that nobody waits for any more.

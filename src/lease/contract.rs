@@ -21,7 +21,7 @@ pub(crate) trait Leases: Send + Sync {
 /// The right to work on one run. Any of its futures may be dropped at any point.
 pub(crate) trait Lease: Send + Sync {
     /// Tries once to become the owner.
-    fn ask(&mut self) -> BoxFuture<'_, Result<Answer>>;
+    fn ask(&mut self) -> BoxFuture<'_, Result<LeaseAnswer>>;
 
     /// Waits until the last answer's [`Obstacle`] may be gone.
     fn wait(&mut self) -> BoxFuture<'_, ()>;
@@ -65,7 +65,8 @@ pub(crate) struct NewTask<'a> {
     pub(crate) earlier_tasks: &'a [String],
 }
 
-pub(crate) enum Answer {
+/// The reply to a request for a lease.
+pub(crate) enum LeaseAnswer {
     Granted(Grant),
     /// The run has ended, with this outcome.
     Stored(Result<Task>),

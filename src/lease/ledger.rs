@@ -57,10 +57,10 @@ pub(crate) struct CallResult {
 /// A call that a guard has put off for approval, with what its handler will need to know.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Deferral {
-    /// As the guard saw it, so mended.
+    /// With its arguments mended, as the guard saw it.
     pub(crate) call: ToolCall,
     pub(crate) message: String,
-    /// The application's own.
+    /// What the guard stored with it, for the application.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) data: Option<serde_json::Value>,
     pub(crate) round: u32,

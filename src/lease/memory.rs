@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 use super::contract::{
-    Answer, Entry, Grant, KnownTask, Lease, Leases, NewTask, Obstacle, Subject, TaskState,
+    Entry, Grant, KnownTask, Lease, LeaseAnswer, Leases, NewTask, Obstacle, Subject, TaskState,
 };
 use super::driven_tasks::{DrivenTask, DrivenTasks};
 use super::ledger::idempotency_key;
@@ -57,16 +57,16 @@ impl Leases for MemoryLeases {
 }
 
 impl MemoryLease {
-    fn try_to_own(&mut self) -> Answer {
+    fn try_to_own(&mut self) -> LeaseAnswer {
         let MemoryLeases { slots, driven_tasks } = &self.shared;
         if let Some(uuid) = &self.resumed_uuid {
             self.task = self.task.take().or_else(|| driven_tasks.try_mark(uuid));
             if self.task.is_none() {
-                return Answer::Wait(Obstacle::Owner);
+                return LeaseAnswer::Wait(Obstacle::Owner);
             }
-            self.slot = slots.as_ref().map(Slots::seize);
+            self.slot = slots.as_ref().map(Slots::take_beyond_limit);
             let task_uuid = Some(uuid.clone());
-            return Answer::Granted(Grant {
+            return LeaseAnswer::Granted(Grant {
                 task: TaskState::Unread,
                 task_uuid,
                 ..Grant::default()
@@ -75,15 +75,15 @@ impl MemoryLease {
         if let Some(slots) = slots {
             self.slot = self.slot.take().or_else(|| slots.try_take());
             if self.slot.is_none() {
-                return Answer::Wait(Obstacle::Slot { abandoned: None });
+                return LeaseAnswer::Wait(Obstacle::Slot { abandoned: None });
             }
         }
-        Answer::Granted(Grant::default())
+        LeaseAnswer::Granted(Grant::default())
     }
 }
 
 impl Lease for MemoryLease {
-    fn ask(&mut self) -> BoxFuture<'_, Result<Answer>> {
+    fn ask(&mut self) -> BoxFuture<'_, Result<LeaseAnswer>> {
         Box::pin(async { Ok(self.try_to_own()) })
     }
 

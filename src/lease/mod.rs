@@ -16,7 +16,7 @@ mod memory;
 mod slots;
 
 pub(crate) use contract::{
-    Answer, Entry, Grant, KnownTask, Lease, Leases, NewTask, Obstacle, Subject, TaskState,
+    Entry, Grant, KnownTask, Lease, LeaseAnswer, Leases, NewTask, Obstacle, Subject, TaskState,
 };
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use ledger::CallState;

@@ -8,9 +8,9 @@ use crate::recovery::locked;
 
 pub(super) struct Slots {
     free: Semaphore,
-    /// How many slots resumed runs have taken beyond the limit. That many must be released before
-    /// a queued run goes on.
-    debt: Mutex<usize>,
+    /// The number of slots that resumed runs have taken beyond the limit. That many must be
+    /// released before a queued run goes on.
+    excess: Mutex<usize>,
 }
 
 /// Released when dropped.
@@ -19,7 +19,7 @@ pub(super) struct Slot(Arc<Slots>);
 impl Slots {
     pub(super) fn new(limit: usize) -> Arc<Self> {
         let free = Semaphore::new(limit.min(Semaphore::MAX_PERMITS));
-        Arc::new(Self { free, debt: Mutex::new(0) })
+        Arc::new(Self { free, excess: Mutex::new(0) })
     }
 
     /// `None` if no slot is free, or another run is waiting for one.
@@ -38,25 +38,25 @@ impl Slots {
     }
 
     /// Takes a slot even if none is free, for a task that exists already.
-    pub(super) fn seize(self: &Arc<Self>) -> Slot {
-        let mut debt = self.debt();
+    pub(super) fn take_beyond_limit(self: &Arc<Self>) -> Slot {
+        let mut excess = self.excess();
         match self.free.try_acquire() {
             Ok(permit) => permit.forget(),
-            Err(_) => *debt += 1,
+            Err(_) => *excess += 1,
         }
         Slot(Arc::clone(self))
     }
 
-    fn debt(&self) -> MutexGuard<'_, usize> {
-        locked(&self.debt)
+    fn excess(&self) -> MutexGuard<'_, usize> {
+        locked(&self.excess)
     }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        let mut debt = self.0.debt();
-        match debt.checked_sub(1) {
-            Some(rest) => *debt = rest,
+        let mut excess = self.0.excess();
+        match excess.checked_sub(1) {
+            Some(rest) => *excess = rest,
             None => self.0.free.add_permits(1),
         }
     }

@@ -8,9 +8,9 @@ use rmcp::model::{CallToolRequestParams, CallToolResult};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::failure::{Failure, Progress, is_servers_own};
+use super::failure::{Delivery, Failure, is_servers_own};
 use super::listing::{ListedTool, list_tools};
-use super::session::{Evidence, Session, Target};
+use super::session::{Diagnostics, Session, Target};
 use crate::error::Result;
 
 const MAX_RESTARTS: usize = 5;
@@ -49,7 +49,7 @@ impl Connection {
         const WHAT: &str = "did not list its tools";
         let session = self.session(WHAT).await?;
         let listed = self.target.in_time(list_tools(&session)).await;
-        listed.map_err(|failure| self.target.error(WHAT, failure, &session.evidence))
+        listed.map_err(|failure| self.target.error(WHAT, failure, &session.diagnostics))
     }
 
     /// If this is dropped, rmcp tells the server to cancel the call.
@@ -68,11 +68,11 @@ impl Connection {
                 // The child was dead already, and none of the call was written to it.
                 Err(failure)
                     if self.restarts
-                        && failure.progress == Progress::NotDelivered
+                        && failure.delivery == Delivery::NotDelivered
                         && session.has_ended() => {}
                 outcome => {
                     return outcome
-                        .map_err(|failure| self.target.call_error(failure, &session.evidence));
+                        .map_err(|failure| self.target.call_error(failure, &session.diagnostics));
                 }
             }
         }
@@ -88,12 +88,12 @@ impl Connection {
 
     /// The current session, or a new one in place of one that has ended. `what` starts an error.
     async fn session(&self, what: &str) -> Result<Arc<Session>> {
-        let refusal = |problem, evidence: &Evidence| {
-            self.target.error(what, Failure::new(Progress::NotDelivered, problem), evidence)
+        let refusal = |problem, diagnostics: &Diagnostics| {
+            self.target.error(what, Failure::new(Delivery::NotDelivered, problem), diagnostics)
         };
         let mut state = self.state.lock().await;
         let Some(session) = state.session.clone() else {
-            return Err(refusal("it was shut down".into(), &Evidence::default()));
+            return Err(refusal("it was shut down".into(), &Diagnostics::default()));
         };
         if !self.restarts || !session.has_ended() {
             return Ok(session);
@@ -104,7 +104,7 @@ impl Connection {
             let problem = format!(
                 "it was restarted {MAX_RESTARTS} times within {RESTART_WINDOW:?}, so the next restart must wait"
             );
-            return Err(refusal(problem, &session.evidence));
+            return Err(refusal(problem, &session.diagnostics));
         }
         state.recent_restarts.push(Instant::now());
         let session = Arc::new(Box::pin(self.target.open()).await?);

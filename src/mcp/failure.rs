@@ -27,15 +27,16 @@ pub(super) fn is_servers_own(error: &ErrorData) -> bool {
     error.code != UNUSABLE_REPLY && !LOST_SESSION_MESSAGES.contains(&&*error.message)
 }
 
+/// Why a request to a server failed, before the server is named in an error.
 pub(super) struct Failure {
     pub(super) problem: String,
     pub(super) source: Option<BoxError>,
-    pub(super) progress: Progress,
+    pub(super) delivery: Delivery,
 }
 
 /// How far the failed request came.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Progress {
+pub(super) enum Delivery {
     /// It did not reach the server, or did not pass its check of credentials.
     NotDelivered,
     /// The server said that it will not carry it out.
@@ -44,27 +45,27 @@ pub(super) enum Progress {
 }
 
 impl Failure {
-    pub(super) fn new(progress: Progress, problem: impl Into<String>) -> Self {
-        Self { problem: problem.into(), source: None, progress }
+    pub(super) fn new(delivery: Delivery, problem: impl Into<String>) -> Self {
+        Self { problem: problem.into(), source: None, delivery }
     }
 
     pub(super) fn caused_by(
-        progress: Progress,
+        delivery: Delivery,
         source: impl StdError + Send + Sync + 'static,
     ) -> Self {
-        Self { problem: with_causes(&source), source: Some(source.into()), progress }
+        Self { problem: with_causes(&source), source: Some(source.into()), delivery }
     }
 
     pub(super) fn too_large() -> Self {
         let limit = DEFAULT_MAX_LINE_LENGTH >> 20;
-        Self::new(Progress::MayHaveRun, format!("its reply is over the limit of {limit} MiB"))
+        Self::new(Delivery::MayHaveRun, format!("its reply is over the limit of {limit} MiB"))
     }
 
     fn with_status(status: u16, detail: &str) -> Self {
-        let progress = match status {
-            401 | 403 | 307 | 308 => Progress::NotDelivered,
-            400..=407 | 409..=499 => Progress::Refused,
-            _ => Progress::MayHaveRun,
+        let delivery = match status {
+            401 | 403 | 307 | 308 => Delivery::NotDelivered,
+            400..=407 | 409..=499 => Delivery::Refused,
+            _ => Delivery::MayHaveRun,
         };
         let advice = match status {
             401 | 403 => "; check `token` and `header`",
@@ -72,16 +73,16 @@ impl Failure {
             _ => "",
         };
         let detail = detail.trim_end_matches([':', ' ']);
-        Self::new(progress, format!("it answered HTTP {status}{detail}{advice}"))
+        Self::new(delivery, format!("it answered HTTP {status}{detail}{advice}"))
     }
 }
 
 impl From<ServiceError> for Failure {
     fn from(error: ServiceError) -> Self {
-        let may_have_run = |problem: &str| Self::new(Progress::MayHaveRun, problem);
+        let may_have_run = |problem: &str| Self::new(Delivery::MayHaveRun, problem);
         match error {
             ServiceError::McpError(error) if is_servers_own(&error) => {
-                Self::new(Progress::Refused, error.message)
+                Self::new(Delivery::Refused, error.message)
             }
             ServiceError::McpError(error) if error.code == UNUSABLE_REPLY => {
                 may_have_run(&error.message)
@@ -95,7 +96,7 @@ impl From<ServiceError> for Failure {
             ServiceError::UnexpectedResponse => {
                 may_have_run("its reply cannot be read as a result")
             }
-            other => Self::caused_by(Progress::MayHaveRun, other),
+            other => Self::caused_by(Delivery::MayHaveRun, other),
         }
     }
 }
@@ -105,10 +106,10 @@ impl From<ClientInitializeError> for Failure {
         match error {
             ClientInitializeError::TransportError { error, .. } => error.into(),
             ClientInitializeError::JsonRpcError(error) => {
-                Self::new(Progress::Refused, error.message)
+                Self::new(Delivery::Refused, error.message)
             }
             ClientInitializeError::ConnectionClosed(_) => ServiceError::TransportClosed.into(),
-            other => Self::caused_by(Progress::MayHaveRun, other),
+            other => Self::caused_by(Delivery::MayHaveRun, other),
         }
     }
 }
@@ -120,7 +121,7 @@ impl From<DynamicTransportError> for Failure {
             Err(other) => Self {
                 problem: other.to_string(),
                 source: Some(other),
-                progress: Progress::MayHaveRun,
+                delivery: Delivery::MayHaveRun,
             },
         }
     }
@@ -130,14 +131,14 @@ impl From<HttpError> for Failure {
     fn from(error: HttpError) -> Self {
         match error {
             HttpError::Client(error) if error.is_connect() => {
-                Self::caused_by(Progress::NotDelivered, error.without_url())
+                Self::caused_by(Delivery::NotDelivered, error.without_url())
             }
-            HttpError::Client(error) => Self::caused_by(Progress::MayHaveRun, error.without_url()),
+            HttpError::Client(error) => Self::caused_by(Delivery::MayHaveRun, error.without_url()),
             HttpError::HttpStatus(error) => Self::with_status(error.status, ""),
             HttpError::AuthRequired(_) => Self::with_status(401, ""),
             HttpError::InsufficientScope(_) => Self::with_status(403, ""),
             HttpError::SessionExpired | HttpError::ReinitializationFailed(_) => {
-                Self::new(Progress::NotDelivered, "it lost the session, and gave no new one")
+                Self::new(Delivery::NotDelivered, "it lost the session, and gave no new one")
             }
             HttpError::ResponseBodyTooLarge { .. } => Self::too_large(),
             // Rmcp keeps other statuses only in this text, as in "HTTP 400 Bad Request: body".
@@ -146,18 +147,18 @@ impl From<HttpError> for Failure {
                 match parts.and_then(|(status, detail)| Some((status.parse().ok()?, detail))) {
                     Some((status, detail)) => Self::with_status(status, detail),
                     None => {
-                        Self::new(Progress::MayHaveRun, format!("its reply cannot be read: {text}"))
+                        Self::new(Delivery::MayHaveRun, format!("its reply cannot be read: {text}"))
                     }
                 }
             }
             HttpError::UnexpectedContentType(kind) => {
                 let kind = kind.as_deref().unwrap_or("no content type");
                 Self::new(
-                    Progress::MayHaveRun,
+                    Delivery::MayHaveRun,
                     format!("it answered with {kind}, and not with JSON or events"),
                 )
             }
-            other => Self::caused_by(Progress::MayHaveRun, other),
+            other => Self::caused_by(Delivery::MayHaveRun, other),
         }
     }
 }

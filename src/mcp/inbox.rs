@@ -22,6 +22,7 @@ use crate::text::excerpt;
 const MAX_UNANSWERED_REQUESTS: usize = 1024;
 const NOISE_LINES_KEPT: usize = 5;
 
+/// What one session has received, beyond its valid messages.
 #[derive(Default)]
 pub(super) struct Inbox {
     /// What was wrong with the latest reply that named no request. It fails every call that waits.

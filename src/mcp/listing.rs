@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use rmcp::model::{ClientRequest, ListToolsRequest, PaginatedRequestParams};
 use serde_json::{Value, json};
 
-use super::failure::{Failure, Progress};
+use super::failure::{Delivery, Failure};
 use super::session::Session;
 use crate::tool::with_explicit_containers;
 
@@ -31,7 +31,7 @@ pub(super) async fn list_tools(session: &Session) -> Result<Vec<ListedTool>, Fai
                 .await?
         );
         let Some(listed) = page.get("tools").and_then(Value::as_array) else {
-            return Err(Failure::new(Progress::MayHaveRun, "its reply has no list of tools"));
+            return Err(Failure::new(Delivery::MayHaveRun, "its reply has no list of tools"));
         };
         tools.extend(
             listed.iter().filter_map(read_tool).filter(|tool| names.insert(tool.name.clone())),
@@ -45,7 +45,7 @@ pub(super) async fn list_tools(session: &Session) -> Result<Vec<ListedTool>, Fai
             return Ok(tools);
         }
     }
-    Err(Failure::new(Progress::MayHaveRun, format!("its list has more than {MAX_PAGES} pages")))
+    Err(Failure::new(Delivery::MayHaveRun, format!("its list has more than {MAX_PAGES} pages")))
 }
 
 fn read_tool(tool: &Value) -> Option<ListedTool> {

@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
 use super::child::{Child, Launcher};
-use super::failure::{Failure, Progress};
+use super::failure::{Delivery, Failure};
 use super::http::Endpoint;
 use super::inbox::Inbox;
 use crate::error::{Error, ErrorKind, Result};
@@ -31,7 +31,7 @@ pub(super) enum Transport {
 
 /// What an error can tell of a server, beside the failure itself.
 #[derive(Default)]
-pub(super) struct Evidence {
+pub(super) struct Diagnostics {
     inbox: Arc<Inbox>,
     child: Option<Child>,
 }
@@ -39,74 +39,78 @@ pub(super) struct Evidence {
 pub(super) struct Session {
     pub(super) peer: Peer<RoleClient>,
     service: Mutex<RunningService<RoleClient, ClientConfig>>,
-    pub(super) evidence: Evidence,
+    pub(super) diagnostics: Diagnostics,
 }
 
 impl Target {
     /// Tries `initialize` first, and `server/discover` only if that is refused. Rmcp's own
     /// `Auto` mode has the other order, which older servers meet with a crash or with silence.
     pub(super) async fn open(&self) -> Result<Session> {
-        let (started, mut evidence) = (Instant::now(), Evidence::default());
-        let attempt = self.handshake(ClientLifecycleMode::Initialize, &mut evidence);
+        let (started, mut diagnostics) = (Instant::now(), Diagnostics::default());
+        let attempt = self.handshake(ClientLifecycleMode::Initialize, &mut diagnostics);
         let mut failure = match self.in_time(attempt).await {
-            Ok(service) => return Ok(Session::new(service, evidence)),
+            Ok(service) => return Ok(Session::new(service, diagnostics)),
             Err(failure) => failure,
         };
-        let is_refused = failure.progress == Progress::Refused;
-        match (&self.transport, &evidence.child) {
+        let is_refused = failure.delivery == Delivery::Refused;
+        match (&self.transport, &diagnostics.child) {
             (Transport::Stdio(_), None) => {
-                return Err(self.error("cannot be started", failure, &evidence));
+                return Err(self.error("cannot be started", failure, &diagnostics));
             }
             (Transport::Stdio(_), Some(child)) if is_refused => child.stop().await,
             (Transport::Stdio(_), Some(child)) => child.settle().await,
             (Transport::Http(_), _) => {}
         }
         if is_refused {
-            let mut evidence = Evidence::default();
+            let mut diagnostics = Diagnostics::default();
             let mode =
                 ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
             let time_left = self.startup_timeout.saturating_sub(started.elapsed());
-            if let Ok(Ok(service)) = timeout(time_left, self.handshake(mode, &mut evidence)).await {
-                return Ok(Session::new(service, evidence));
+            if let Ok(Ok(service)) =
+                timeout(time_left, self.handshake(mode, &mut diagnostics)).await
+            {
+                return Ok(Session::new(service, diagnostics));
             }
         }
         if let Transport::Http(endpoint) = &self.transport
-            && failure.progress != Progress::NotDelivered
+            && failure.delivery != Delivery::NotDelivered
             && endpoint.speaks_old_transport().await
         {
             let advice = "it speaks the old HTTP+SSE transport; use its URL for streamable HTTP, which often ends in /mcp";
             failure.problem = format!("{advice} ({})", failure.problem);
         }
-        Err(self.error("did not start", failure, &evidence))
+        Err(self.error("did not start", failure, &diagnostics))
     }
 
     async fn handshake(
         &self,
         mode: ClientLifecycleMode,
-        evidence: &mut Evidence,
+        diagnostics: &mut Diagnostics,
     ) -> Result<RunningService<RoleClient, ClientConfig>, Failure> {
         let identity = Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
         let client = ClientConfig::new(ClientCapabilities::default(), identity)
             .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
-        let mut stray_reply = evidence.inbox.stray_reply.subscribe();
+        let mut stray_reply = diagnostics.inbox.stray_reply.subscribe();
         let serving = async {
             Ok(match &self.transport {
                 Transport::Http(endpoint) => {
-                    Box::pin(client.serve_with_lifecycle(endpoint.transport(&evidence.inbox), mode))
-                        .await?
+                    Box::pin(
+                        client.serve_with_lifecycle(endpoint.transport(&diagnostics.inbox), mode),
+                    )
+                    .await?
                 }
                 Transport::Stdio(launcher) => {
-                    let spawned = launcher.spawn(&evidence.inbox);
+                    let spawned = launcher.spawn(&diagnostics.inbox);
                     let (child, pipes) = spawned
-                        .map_err(|error| Failure::caused_by(Progress::NotDelivered, error))?;
-                    evidence.child = Some(child);
+                        .map_err(|error| Failure::caused_by(Delivery::NotDelivered, error))?;
+                    diagnostics.child = Some(child);
                     Box::pin(client.serve_with_lifecycle(pipes, mode)).await?
                 }
             })
         };
         tokio::select! {
             outcome = serving => outcome,
-            Ok(()) = stray_reply.changed() => Err(Failure::new(Progress::Refused, &*stray_reply.borrow())),
+            Ok(()) = stray_reply.changed() => Err(Failure::new(Delivery::Refused, &*stray_reply.borrow())),
         }
     }
 
@@ -119,29 +123,29 @@ impl Target {
         timeout(limit, work).await.unwrap_or_else(|_| {
             let problem =
                 format!("no answer within {limit:?}; raise `startup_timeout` if that is expected");
-            Err(Failure::new(Progress::MayHaveRun, problem))
+            Err(Failure::new(Delivery::MayHaveRun, problem))
         })
     }
 
-    pub(super) fn error(&self, what: &str, failure: Failure, evidence: &Evidence) -> Error {
-        self.describe(what, failure, evidence, false)
+    pub(super) fn error(&self, what: &str, failure: Failure, diagnostics: &Diagnostics) -> Error {
+        self.describe(what, failure, diagnostics, false)
     }
 
-    pub(super) fn call_error(&self, failure: Failure, evidence: &Evidence) -> Error {
-        let may_have_run = failure.progress == Progress::MayHaveRun;
+    pub(super) fn call_error(&self, failure: Failure, diagnostics: &Diagnostics) -> Error {
+        let may_have_run = failure.delivery == Delivery::MayHaveRun;
         let what = if may_have_run {
             "did not answer a call, which it may have run"
         } else {
             "did not run a call"
         };
-        self.describe(what, failure, evidence, may_have_run)
+        self.describe(what, failure, diagnostics, may_have_run)
     }
 
     fn describe(
         &self,
         what: &str,
         failure: Failure,
-        evidence: &Evidence,
+        diagnostics: &Diagnostics,
         may_have_run: bool,
     ) -> Error {
         let mut cause = match &self.transport {
@@ -151,11 +155,11 @@ impl Target {
         let source = failure.source.filter(|_| cause == failure.problem);
         let mut stderr = String::new();
         cause = excerpt(&cause);
-        if let Some(child) = &evidence.child {
+        if let Some(child) = &diagnostics.child {
             if let Some(status) = child.exit_status() {
                 cause = format!("{cause}; it ended with {status}");
             }
-            if let Some(noise) = evidence.inbox.noise() {
+            if let Some(noise) = diagnostics.inbox.noise() {
                 cause =
                     format!("{cause}; it wrote something other than MCP to its output: {noise}");
             }
@@ -171,8 +175,8 @@ impl Target {
 }
 
 impl Session {
-    fn new(service: RunningService<RoleClient, ClientConfig>, evidence: Evidence) -> Self {
-        Self { peer: service.peer().clone(), service: Mutex::new(service), evidence }
+    fn new(service: RunningService<RoleClient, ClientConfig>, diagnostics: Diagnostics) -> Self {
+        Self { peer: service.peer().clone(), service: Mutex::new(service), diagnostics }
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -186,10 +190,10 @@ impl Session {
     ) -> Result<T, Failure> {
         if self.has_ended() {
             self.close().await;
-            return Err(Failure::new(Progress::NotDelivered, "the connection has closed"));
+            return Err(Failure::new(Delivery::NotDelivered, "the connection has closed"));
         }
-        let mut stray_reply = self.evidence.inbox.stray_reply.subscribe();
-        let bytes_written = || self.evidence.child.as_ref().map(Child::bytes_written);
+        let mut stray_reply = self.diagnostics.inbox.stray_reply.subscribe();
+        let bytes_written = || self.diagnostics.child.as_ref().map(Child::bytes_written);
         let written_before = bytes_written();
         let error = tokio::select! {
             biased;
@@ -197,7 +201,7 @@ impl Session {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             },
-            Ok(()) = stray_reply.changed() => return Err(Failure::new(Progress::MayHaveRun, &*stray_reply.borrow())),
+            Ok(()) = stray_reply.changed() => return Err(Failure::new(Delivery::MayHaveRun, &*stray_reply.borrow())),
         };
         let is_pipe_closed =
             matches!(error, ServiceError::TransportClosed | ServiceError::TransportSend(_));
@@ -206,7 +210,7 @@ impl Session {
             // Once the session is closed, nothing more can be written.
             self.close().await;
             if bytes_written() == written_before {
-                failure.progress = Progress::NotDelivered;
+                failure.delivery = Delivery::NotDelivered;
             }
         }
         Err(failure)
@@ -215,7 +219,7 @@ impl Session {
     /// Ends the session. A child's processes are gone when this returns.
     pub(super) async fn close(&self) {
         let close_service = async { drop(self.service.lock().await.close().await) };
-        match &self.evidence.child {
+        match &self.diagnostics.child {
             Some(child) => drop(tokio::join!(close_service, child.stop())),
             None => close_service.await,
         }

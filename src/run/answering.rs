@@ -73,7 +73,8 @@ pub(super) async fn answer_round(
         has_started_a_handler: false.into(),
         ended_task: SetOnce::new(),
     };
-    // Once a handler has started, leaving the round for the resume would repeat it.
+    // A detach ends the round only before any handler has started. After that, the process that
+    // resumes the task could run the handler again.
     let detached_in_time = async {
         let error = run.context.detached().await;
         if writer.has_started_a_handler.load(Ordering::Relaxed) { pending().await } else { error }

@@ -9,8 +9,9 @@ use crate::context::RunContext;
 use crate::error::{Cleanup, Error, ErrorKind, Result};
 use crate::task::TaskStatus;
 
-/// A refusal can mean that the task ended by itself, that an attempt whose reply was lost canceled
-/// it, or that the service does not know it. Reads tell which, once they outlast the grace.
+/// Cancels the task, and gives what became of it. A refusal can mean that the task ended by itself,
+/// that an attempt whose reply was lost canceled it, or that the service does not know it. Reads
+/// tell which, once they outlast the grace.
 pub(super) async fn cancel_and_confirm(
     client: &Client,
     context: &RunContext,
@@ -40,7 +41,7 @@ pub(super) async fn cancel_and_confirm(
                 Ok(status) if status.is_terminal() => return Ok(Cleanup::NotNeeded),
                 Ok(_) if !refusal.is_unauthorized() => false,
                 Err(error) if is_not_found(&error) => true,
-                // The task cannot be read, and the refusal is all that says that it has ended.
+                // The task cannot be read, so the refusal is taken as the sign that it has ended.
                 Err(error) if is_unreadable(&error) && !refusal.is_unauthorized() => true,
                 _ => return Err(refusal),
             };

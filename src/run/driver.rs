@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::answering::{Answered, answer_round};
 use super::owned_run::OwnedRun;
-use super::rounds::{Handover, Next, Rounds};
+use super::rounds::{Handover, NextStep, Rounds};
 use super::setup::Run;
 use crate::client::TaskRoutes;
 use crate::context::Event;
@@ -20,13 +20,15 @@ use crate::task::{Task, ToolCall, ToolResult};
 /// How long a detach waits for one read, once the results are safely with the service.
 const DETACH_READ_LIMIT: Duration = Duration::from_secs(3);
 
+/// Polls one task, and answers its rounds until it ends.
 pub(super) struct Driver<'a> {
     run: &'a Run<'a>,
     ledger: Ledger,
     rounds: Rounds,
     /// Since the create or the last submit.
     waiting_since: Instant,
-    /// A new task needs time before its first poll, while an older one may have waited for long.
+    /// Whether to poll without waiting first. A new task needs time, while a resumed one may be
+    /// ready.
     is_poll_due: bool,
 }
 
@@ -44,19 +46,20 @@ impl<'a> Driver<'a> {
         loop {
             let Some(task) = self.poll(routes, owned).await? else { continue };
             match self.rounds.after_poll(&task, Instant::now().into_std()) {
-                Next::Finish => return Ok(task),
-                Next::Fail(error) => return self.detach_if_safe().and(Err(error)),
-                Next::Wait => continue,
-                Next::Answer => self.begin_round(task.pending_tool_calls)?,
-                Next::Continue | Next::Send => {}
-                Next::Resend(cause) => {
+                NextStep::Finish => return Ok(task),
+                NextStep::Fail(error) => return self.detach_if_safe().and(Err(error)),
+                NextStep::Wait => continue,
+                NextStep::Answer => self.begin_round(task.pending_tool_calls)?,
+                NextStep::Continue | NextStep::Send => {}
+                NextStep::Resend(cause) => {
                     self.detach_if_safe()?;
                     self.run.context.report_retry(&cause, Duration::ZERO);
                 }
             }
             match answer_round(self.run, Some(routes), owned, &mut self.ledger).await? {
                 Answered::TaskEnded(task) => return Ok(*task),
-                // Storing the last result was the check, unless a listener has run since (invariant 3).
+                // Storing the last result has just shown that this run is the owner. A listener
+                // could have blocked since then, so with one the check is made again (invariant 3).
                 Answered::Now if !self.run.context.has_listener() => {}
                 Answered::Now | Answered::Earlier => owned.lease.write(Entry::OwnerCheck).await?,
             }
@@ -70,7 +73,7 @@ impl<'a> Driver<'a> {
         round.map(LedgerRound::results).unwrap_or_default()
     }
 
-    /// `None` for a new task that the service may not find yet.
+    /// Waits, and reads the task. Gives `None` for a new task that the service may not find yet.
     async fn poll(&mut self, routes: &TaskRoutes, owned: &mut OwnedRun) -> Result<Option<Task>> {
         let (is_due, handover) = (mem::take(&mut self.is_poll_due), self.rounds.handover());
         let read = async {
@@ -153,8 +156,8 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    /// Sends the latest results once. What a failure means is for the next polls to show, since a
-    /// blind repeat could land on the next round.
+    /// Sends the latest results once. After a failure, the next polls show whether they arrived.
+    /// Sending them again blindly could answer the next round.
     async fn submit(&mut self, routes: &TaskRoutes) -> Result<()> {
         let Run { client, context, .. } = self.run;
         context.progress().was_rate_limited = false;

@@ -10,7 +10,7 @@ pub(super) struct Grace {
 }
 
 /// The latest reads in a row that showed the same.
-pub(super) struct Streak<View>(Option<(View, Instant, u32)>);
+pub(super) struct Streak<PollResult>(Option<(PollResult, Instant, u32)>);
 
 impl Grace {
     /// The gap between polls that gets through the grace soonest, or `usual` if that is shorter.
@@ -19,13 +19,13 @@ impl Grace {
     }
 }
 
-impl<View: PartialEq> Streak<View> {
+impl<PollResult: PartialEq> Streak<PollResult> {
     pub(super) fn new() -> Self {
         Self(None)
     }
 
     /// Counts a read that showed `view`, and says whether it can now be believed.
-    pub(super) fn confirms(&mut self, view: View, now: Instant, grace: Grace) -> bool {
+    pub(super) fn confirms(&mut self, view: PollResult, now: Instant, grace: Grace) -> bool {
         self.0.take_if(|(earlier, ..)| *earlier != view);
         let (_, since, polls) = self.0.get_or_insert((view, now, 0));
         *polls = polls.saturating_add(1);

@@ -23,7 +23,8 @@ use crate::task::{Item, Task, TaskRequest, TaskStatus};
 const REVOKED: ErrorKind = ErrorKind::Cancelled { by_key: true };
 
 impl Run<'_> {
-    /// `instruction` is input that the crate adds, and that a key does not depend on.
+    /// Runs a new task, or the one that its key has. `instruction` is input that the crate adds,
+    /// which does not count when a key's requests are compared.
     pub(super) async fn create(
         &self,
         request: TaskRequest,

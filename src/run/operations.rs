@@ -43,7 +43,8 @@ impl Client {
             let options = RunOptions::new();
             let limit = options.cleanup_timeout;
             let _ =
-                timeout(limit, self.cleanups().spawn(self.clone().pay_cancel(owed, options))).await;
+                timeout(limit, self.cleanups().spawn(self.clone().send_owed_cancel(owed, options)))
+                    .await;
         }
         let run = journal.find_runs(key).await?.pop();
         run.ok_or_else(|| {
@@ -51,8 +52,8 @@ impl Client {
         })
     }
 
-    /// If this fails, the cancel stays owed.
-    async fn pay_cancel(self, owed: OwedCancel, options: RunOptions) -> Result<()> {
+    /// Cancels the task of a revoked key. If that fails, the journal keeps the cancel as owed.
+    async fn send_owed_cancel(self, owed: OwedCancel, options: RunOptions) -> Result<()> {
         let (context, reason) = (RunContext::default(), "the client cancelled the run");
         let cleanup =
             cancel_and_confirm(&self, &context, &options, &owed.task_uuid, reason).await?;

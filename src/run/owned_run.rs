@@ -16,6 +16,7 @@ use crate::http::Request;
 use crate::lease::{Entry, Grant, Lease, Ledger, OnDefer, Subject, TaskState};
 use crate::task::Task;
 
+/// A run's lease, and what it knows of its task.
 pub(super) struct OwnedRun {
     pub(super) client: Client,
     pub(super) context: Arc<RunContext>,

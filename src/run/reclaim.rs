@@ -9,7 +9,7 @@ use super::owned_run::OwnedRun;
 use crate::client::Client;
 use crate::context::StopReason;
 use crate::error::{Cleanup, Error, Result};
-use crate::lease::{Answer, Subject, TaskState};
+use crate::lease::{LeaseAnswer, Subject, TaskState};
 use crate::task::TaskStatus;
 
 /// Gives how many runs it ended, or the first failure after all were tried.
@@ -37,7 +37,7 @@ pub(super) async fn reclaim(
 async fn end_abandoned(owned: OwnedRun) -> Result<bool> {
     let mut guard = RunGuard::new()?;
     let owned = guard.hold(owned);
-    let Answer::Granted(grant) = owned.lease.ask().await? else { return Ok(false) };
+    let LeaseAnswer::Granted(grant) = owned.lease.ask().await? else { return Ok(false) };
     let is_cancel_owed = grant.is_cancel_owed;
     owned.accept(grant);
     let uuid = owned.uuid();

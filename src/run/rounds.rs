@@ -32,8 +32,9 @@ use crate::task::{Task, TaskStatus, ToolCall};
 /// The first send of a round's results, and three more.
 const MAX_SENDS: u32 = 4;
 
+/// What the driver does after a poll.
 #[derive(Debug)]
-pub(super) enum Next {
+pub(super) enum NextStep {
     Finish,
     Wait,
     Answer,
@@ -41,7 +42,7 @@ pub(super) enum Next {
     Continue,
     /// Send results that the process before may not have sent.
     Send,
-    /// The error says why.
+    /// Send the results again, for the reason that the error gives.
     Resend(Error),
     Fail(Error),
 }
@@ -62,16 +63,17 @@ type Fingerprint = u64;
 
 /// What a poll showed.
 #[derive(PartialEq)]
-enum View {
+enum PollResult {
     NotFound,
     Working,
     NoCalls,
     Round(Fingerprint),
 }
 
+/// What a run remembers of the rounds that it has answered.
 pub(super) struct Rounds {
     grace: Grace,
-    streak: Streak<View>,
+    streak: Streak<PollResult>,
     must_confirm_first: bool,
     /// The number that each round had when it was last answered.
     answered: HashMap<Fingerprint, u32>,
@@ -110,45 +112,45 @@ impl Rounds {
         rounds
     }
 
-    pub(super) fn after_poll(&mut self, task: &Task, now: Instant) -> Next {
+    pub(super) fn after_poll(&mut self, task: &Task, now: Instant) -> NextStep {
         if task.status.is_terminal() {
-            return Next::Finish;
+            return NextStep::Finish;
         }
         if task.status != TaskStatus::INTERRUPTED {
             // Invariant 4.
-            let is_confirmed = self.streak.confirms(View::Working, now, self.grace);
+            let is_confirmed = self.streak.confirms(PollResult::Working, now, self.grace);
             self.latest.task_moved_on |= self.latest.was_accepted || is_confirmed;
-            return Next::Wait;
+            return NextStep::Wait;
         }
         if task.pending_tool_calls.is_empty() {
             // Invariant 6.
-            let is_confirmed = self.streak.confirms(View::NoCalls, now, self.grace);
+            let is_confirmed = self.streak.confirms(PollResult::NoCalls, now, self.grace);
             return if is_confirmed {
-                Next::Fail(Error::new(ErrorKind::EmptyInterrupt {}))
+                NextStep::Fail(Error::new(ErrorKind::EmptyInterrupt {}))
             } else {
-                Next::Wait
+                NextStep::Wait
             };
         }
         let round = self.fingerprint(&task.pending_tool_calls);
         let number = self.answered.get(&round).copied();
-        let is_confirmed = self.streak.confirms(View::Round(round), now, self.grace);
+        let is_confirmed = self.streak.confirms(PollResult::Round(round), now, self.grace);
         match number {
             // Invariant 2.
-            None if !self.must_confirm_first => Next::Answer,
+            None if !self.must_confirm_first => NextStep::Answer,
             // Invariant 8.
-            Some(number) if number == self.count && self.is_latest_unfinished => Next::Continue,
-            _ if !is_confirmed => Next::Wait,
+            Some(number) if number == self.count && self.is_latest_unfinished => NextStep::Continue,
+            _ if !is_confirmed => NextStep::Wait,
             // Invariants 3 and 5.
             Some(number) if number == self.count && !self.latest.task_moved_on => {
                 self.latest.resend_or_fail()
             }
-            _ => Next::Answer,
+            _ => NextStep::Answer,
         }
     }
 
     /// Counts a 404 for a task that was never read, and says whether to believe it (invariant 6).
     pub(super) fn confirms_not_found(&mut self, now: Instant) -> bool {
-        self.streak.confirms(View::NotFound, now, self.grace)
+        self.streak.confirms(PollResult::NotFound, now, self.grace)
     }
 
     pub(super) fn record_round(&mut self, calls: &[ToolCall]) {
@@ -198,15 +200,19 @@ impl Rounds {
 }
 
 impl Submission {
-    fn resend_or_fail(&mut self) -> Next {
+    fn resend_or_fail(&mut self) -> NextStep {
         if self.sends == 0 {
-            return Next::Send;
+            return NextStep::Send;
         }
         self.is_confirmed_unmoved = self.was_accepted;
         let is_refused = self.failure.as_ref().is_some_and(|error| !error.is_transient());
         let ignored = || Error::new(ErrorKind::ResultsIgnored { sends: self.sends });
         let cause = self.failure.take().unwrap_or_else(ignored);
-        if is_refused || self.sends >= MAX_SENDS { Next::Fail(cause) } else { Next::Resend(cause) }
+        if is_refused || self.sends >= MAX_SENDS {
+            NextStep::Fail(cause)
+        } else {
+            NextStep::Resend(cause)
+        }
     }
 }
 

@@ -10,6 +10,7 @@ use crate::recovery::ignore_panic;
 use crate::task::{Task, ToolDefinition};
 use crate::tool::Dispatcher;
 
+/// The client, options, tools and context of one run.
 pub(super) struct Run<'a> {
     pub(super) client: &'a Client,
     pub(super) options: &'a Arc<RunOptions>,

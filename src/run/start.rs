@@ -7,7 +7,7 @@ use tokio::time::sleep;
 use super::owned_run::OwnedRun;
 use super::reclaim::reclaim;
 use crate::error::Result;
-use crate::lease::{Answer, Ledger, Obstacle};
+use crate::lease::{LeaseAnswer, Ledger, Obstacle};
 use crate::task::Task;
 
 /// The pause after an abandoned task could not be canceled.
@@ -25,9 +25,9 @@ pub(super) async fn start(owned: &mut OwnedRun) -> Result<Start> {
     let mut answer = context.while_waiting(owned.lease.ask()).await??;
     loop {
         let obstacle = match answer {
-            Answer::Granted(grant) => return Ok(Start::Owner(owned.accept(grant))),
-            Answer::Stored(outcome) => return Ok(Start::Stored(outcome)),
-            Answer::Wait(obstacle) => obstacle,
+            LeaseAnswer::Granted(grant) => return Ok(Start::Owner(owned.accept(grant))),
+            LeaseAnswer::Stored(outcome) => return Ok(Start::Stored(outcome)),
+            LeaseAnswer::Wait(obstacle) => obstacle,
         };
         let is_queued = matches!(obstacle, Obstacle::Slot { .. });
         let next = Box::pin(ask_again(owned, obstacle));
@@ -39,7 +39,7 @@ pub(super) async fn start(owned: &mut OwnedRun) -> Result<Start> {
     }
 }
 
-async fn ask_again(owned: &mut OwnedRun, obstacle: Obstacle) -> Result<Answer> {
+async fn ask_again(owned: &mut OwnedRun, obstacle: Obstacle) -> Result<LeaseAnswer> {
     match obstacle {
         Obstacle::Owner | Obstacle::Slot { abandoned: None } => owned.lease.wait().await,
         Obstacle::Slot { abandoned: Some(id) } => {

@@ -15,7 +15,8 @@ use crate::task::{Item, TaskRequest, TaskStatus, ToolCall, ToolResult};
 
 const MODEL_CHECK_INTERVAL: Duration = Duration::from_millis(10);
 
-/// It has no timer: whoever looks at it first lets it [`catch_up`](Self::catch_up).
+/// The fake assistant of one task. It has no timer, so each reader first calls
+/// [`catch_up`](Self::catch_up).
 pub(super) struct Assistant {
     pub(super) task: FakeTask,
     /// Each state that the task has been in, with what a read gave then.
@@ -31,7 +32,7 @@ pub(super) struct Assistant {
     pub(super) call_id_prefix: String,
     /// A model's work on the next steps.
     model: Option<AbortOnDropHandle<Script>>,
-    /// The service's own, where a model works.
+    /// The fake service's runtime, on which a model is asked.
     runtime: Handle,
 }
 

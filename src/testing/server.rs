@@ -75,7 +75,7 @@ impl Server {
         locked(&self.state)
     }
 
-    /// Whether there is a reply.
+    /// Serves `request`, and gives whether it is to get a reply.
     fn serve(&self, request: &Request) -> bool {
         let mut state = self.state();
         state.reply = state.reply_to(request);

@@ -6,8 +6,8 @@ use serde_json::Value;
 use super::excerpts::excerpt;
 use super::json_tokens::tidied;
 
-/// Parsed JSON takes up to 90 times the memory of its text, so the text's size is no bound. This
-/// one is counted in plain values, which take 32 bytes each.
+/// The limit on parsed JSON, counted in plain values of 32 bytes each. A limit on the text is not
+/// enough, since parsing can take 90 times its size.
 const MAX_VALUES: usize = 8_000_000;
 const VALUES_PER_OBJECT: usize = 20;
 const VALUES_PER_ARRAY: usize = 4;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
 use super::guard::{Decision, Guard};
-use super::handler::{Bind, Bound};
+use super::handler::{PrepareCall, PreparedCall};
 use super::mend::mend_call;
 use super::schema::Schema;
 use super::{HandlerResult, ToolContext};
@@ -22,7 +22,7 @@ use crate::text::excerpt;
 /// A handler with the checks around it: schemas, guards and a time limit.
 #[derive(Clone)]
 pub(super) struct CheckedHandler {
-    bind: Bind,
+    bind: PrepareCall,
     pub(super) input_schema: Option<Schema>,
     pub(super) output_schema: Option<(Schema, OutputForm)>,
     pub(super) guards: Vec<Guard>,
@@ -54,16 +54,18 @@ pub(super) struct RunChecks<'a> {
     pub(super) uncertain_calls: Vec<&'a ToolCall>,
 }
 
-pub(super) struct Answer {
+/// What came of a call: its outcome for events, and its result for the ledger.
+pub(super) struct CallAnswer {
     pub(super) outcome: ToolOutcome,
     pub(super) result: CallResult,
 }
 
 const REPEAT_REFUSED: &str = "this call was made before and may have had its effect, so it was not run again; do not repeat it";
 
+/// Whether a call has passed validation and its guards.
 enum Admission {
-    Granted(Bound),
-    Denied(Answer),
+    Granted(PreparedCall),
+    Denied(CallAnswer),
 }
 
 /// The model may be shown this message, so the details are only in the source.
@@ -72,7 +74,7 @@ enum Admission {
 struct BrokenOutput(#[source] BoxError);
 
 impl CheckedHandler {
-    pub(super) fn new(bind: Bind) -> Self {
+    pub(super) fn new(bind: PrepareCall) -> Self {
         Self {
             bind,
             input_schema: None,
@@ -93,14 +95,15 @@ impl CheckedHandler {
         }
     }
 
-    /// `before_handler` is awaited last before the handler, with the time that the guards took.
+    /// Validates the call, asks its guards, and runs its handler. `before_handler` is awaited just
+    /// before the handler, and is given the time that the guards took.
     pub(super) async fn perform<F: Future<Output = Result<()>>>(
         &self,
         call: &ToolCall,
         context: ToolContext,
         run: RunChecks<'_>,
         before_handler: impl FnOnce(Duration) -> F,
-    ) -> Result<Answer> {
+    ) -> Result<CallAnswer> {
         let abandonment = context.token.clone().drop_guard();
         let tool = excerpt(context.tool_name());
         let fault = |cause| {
@@ -129,14 +132,14 @@ impl CheckedHandler {
         call: &ToolCall,
         context: ToolContext,
         run: &RunChecks<'_>,
-    ) -> HandlerResult<Option<Answer>> {
+    ) -> HandlerResult<Option<CallAnswer>> {
         let call =
             mend_call(call, context.tool_name(), self.input_schema.as_ref().or(run.input_schema))?;
         let asking = catch_panic(async { reconcile(call.into_owned(), context).await });
         let resolution = timeout(self.timeout.unwrap_or(Duration::MAX), asking).await??;
         let Some(output) = resolution.output() else { return Ok(None) };
         self.check_output(output.text()).map_err(BrokenOutput)?;
-        Ok(Some(Answer::new(ToolOutcome::Content, output.clone())))
+        Ok(Some(CallAnswer::new(ToolOutcome::Content, output.clone())))
     }
 
     async fn admit(
@@ -181,7 +184,7 @@ impl CheckedHandler {
         Ok(Admission::Granted(handler))
     }
 
-    async fn run(&self, handler: Bound, context: ToolContext) -> HandlerResult<Answer> {
+    async fn run(&self, handler: PreparedCall, context: ToolContext) -> HandlerResult<CallAnswer> {
         let output = match self.timeout {
             None => handler(context).await?,
             Some(limit) => {
@@ -194,10 +197,10 @@ impl CheckedHandler {
             }
         };
         if output.is_error() {
-            return Ok(Answer::new(ToolOutcome::ToolError, output));
+            return Ok(CallAnswer::new(ToolOutcome::ToolError, output));
         }
         self.check_output(output.text()).map_err(BrokenOutput)?;
-        Ok(Answer::new(ToolOutcome::Content, output))
+        Ok(CallAnswer::new(ToolOutcome::Content, output))
     }
 
     fn check_output(&self, text: &str) -> Result<(), BoxError> {
@@ -210,7 +213,7 @@ impl CheckedHandler {
     }
 }
 
-impl Answer {
+impl CallAnswer {
     fn new(outcome: ToolOutcome, output: ToolOutput) -> Self {
         Self { outcome, result: CallResult { output, is_uncertain: false, deferral: None } }
     }
@@ -223,11 +226,16 @@ impl Answer {
 }
 
 /// A tool error that the crate gives in the handler's place.
-pub(super) fn failure(outcome: ToolOutcome, message: String) -> Answer {
-    Answer::new(outcome, ToolOutput::error(message).with_reason(outcome.as_str()))
+pub(super) fn failure(outcome: ToolOutcome, message: String) -> CallAnswer {
+    CallAnswer::new(outcome, ToolOutput::error(message).with_reason(outcome.as_str()))
 }
 
-fn deferred(call: ToolCall, message: String, data: Option<Value>, context: &ToolContext) -> Answer {
+fn deferred(
+    call: ToolCall,
+    message: String,
+    data: Option<Value>,
+    context: &ToolContext,
+) -> CallAnswer {
     let deferral = Deferral {
         call,
         message: message.clone(),

@@ -8,7 +8,7 @@ use futures_util::stream::FuturesUnordered;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::checked_handler::{Answer, CheckedHandler, RunChecks, failure};
+use super::checked_handler::{CallAnswer, CheckedHandler, RunChecks, failure};
 use super::mend::resolve_name;
 use super::report::CallReport;
 use super::schema::Schema;
@@ -26,6 +26,7 @@ pub(crate) struct Dispatcher<'a> {
     in_request: Vec<(ToolDefinition, Option<Schema>)>,
 }
 
+/// The calls of one interrupt or one reply, and what answering them needs to know of their run.
 #[derive(Clone, Copy)]
 pub(crate) struct Round<'a> {
     pub(crate) number: u32,
@@ -39,7 +40,7 @@ pub(crate) struct Round<'a> {
 /// Where a loop keeps the state of a round's calls, each of which is named by its index. An error
 /// from a write ends the round.
 pub(crate) trait RoundLedger: Sync {
-    /// Where the call stands. Only a process before this one leaves it anything but waiting.
+    /// Where the call stands. It is waiting, unless an earlier process had started or finished it.
     fn state(&self, _index: usize) -> CallState {
         CallState::Waiting
     }
@@ -81,7 +82,7 @@ impl<'a> Dispatcher<'a> {
             .enumerate()
             .filter(|(index, _)| !matches!(ledger.state(*index), CallState::Finished(_)));
         if !self.settings.report_faults {
-            // What is sure to end the round does so before any handler runs.
+            // A fault that is certain to come ends the round now, before any handler has an effect.
             for (index, call) in waiting.clone() {
                 self.check_outcome_known(index, call, ledger)?;
                 self.check_has_handler(call)?;
@@ -122,7 +123,7 @@ impl<'a> Dispatcher<'a> {
         let performed = self.perform(index, call, round, ledger, &report);
         let performed = performed.instrument(report.span.clone()).await;
         report.note_handler_ended();
-        let Answer { outcome, mut result } = match performed {
+        let CallAnswer { outcome, mut result } = match performed {
             Ok(answer) => answer,
             Err(error) => self.answer_fault(error, &mut report)?,
         };
@@ -135,7 +136,7 @@ impl<'a> Dispatcher<'a> {
     }
 
     /// Turns a fault into a tool error, if the model is to be told of faults.
-    fn answer_fault(&self, error: Error, report: &mut CallReport<'_>) -> Result<Answer> {
+    fn answer_fault(&self, error: Error, report: &mut CallReport<'_>) -> Result<CallAnswer> {
         let answer = match error.kind() {
             ErrorKind::Handler { .. } if !error.is_lost_call() => {
                 failure(ToolOutcome::Fault, excerpt(&error.cause_message()))
@@ -160,7 +161,7 @@ impl<'a> Dispatcher<'a> {
         round: Round<'_>,
         ledger: &impl RoundLedger,
         report: &CallReport<'_>,
-    ) -> Result<Answer> {
+    ) -> Result<CallAnswer> {
         self.check_outcome_known(index, call, ledger)?;
         let name = self.name_meant(call);
         let Some(handler) = self.handler_for(name) else {
@@ -227,7 +228,8 @@ impl<'a> Dispatcher<'a> {
         Ok(answer)
     }
 
-    /// The tool that `call` spells, or its name as it is if it spells none.
+    /// The name of the tool that `call` means, despite its spelling. If none fits, the name as
+    /// written.
     fn name_meant<'b>(&'b self, call: &'b ToolCall) -> &'b str {
         let handled = self.settings.tools.entries().iter().map(|entry| entry.name.as_str());
         let known = handled.chain(self.in_request.iter().map(|(tool, _)| tool.name()));

@@ -38,10 +38,10 @@ use crate::text::{excerpt, read_lenient};
 pub trait Handler<A, Shape>: sealed::Start<A, Shape> {}
 
 mod sealed {
-    use super::{ToolContext, Work};
+    use super::{HandlerFuture, ToolContext};
 
     pub trait Start<A, Shape>: Send + Sync + 'static {
-        fn start(&self, arguments: A, context: ToolContext) -> Work;
+        fn start(&self, arguments: A, context: ToolContext) -> HandlerFuture;
     }
 }
 
@@ -53,7 +53,7 @@ where
     H: Fn(A) -> F + Send + Sync + 'static,
     F: Future<Output: IntoToolOutput> + Send + 'static,
 {
-    fn start(&self, arguments: A, _: ToolContext) -> Work {
+    fn start(&self, arguments: A, _: ToolContext) -> HandlerFuture {
         into_work(self(arguments))
     }
 }
@@ -63,39 +63,39 @@ where
     H: Fn(A, ToolContext) -> F + Send + Sync + 'static,
     F: Future<Output: IntoToolOutput> + Send + 'static,
 {
-    fn start(&self, arguments: A, context: ToolContext) -> Work {
+    fn start(&self, arguments: A, context: ToolContext) -> HandlerFuture {
         into_work(self(arguments, context))
     }
 }
 
-type Work = BoxFuture<'static, HandlerResult<ToolOutput>>;
+type HandlerFuture = BoxFuture<'static, HandlerResult<ToolOutput>>;
 
-fn into_work(answer: impl Future<Output: IntoToolOutput> + Send + 'static) -> Work {
+fn into_work(answer: impl Future<Output: IntoToolOutput> + Send + 'static) -> HandlerFuture {
     Box::pin(async { answer.await.into_tool_output() })
 }
 
 /// A handler with its arguments, not yet started.
-pub(super) type Bound = Box<dyn FnOnce(ToolContext) -> Work + Send>;
+pub(super) type PreparedCall = Box<dyn FnOnce(ToolContext) -> HandlerFuture + Send>;
 
 /// A handler of any type. It reads a call's arguments, or says what is wrong with them, before
 /// anything runs, so that no guard asks a person about a call that cannot be made.
-pub(super) type Bind = Arc<dyn Fn(&ToolCall) -> Result<Bound, String> + Send + Sync>;
+pub(super) type PrepareCall = Arc<dyn Fn(&ToolCall) -> Result<PreparedCall, String> + Send + Sync>;
 
-pub(super) fn bind_arguments<A, Shape>(handler: impl Handler<A, Shape>) -> Bind
+pub(super) fn bind_arguments<A, Shape>(handler: impl Handler<A, Shape>) -> PrepareCall
 where
     A: DeserializeOwned + Send + 'static,
 {
     bind(handler, |call| read(&call.arguments))
 }
 
-pub(super) fn bind_whole_call<Shape>(handler: impl Handler<ToolCall, Shape>) -> Bind {
+pub(super) fn bind_whole_call<Shape>(handler: impl Handler<ToolCall, Shape>) -> PrepareCall {
     bind(handler, |call| Ok(call.clone()))
 }
 
 fn bind<A: Send + 'static, Shape>(
     handler: impl Handler<A, Shape>,
     arguments_of: fn(&ToolCall) -> Result<A, String>,
-) -> Bind {
+) -> PrepareCall {
     let handler = Arc::new(handler);
     Arc::new(move |call| {
         let (handler, arguments) = (Arc::clone(&handler), arguments_of(call)?);

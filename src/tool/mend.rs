@@ -11,7 +11,7 @@ use crate::text::{has_rounded_integer, letters, read_lenient};
 /// What models put before a tool's name.
 const NAMESPACES: [&str; 5] = ["functions", "function", "tools", "tool", "default_api"];
 
-/// The one name in `known` that `called` spells.
+/// The name in `known` that the model meant by `called`, if exactly one fits.
 pub(crate) fn resolve_name<'a>(
     called: &str,
     known: &(impl Iterator<Item = &'a str> + Clone),
@@ -57,7 +57,7 @@ pub(super) fn mend_call<'a>(
     })
 }
 
-/// Arguments that are not strict JSON are still a string by now.
+/// Gives the arguments as an object. Those that were not strict JSON arrive here as a string.
 pub(crate) fn as_object(arguments: &Value) -> Result<Cow<'_, Value>, String> {
     const RULE: &str = "they must be one complete JSON object";
     let value = match arguments {

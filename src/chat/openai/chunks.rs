@@ -10,13 +10,13 @@ use super::delta::merge;
 use super::wire::{has_failed, is_an_error};
 use crate::chat::Message;
 use crate::chat::text_stream::TextStream;
-use crate::http::{EventReader, Reading};
+use crate::http::{EventOutcome, EventReader};
 use crate::text::check_value_count;
 
 /// A model that loops can stream calls without end.
 const MAX_CALLS: usize = 1000;
 
-pub(super) struct Assembler<'a> {
+pub(super) struct ReplyAssembler<'a> {
     text: &'a TextStream,
     choices: BTreeMap<u64, Choice>,
     call_count: usize,
@@ -48,33 +48,33 @@ struct ChoiceDelta {
     error: Option<Value>,
 }
 
-impl<'a> Assembler<'a> {
+impl<'a> ReplyAssembler<'a> {
     pub(super) fn new(text: &'a TextStream) -> Self {
         Self { text, choices: BTreeMap::new(), call_count: 0, usage: Value::Null }
     }
 }
 
-impl EventReader for Assembler<'_> {
-    fn read(&mut self, data: &str) -> Reading {
+impl EventReader for ReplyAssembler<'_> {
+    fn read(&mut self, data: &str) -> EventOutcome {
         if data.trim() == "[DONE]" {
-            return Reading::Done;
+            return EventOutcome::Done;
         }
         let counted = check_value_count(data.as_bytes(), 1).map_err(|cause| cause.to_string());
         let chunk: Chunk = match counted
             .and_then(|()| serde_json::from_str(data).map_err(|cause| cause.to_string()))
         {
             Ok(chunk) => chunk,
-            Err(problem) => return Reading::Misshapen(problem),
+            Err(problem) => return EventOutcome::Misshapen(problem),
         };
         if chunk.error.as_ref().is_some_and(is_an_error) {
-            return Reading::Refusal;
+            return EventOutcome::Refusal;
         }
         if let Some(usage) = chunk.usage {
             self.usage = usage;
         }
         for part in chunk.choices.into_iter().flatten().flatten() {
             if has_failed(&part.finish_reason, part.error.as_ref()) {
-                return Reading::Refusal;
+                return EventOutcome::Refusal;
             }
             let index = part.index.as_u64().unwrap_or(0);
             let choice = self.choices.entry(index).or_default();
@@ -87,13 +87,13 @@ impl EventReader for Assembler<'_> {
                 }
                 self.call_count += choice.add(delta.0);
                 if self.call_count > MAX_CALLS {
-                    return Reading::Misshapen(format!(
+                    return EventOutcome::Misshapen(format!(
                         "the reply has more than {MAX_CALLS} calls"
                     ));
                 }
             }
         }
-        Reading::GoOn
+        EventOutcome::GoOn
     }
 
     fn is_complete(&self) -> bool {
@@ -133,7 +133,7 @@ impl Choice {
     fn into_json(mut self) -> Value {
         let calls = self.calls.into_entries();
         if !calls.is_empty() {
-            // As a whole reply has it.
+            // A reply that is not streamed has `null` here, and both must give the same message.
             if self.message.get("content").is_none_or(|content| content == "") {
                 self.message.insert("content".into(), Value::Null);
             }

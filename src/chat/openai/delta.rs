@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 /// A message's texts come in pieces, except for these labels, which some servers repeat.
 const LABELS: [&str; 5] = ["role", "id", "type", "channel", "format"];
-/// Inside a message it is the other way round: only these come in pieces.
+/// In the objects inside a message, only these texts come in pieces.
 const INNER_TEXTS: [&str; 5] = ["arguments", "text", "thinking", "summary", "transcript"];
 
 pub(super) fn merge(whole: &mut Map<String, Value>, piece: Map<String, Value>, is_message: bool) {

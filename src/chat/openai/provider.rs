@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::chunks::Assembler;
+use super::chunks::ReplyAssembler;
 use super::wire;
 use crate::chat::{ChatRequest, Completion, Provider};
 use crate::error::BoxError;
@@ -42,7 +42,8 @@ impl Provider for OpenAiCompatible {
         let read = |reply: Reply<'_>| wire::completion(&reply, alternatives);
         Ok(match &request.text {
             Some(text) => {
-                http.fetch_events(&post, &request.context, || Assembler::new(text), read).await?
+                http.fetch_events(&post, &request.context, || ReplyAssembler::new(text), read)
+                    .await?
             }
             None => http.fetch_with(&post, &request.context, read).await?,
         })

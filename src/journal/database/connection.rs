@@ -94,7 +94,7 @@ impl Address {
         }
     }
 
-    /// Gives `work` until `limit`, and names its failure.
+    /// Awaits `work` for at most `limit`, and explains its failure.
     async fn within<T>(
         &self,
         limit: Duration,
@@ -168,10 +168,10 @@ impl Connection {
 
     async fn take_session(&mut self) -> Result<Session, DatabaseFailure> {
         let last_silence = *locked(&self.address.last_silence);
-        let is_sound = |(_, answered): &(Session, Instant)| {
+        let is_usable = |(_, answered): &(Session, Instant)| {
             answered.elapsed() < MAX_IDLE_TIME && Some(*answered) > last_silence
         };
-        match self.session.take().filter(is_sound) {
+        match self.session.take().filter(is_usable) {
             Some((session, _)) => Ok(session),
             None => self.address.within(self.address.connect_limit, self.address.connect()).await,
         }

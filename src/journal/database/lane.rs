@@ -32,7 +32,8 @@ pub(super) struct Job {
     pub(super) patience: Duration,
     /// How long its first attempt may take. Each attempt that runs out gives the next twice as long.
     pub(super) time_limit: Duration,
-    /// With this, the job outlasts its caller's patience, and holds the value until it is committed.
+    /// If this is set, the job is retried even after its caller has given up. The value is kept
+    /// alive until the commit.
     pub(super) kept_with: Option<Arc<dyn Any + Send + Sync>>,
     pub(super) caller: Option<oneshot::Sender<Outcome>>,
     pub(super) first_failure: Option<Instant>,

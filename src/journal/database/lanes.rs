@@ -30,7 +30,8 @@ pub(in crate::journal) enum LaneName {
     Reads,
 }
 
-/// Its thread ends when it is dropped, once every lane is empty.
+/// An open database, served by a thread of its own. The thread ends when it is dropped, once every
+/// lane is empty.
 pub(in crate::journal) struct Database {
     lanes: Vec<(LaneName, mpsc::UnboundedSender<Job>)>,
     address: Arc<Address>,

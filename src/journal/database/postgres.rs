@@ -15,7 +15,7 @@ use super::row::Row;
 use super::statements::{Access, Parameter, Statements};
 
 const DIALECT: [(&str, &str); 3] = [
-    // Not the time of the message, which would be old after a wait for a lock.
+    // `now()` would give the transaction's start, which is stale after a wait for a lock.
     ("now", "CAST(date_part('epoch', clock_timestamp()) * 1000 AS BIGINT)"),
     ("skip_locked", "FOR NO KEY UPDATE SKIP LOCKED"),
     ("bytewise", "COLLATE \"C\""),
@@ -33,7 +33,7 @@ pub(super) async fn run(
         Access::Write | Access::Direct => "BEGIN ISOLATION LEVEL READ COMMITTED;",
     });
     sql.push_str("SET LOCAL lock_timeout = '5s';");
-    // First and in order, so that two transactions never wait for each other's.
+    // All locks are taken first and in sorted order, so that two transactions cannot deadlock.
     let locks: BTreeSet<_> = batch.iter().flat_map(|statements| &statements.locks).collect();
     for name in &locks {
         sql.push_str("SELECT pg_advisory_xact_lock(hashtext('aist_journal'), hashtext(");

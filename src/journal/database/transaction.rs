@@ -18,7 +18,8 @@ use crate::error::Result;
 /// Longer than the wait for a lock, so that a server that is alive answers first.
 const TIME_LIMIT: Duration = Duration::from_secs(8);
 
-/// It may be committed twice when a reply is lost, so the second time must change nothing more.
+/// A list of statements with their values. It may be committed twice when a reply is lost, so the
+/// second time must change nothing more.
 #[must_use]
 pub(in crate::journal) struct Transaction<'a> {
     database: &'a Database,
@@ -87,12 +88,12 @@ impl<'a> Transaction<'a> {
     }
 
     /// Goes on trying through an outage of any length, though the caller has had its error.
-    /// `companion` lives until then.
+    /// `held_value` lives until then.
     pub(in crate::journal) fn until_stored(
         mut self,
-        companion: Arc<dyn Any + Send + Sync>,
+        held_value: Arc<dyn Any + Send + Sync>,
     ) -> Self {
-        self.job.kept_with = Some(companion);
+        self.job.kept_with = Some(held_value);
         self
     }
 

@@ -27,19 +27,19 @@ fn read(view: char) -> Task {
 /// The decision after each of `views`: `A`nswer, `C`ontinue, `S`end, `R`esend, `F`ail, or `-` to wait.
 fn play(rounds: &mut Rounds, views: &str, send: fn() -> Result<()>) -> String {
     let decide = |task: Task| match rounds.after_poll(&task, Instant::now()) {
-        Next::Answer => {
+        NextStep::Answer => {
             rounds.record_round(&task.pending_tool_calls);
             rounds.record_send(send());
             'A'
         }
-        Next::Resend(_) => {
+        NextStep::Resend(_) => {
             rounds.record_send(send());
             'R'
         }
-        Next::Continue => 'C',
-        Next::Send => 'S',
-        Next::Fail(_) => 'F',
-        Next::Wait | Next::Finish => '-',
+        NextStep::Continue => 'C',
+        NextStep::Send => 'S',
+        NextStep::Fail(_) => 'F',
+        NextStep::Wait | NextStep::Finish => '-',
     };
     views.chars().map(read).map(decide).collect()
 }

@@ -13,10 +13,12 @@ use super::spelling::{readings, type_names};
 use crate::text::{exact_integer, excerpt, prefix};
 
 const MAX_PROBLEMS: usize = 10;
-/// As deep as a reply can nest. Strings inside strings could otherwise go on from there.
+/// As deep as a reply can nest. JSON that is read out of a string could otherwise nest deeper
+/// still.
 const MAX_DEPTH: usize = 128;
 
-pub(super) struct Walk<'a> {
+/// One pass over a value and its schema.
+pub(super) struct SchemaWalk<'a> {
     outline: &'a Outline,
     may_mend: bool,
     path: String,
@@ -24,7 +26,7 @@ pub(super) struct Walk<'a> {
     problems: Vec<String>,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> SchemaWalk<'a> {
     pub(super) fn checking(outline: &'a Outline) -> Self {
         Self { outline, may_mend: false, path: String::new(), depth: 0, problems: Vec::new() }
     }
@@ -33,7 +35,7 @@ impl<'a> Walk<'a> {
         Self { may_mend: true, ..Self::checking(outline) }
     }
 
-    /// The problems that remain.
+    /// Walks all of `value`, and gives the problems that remain.
     pub(super) fn over(mut self, value: &mut Value) -> Vec<String> {
         self.visit(value, self.outline.root());
         self.problems
@@ -50,7 +52,8 @@ impl<'a> Walk<'a> {
             Value::Array(items) => self.visit_items(items, &forms),
             _ => {}
         }
-        // A wrong tag is the problem, and not what each variant would also need.
+        // If a union's tag was reported as wrong, the fields that each variant lacks are only
+        // noise.
         let is_explained = forms.len() > 1 && self.problems.len() > problems_before;
         if !is_explained && !self.accepts(&forms, value) {
             self.report(value, &forms);
@@ -125,8 +128,8 @@ impl<'a> Walk<'a> {
         })
     }
 
-    /// Drops the forms that no mending could give `value`. A test that would drop all is the last
-    /// one tried, and drops none, so that the problem is reported against the nearest forms.
+    /// Keeps the forms that `value` could have after mending. If a test would leave none, the forms
+    /// before it are kept, so that the problem is reported against the nearest ones.
     fn narrow(&self, forms: &[Form], value: &Value) -> Vec<Form> {
         let mut forms = forms.to_vec();
         for test in [Self::has_type_of, Self::has_tags_of, Self::has_fields_of] {

@@ -19,7 +19,7 @@ use serde_json::Value;
 use crate::recovery::locked;
 use crate::text::{excerpt, has_float};
 pub(super) use derive::full_schema;
-use mend::Walk;
+use mend::SchemaWalk;
 use outline::Outline;
 pub(super) use portable::portable;
 #[cfg(feature = "mcp")]
@@ -27,7 +27,8 @@ pub(crate) use portable::with_explicit_containers;
 
 const MAX_CACHED_SCHEMAS: usize = 1024;
 
-/// Kept for the process, because programs rebuild the same tools and definitions for each request.
+/// The compiled schemas of the whole process. They are kept because programs rebuild the same tools
+/// and definitions for each request.
 static COMPILED: LazyLock<Mutex<HashMap<Value, Schema>>> = LazyLock::new(Mutex::default);
 
 /// A compiled schema. Cheap to clone.
@@ -36,14 +37,14 @@ pub(super) struct Schema(Arc<Compiled>);
 
 struct Compiled {
     source: Value,
-    /// Gives every verdict.
+    /// Alone decides whether a value is valid.
     validator: Validator,
-    /// Mends or explains a value that was refused, so it is made when the first one is.
+    /// Used to mend a value or to explain its faults, and built when that is first needed.
     outline: OnceLock<Outline>,
 }
 
 impl Schema {
-    /// The error says what is wrong with the schema of this `side` of a tool.
+    /// Compiles a tool's schema. `side` is `input` or `output`, for the error.
     pub(super) fn compile(schema: &Value, side: &str) -> Result<Self, String> {
         let cache = || locked(&COMPILED);
         if let Some(compiled) = cache().get(schema) {
@@ -73,7 +74,7 @@ impl Schema {
         if self.0.validator.is_valid(value) {
             return Ok(());
         }
-        Err(self.explain(value, &Walk::checking(self.outline()).over(&mut value.clone())))
+        Err(self.explain(value, &SchemaWalk::checking(self.outline()).over(&mut value.clone())))
     }
 
     /// `value` if it is valid, or else the one valid value that it stands for. The error is as that
@@ -84,7 +85,7 @@ impl Schema {
             return Ok(value);
         }
         let mut value = value.into_owned();
-        let problems = Walk::mending(self.outline()).over(&mut value);
+        let problems = SchemaWalk::mending(self.outline()).over(&mut value);
         if self.0.validator.is_valid(&value) {
             return Ok(Cow::Owned(value));
         }

@@ -117,7 +117,7 @@ fn expand(id: NodeId, nodes: &[Node], known: &mut HashMap<NodeId, Vec<Form>>) ->
     if let Some(forms) = known.get(&id) {
         return forms.clone();
     }
-    // What a reference back to this node will find.
+    // A reference back to this node allows anything, which ends the recursion.
     known.insert(id, anything());
     let mut forms = vec![vec![id]];
     for union in nodes.get(id).into_iter().flat_map(|node| &node.unions) {

@@ -1,4 +1,5 @@
-//! Respells patterns that only JavaScript takes. It reads as a literal much that others refuse.
+//! Rewrites regular expressions that only JavaScript accepts. It takes a stray `{` or an unknown
+//! escape as plain text, where other engines refuse the pattern.
 
 use std::mem;
 

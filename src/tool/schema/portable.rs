@@ -47,12 +47,13 @@ const NOISE: [&str; 8] = [
 
 pub(crate) fn portable(mut schema: Schema) -> Value {
     let full = schema.clone();
-    Portable { full: full.as_value(), expansions: 0 }.transform(&mut schema);
+    MakePortable { full: full.as_value(), expansions: 0 }.transform(&mut schema);
     merge_into_one_object(schema.ensure_object());
     schema.to_value()
 }
 
-/// For a schema that others wrote: the one change to portable form that loses nothing.
+/// Makes every container in a schema explicit. A schema that others wrote gets no other part of the
+/// portable form, since that could lose some of its meaning.
 #[cfg(feature = "mcp")]
 pub(crate) fn with_explicit_containers(keywords: Keywords) -> Value {
     let mut schema = Schema::from(keywords);
@@ -62,12 +63,12 @@ pub(crate) fn with_explicit_containers(keywords: Keywords) -> Value {
     schema.to_value()
 }
 
-struct Portable<'a> {
+struct MakePortable<'a> {
     full: &'a Value,
     expansions: usize,
 }
 
-impl Transform for Portable<'_> {
+impl Transform for MakePortable<'_> {
     fn transform(&mut self, schema: &mut Schema) {
         if schema.as_bool() == Some(false) {
             return;
@@ -89,7 +90,7 @@ impl Transform for Portable<'_> {
     }
 }
 
-impl Portable<'_> {
+impl MakePortable<'_> {
     fn write_out(&mut self, reference: &Value, keywords: &mut Keywords) {
         let target = referenced(self.full, reference).and_then(Value::as_object);
         self.expansions += 1;

@@ -141,7 +141,8 @@ fn absorb(keywords: &mut Keywords, other: Keywords) {
     }
 }
 
-/// Optional is said by leaving a field out of `required`. A list of `null` alone stays.
+/// Removes `null` as a choice, since an optional field is one that `required` leaves out. A list of
+/// `null` alone stays.
 fn remove_null(choices: &mut Vec<Value>, is_null: fn(&Value) -> bool) {
     if !choices.iter().all(is_null) {
         choices.retain(|choice| !is_null(choice));
