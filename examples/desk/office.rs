@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use aist_client::journal::{DeferredState, Journal, RunFilter};
 use aist_client::{Client, Result, RunOptions, Task, TaskRequest, Turn, text_input};
+use tokio::time::sleep;
 
 use crate::shop::Ticket;
 
@@ -36,9 +37,7 @@ impl Office {
     async fn turn_of(&self, key: &str) -> Result<Option<Turn>> {
         loop {
             match self.journal.find_runs(key).await?.pop() {
-                Some(run) if run.ended_at.is_none() => {
-                    tokio::time::sleep(Duration::from_millis(50)).await
-                }
+                Some(run) if run.ended_at.is_none() => sleep(Duration::from_millis(50)).await,
                 run => return Ok(run.and_then(|run| run.task?.turn)),
             }
         }

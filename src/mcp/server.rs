@@ -67,8 +67,8 @@ impl McpServer {
         }
         let names: Vec<_> =
             listed.iter().map(|tool| format!("{}{}", settings.prefix, tool.name)).collect();
-        let named = listed.into_iter().zip(names::for_the_wire(&names));
-        Ok(named.map(|(tool, name)| self.tool(name, tool)).collect())
+        let pairs = listed.into_iter().zip(names::for_the_wire(&names));
+        Ok(pairs.map(|(tool, name)| self.tool(name, tool)).collect())
     }
 
     /// Ends the connection, and waits until a child and all that it started are gone. Calls that

@@ -8,14 +8,14 @@ use serde::de::IgnoredAny;
 #[derive(Default)]
 pub(super) struct Arguments {
     /// Every piece, one after the other.
-    joined: Text,
+    joined: ScannedJson,
     /// The same, but without the pieces that repeat earlier text.
-    without_repeats: Text,
+    without_repeats: ScannedJson,
 }
 
 /// Text that knows, without being parsed again, how far its JSON has come.
 #[derive(Default)]
-struct Text {
+struct ScannedJson {
     text: String,
     depth: usize,
     is_in_string: bool,
@@ -45,13 +45,13 @@ impl Arguments {
 
     /// Whether `piece` can be the next piece. One that opens an object may be another call's first.
     pub(super) fn can_go_on_with(&self, piece: &str) -> bool {
-        let Text { text, is_in_string, last_mark, .. } = &self.without_repeats;
+        let ScannedJson { text, is_in_string, last_mark, .. } = &self.without_repeats;
         let takes_a_value = *is_in_string || matches!(last_mark, Some(b':' | b'[' | b','));
         !self.is_whole() && (!opens_object(piece) || takes_a_value || piece.starts_with(text))
     }
 
     pub(super) fn into_text(self) -> String {
-        let is_json = |text: &Text| serde_json::from_str::<IgnoredAny>(&text.text).is_ok();
+        let is_json = |text: &ScannedJson| serde_json::from_str::<IgnoredAny>(&text.text).is_ok();
         if !is_json(&self.joined) && is_json(&self.without_repeats) {
             self.without_repeats.text
         } else {
@@ -64,7 +64,7 @@ pub(super) fn opens_object(piece: &str) -> bool {
     piece.trim_start().starts_with('{')
 }
 
-impl Text {
+impl ScannedJson {
     fn push(&mut self, piece: &str) {
         self.text += piece;
         for byte in piece.bytes() {

@@ -89,7 +89,7 @@ pub(super) fn parse(location: &str) -> Result<(PgConnectOptions, Option<Duration
                 connect_limit = (seconds > 0).then(|| Duration::from_secs(seconds.unsigned_abs()));
             }
             name if KNOWN_TO_SQLX.contains(&name) || name.starts_with("options[") => {
-                kept.push((name, value))
+                kept.push((name, value));
             }
             name if WITHOUT_EFFECT.contains(&name) => {}
             name => match UNSUPPORTED.iter().find(|(known, ..)| *known == name) {

@@ -21,7 +21,7 @@ fn echoing() -> Script {
 async fn ask(client: &Client, key: String, text: String) -> aist_client::Result<aist_client::Task> {
     let work = Tool::new("work", "", None, |arguments: Value| async move {
         let text = arguments["text"].to_string();
-        HandlerResult::Ok(if text.len() % 5 == 0 { Err(text) } else { Ok(text) }?)
+        HandlerResult::Ok(if text.len().is_multiple_of(5) { Err(text) } else { Ok(text) }?)
     });
     let later = Tool::new("later", "", None, |_: Value| async {})
         .guard(|call, _| async { Ok(Verdict::defer("later").with_data(call.arguments)) });
