@@ -3,7 +3,7 @@
 use super::store::*;
 use crate::support::*;
 
-on_both_stores!(version_1_opens_and_its_runs_finish,);
+on_both_stores!(version_1_opens_and_its_runs_finish, version_2_opens_whole);
 
 async fn version_1_opens_and_its_runs_finish(store: &Store) {
     store.execute(include_str!("../../fixtures/journal-v1.sql")).await;
@@ -45,4 +45,33 @@ async fn version_1_opens_and_its_runs_finish(store: &Store) {
             &[expected],
         );
     }
+}
+
+async fn version_2_opens_whole(store: &Store) {
+    let mut script = include_str!("../../fixtures/journal-v2.sql").to_owned();
+    if store.is_postgres() {
+        script = script.replace("/* postgres:", "").replace("*/", "");
+    }
+    store.execute(&script).await;
+    let ((service, client), journal) = (store.start(one_call()).await, store.open().await);
+    // The active run has the service's sixth task.
+    for _ in 0..5 {
+        client.cancel_task(client.create_task(&request()).await.unwrap().uuid, "").await.unwrap();
+    }
+    client.create_task(&request()).await.unwrap();
+    assert_eq!(journal.unknown_calls().await.unwrap()[0].key.as_deref(), Some("timed_out"));
+
+    let (tool, runs) = work_tool();
+    for (key, expected) in
+        [("finished", "done"), ("erased", "erased"), ("canceled", "cancel"), ("k", "done")]
+    {
+        let outcome = client.run_task(request(), keyed(&tool).key(key)).await;
+        assert_mentions(outcome.map_or_else(with_causes, |task| task.text()), &[expected]);
+    }
+    assert_eq!((service.tasks()[5].outputs()[0].text(), runs.entries().len()), ("found", 0));
+
+    let deferred = journal.list_deferred_calls(None, None, 9).await.unwrap().calls;
+    assert_eq!(deferred[0].denial_reason.as_deref(), Some("too much"));
+    assert_eq!(deferred[1].data.as_ref().unwrap()["customer"], 7);
+    assert_eq!(client.approve_call(&deferred[1].id, keyed(&tool)).await.unwrap().text(), "run 1");
 }
