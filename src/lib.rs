@@ -46,6 +46,7 @@
 //! | Send and fetch files | [`Client::upload_file`], [`Client::download_file`] |
 //! | Act on a failure | [`Error`], [`Cleanup`], [`RetryPolicy`] |
 //! | Go on after a crash or a deploy | The module `journal`, [`RunOptions::key`], [`RunOptions::detach_token`] |
+//! | Cancel, repair or erase a run by its key | The module `journal`, `Client::cancel_run`, [`Tool::reconcile`] |
 //!
 //! The package's `docs` folder has the manual.
 //!
@@ -135,6 +136,8 @@ mod manual {
     mod events {}
     #[doc = include_str!("../docs/journal.md")]
     mod journal {}
+    #[doc = include_str!("../docs/operating.md")]
+    mod operating {}
     #[doc = include_str!("../docs/mcp.md")]
     mod mcp {}
     #[doc = include_str!("../docs/chat.md")]

@@ -79,8 +79,9 @@ impl RunOptions {
 
     loop_setters!();
 
-    /// Names the run in the client's journal, so that running it again is always safe: in any
-    /// process, the same key goes on with the same task, or gives its outcome.
+    /// Names the run in the client's journal, so that it can be run again: in any process, the
+    /// same key goes on with the same task, or gives its outcome. That holds until the key is forgotten
+    /// or pruned, or its create is reported as lost.
     ///
     /// A keyed run that is dropped, or cannot reach the service, keeps its task for the next try. The
     /// key has 1 to 512 bytes, and needs a journal. [`resume_task`](crate::Client::resume_task) ignores

@@ -38,6 +38,7 @@ mod managed_servers;
 mod opening;
 mod outages;
 mod owners;
+mod recipes;
 mod reconciling;
 #[cfg(unix)]
 mod replicas;
