@@ -6,7 +6,7 @@ use cpu_time::ProcessTime;
 use tokio::task::JoinSet;
 
 use crate::bare::Bare;
-use crate::report::{Report, median};
+use crate::report::{Bound, Report, median};
 use crate::workload::{THREE_ROUNDS, TICK, TOKEN, options, question, request, run};
 
 const RUNS_PER_SAMPLE: u32 = 1000;
@@ -59,15 +59,31 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
     report.at_most(
         "CPU against the bare loop",
         typical(|sample| sample.hundred / sample.bare),
-        1.2,
+        Bound::at(1.2),
         "x",
     );
     report.at_most(
         "CPU with 1,000 runs against 100",
         typical(|sample| sample.thousand / sample.hundred),
-        1.2,
+        Bound::at(1.2),
         "x",
     );
+    Ok(())
+}
+
+/// Makes 3,000 runs of `bare` or `crate` and nothing else, for a profiler to count.
+pub(crate) async fn profile(url: &str, side: &str) -> anyhow::Result<()> {
+    let (bare, client) = (Bare::new(url)?, Client::new(url, TOKEN)?);
+    let options = options().poll_interval(TICK);
+    let bare = move || bare.clone().run(question(&THREE_ROUNDS));
+    let ours = move || run(client.clone(), request(&THREE_ROUNDS), options.clone());
+    for _ in 0..3 {
+        if side == "bare" {
+            micros_per_run(100, &bare).await?
+        } else {
+            micros_per_run(100, &ours).await?
+        };
+    }
     Ok(())
 }
 

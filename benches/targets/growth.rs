@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use crate::journal::client;
-use crate::report::{Report, median};
+use crate::report::{Bound, Report, median};
 use crate::workload::{TICK, options, request, run};
 
 const ONE_ROUND: [Duration; 2] = [Duration::ZERO; 2];
@@ -30,12 +30,12 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
     let (short, long) =
         (median(short), cpu_millis_per_run(&in_account("long".into())?, LONG_QUEUE).await?);
     println!("CPU per queued run: {short:.2} ms with 200, {long:.2} ms with 20,000");
-    report.at_most("CPU per run with 20,000 queued against 200", long / short, 1.3, "x");
+    report.at_most("CPU per run with 20,000 queued against 200", long / short, Bound::at(1.3), "x");
 
     let short = idle_share(&in_account("idle-short".into())?, 200).await?;
     let long = idle_share(&in_account("idle-long".into())?, LONG_QUEUE).await?;
     println!("idle CPU: {short:.2}% of a core with 200 queued, {long:.2}% with 20,000");
-    report.at_most("idle CPU with 20,000 queued against 200", long / short, 1.3, "x");
+    report.at_most("idle CPU with 20,000 queued against 200", long / short, Bound::at(1.3), "x");
     Ok(())
 }
 
@@ -56,9 +56,9 @@ pub(crate) async fn measure_flood(
     });
     let outcomes = start_all(&client, &options, &ONE_ROUND, LONG_QUEUE).join_all().await;
     let failed = u32::try_from(outcomes.iter().filter(|outcome| outcome.is_err()).count())?;
-    report.at_most("failures when 20,000 runs start at once", failed.into(), 0.0, "");
+    report.at_most("failures when 20,000 runs start at once", failed.into(), Bound::at(0.0), "");
     let first_handler = first_handler.get().context("no handler ran")?.as_secs_f64();
-    report.at_most("time until the first of their handlers", first_handler, 2.0, " s");
+    report.at_most("time until the first of their handlers", first_handler, Bound::at(2.0), " s");
     Ok(())
 }
 

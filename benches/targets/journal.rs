@@ -15,7 +15,7 @@ use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
 
 use crate::operating::copies_of_first_run;
-use crate::report::{Report, median};
+use crate::report::{Bound, Report, median};
 use crate::workload::{THREE_ROUNDS, TICK, TOKEN, options, request, run};
 
 const SAMPLES: usize = 101;
@@ -43,8 +43,8 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
         client(url, Journal::open(&full).await?)?,
     ];
     millis_per_run(&clients[2], Some("first".into())).await?;
-    let fill = copies_of_first_run(100_000) + "; PRAGMA wal_checkpoint(TRUNCATE)";
-    sqlx::raw_sql(AssertSqlSafe(fill)).execute(&mut connect(&full).await?).await?;
+    let script = copies_of_first_run(100_000) + "; PRAGMA wal_checkpoint(TRUNCATE)";
+    sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut connect(&full).await?).await?;
     let mut bare = connect(&bare).await?;
     sqlx::raw_sql("CREATE TABLE commits (n INTEGER)").execute(&mut bare).await?;
 
@@ -70,11 +70,21 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
     report.at_most(
         "a journaled run against a plain one and its commits",
         empty / (plain + commits),
-        1.3,
+        Bound::at(1.3),
         "x",
     );
-    report.at_most("a journaled run beside 100,000 against none", full / empty, 1.2, "x");
-    report.at_most("a run while 100,000 are pruned against before", pruning / full, 2.0, "x");
+    report.at_most(
+        "a journaled run beside 100,000 against none",
+        full / empty,
+        Bound::at(1.2),
+        "x",
+    );
+    report.at_most(
+        "a run while 100,000 are pruned against before",
+        pruning / full,
+        Bound::at(2.0),
+        "x",
+    );
     measure_load(url, Journal::open(idle).await?, report).await
 }
 
@@ -108,9 +118,14 @@ pub(crate) async fn measure_load(
         "transactions a second: {:.1} with one run queued, {:.1} with 1,000",
         rates[1], rates[2]
     );
-    report.at_most("transactions a second while a run polls", rates[0], 0.0, "");
+    report.at_most("transactions a second while a run polls", rates[0], Bound::at(0.0), "");
     // The margin is for the edges of the five seconds.
-    report.at_most("transactions with 1,000 queued against one", rates[2] / rates[1], 1.05, "x");
+    report.at_most(
+        "transactions with 1,000 queued against one",
+        rates[2] / rates[1],
+        Bound::at(1.05),
+        "x",
+    );
     runs.shutdown().await;
     client.wait_for_cleanup().await;
     Ok(())

@@ -6,7 +6,7 @@ mod polling;
 
 use std::time::Duration;
 
-use crate::report::Report;
+use crate::report::{Bound, Report};
 use crate::workload::{THIRDS, waits};
 use polling::Polling;
 
@@ -30,8 +30,8 @@ pub(crate) fn measure(report: &mut Report) {
         adaptive.lag_ms / as_many_polls.lag_ms,
         adaptive.polls / as_many_polls.polls,
     );
-    report.at_most("adaptive lag", adaptive.lag_ms / baseline.lag_ms, 0.45, "x");
-    report.at_most("adaptive polls", adaptive.polls / baseline.polls, 1.9, "x");
+    report.at_most("adaptive lag", adaptive.lag_ms / baseline.lag_ms, Bound::at(0.45), "x");
+    report.at_most("adaptive polls", adaptive.polls / baseline.polls, Bound::at(1.9), "x");
 }
 
 fn row(name: &str, polling: Polling, interval_ms: u64) -> Cost {

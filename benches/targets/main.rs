@@ -1,4 +1,4 @@
-//! Measures the targets in `docs/performance.md`, and fails if one is missed.
+//! Measures the targets in `docs/performance.md`, and fails if a figure passes its limit.
 //!
 //! `cargo bench -- cpu` runs only the groups whose name holds `cpu`.
 
@@ -34,6 +34,11 @@ async fn main() -> anyhow::Result<()> {
         && flag == "--replica"
     {
         return replicas::work(url, database, account, index.parse()?).await;
+    }
+    if let [flag, side] = &arguments[..]
+        && flag == "--profile"
+    {
+        return cpu::profile(&Server::spawn()?.url, side).await;
     }
     // `cargo test --all-targets` runs this too, unoptimized and without the flag.
     if !arguments.iter().any(|argument| argument == "--bench") {

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use crate::heap::growth_during;
-use crate::report::Report;
+use crate::report::{Bound, Report};
 use crate::server::FILE_BYTES;
 use crate::workload::{TOKEN, request, run, weather_tool};
 
@@ -27,7 +27,7 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
     report.at_most(
         "heap per waiting run",
         bytes_per_waiting_run(&client).await? / 1024.0,
-        16.0,
+        Bound::at(16.0),
         " KiB",
     );
 
@@ -38,8 +38,18 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
     let file = item?.file().context("the upload gave no file")?;
     let (size, download) = growth_during(client.download_file(&file).to_path(&path)).await;
     ensure!(size? == FILE_BYTES, "the download is short");
-    report.at_most("peak heap for a 1 GB upload", upload.at_peak / MEBIBYTE, 32.0, " MiB");
-    report.at_most("peak heap for a 1 GB download", download.at_peak / MEBIBYTE, 32.0, " MiB");
+    report.at_most(
+        "peak heap for a 1 GB upload",
+        upload.at_peak / MEBIBYTE,
+        Bound::at(32.0),
+        " MiB",
+    );
+    report.at_most(
+        "peak heap for a 1 GB download",
+        download.at_peak / MEBIBYTE,
+        Bound::at(32.0),
+        " MiB",
+    );
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection};
 
 use crate::journal::client;
-use crate::report::{Report, median};
+use crate::report::{Bound, Report, median};
 use crate::workload::{THREE_ROUNDS, TICK, options, request, run};
 
 const RUNS_PER_CUSTOMER: usize = 10;
@@ -43,8 +43,8 @@ pub(crate) async fn measure_sqlite(url: &str, report: &mut Report) -> anyhow::Re
         let file = folder.path().join(count.to_string());
         desks.push(with_first_run(url, Journal::open(&file).await?).await?);
         let mut connection = SqliteConnectOptions::new().filename(file).connect().await?;
-        let fill = copies_of_first_run(count) + "; PRAGMA wal_checkpoint(TRUNCATE)";
-        sqlx::raw_sql(AssertSqlSafe(fill)).execute(&mut connection).await?;
+        let script = copies_of_first_run(count) + "; PRAGMA wal_checkpoint(TRUNCATE)";
+        sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut connection).await?;
     }
     let millis = time_operations(&desks).await?;
     compare("SQLite", &millis[0], &millis[2], report);
@@ -52,7 +52,7 @@ pub(crate) async fn measure_sqlite(url: &str, report: &mut Report) -> anyhow::Re
     report.at_most(
         "erase on SQLite, 100,000 against 10,000",
         millis[2][4] / millis[1][4],
-        1.5,
+        Bound::at(1.5),
         "x",
     );
     Ok(())
@@ -94,7 +94,7 @@ fn compare(store: &str, small: &[f64], large: &[f64], report: &mut Report) {
         report.at_most(
             &format!("{name} on {store}, 100,000 against 1,000"),
             large / small,
-            1.5,
+            Bound::at(1.5),
             "x",
         );
     }

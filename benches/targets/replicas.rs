@@ -11,7 +11,7 @@ use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
 use crate::journal::{client, measure_load};
-use crate::report::Report;
+use crate::report::{Bound, Report};
 use crate::workload::{TOKEN, options, request, run, waits};
 
 const REPLICAS: usize = 8;
@@ -42,7 +42,7 @@ pub(crate) async fn measure(url: &str, database: &str, report: &mut Report) -> a
     report.at_least(
         "slots busy with eight replicas against one process",
         alone / together,
-        0.9,
+        Bound::at(0.9),
         "x",
     );
     measure_load(url, Journal::open(database).await?.account(account + "-load"), report).await

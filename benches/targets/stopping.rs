@@ -8,7 +8,7 @@ use aist_client::{
 use anyhow::ensure;
 use serde_json::Value;
 
-use crate::report::Report;
+use crate::report::{Bound, Report};
 use crate::server::NEVER_ANSWER;
 use crate::workload::{TICK, TOKEN, request};
 
@@ -52,7 +52,7 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
     report.at_most(
         "slowest stop in a sleep, a request or a handler",
         slowest.as_secs_f64() * 1e3,
-        50.0,
+        Bound::at(50.0),
         " ms",
     );
     Ok(())
