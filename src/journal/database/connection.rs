@@ -76,6 +76,7 @@ impl Address {
     }
 
     /// The SQLite file, or `None` for Postgres.
+    #[allow(clippy::unnecessary_wraps, reason = "a build without Postgres never gives `None`")]
     pub(super) fn file(&self) -> Option<&std::path::Path> {
         match &self.options {
             #[cfg(feature = "sqlite")]
