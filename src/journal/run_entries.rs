@@ -134,9 +134,12 @@ impl RunWriter {
         let is_unstored = self.stored_round.load(Ordering::Relaxed) < round;
         if is_unstored && !matches!(change, CallChange::NeverStarted) {
             for (place, call) in calls.iter().enumerate() {
+                let starts = place == index && matches!(change, CallChange::Started);
+                let has_started = if starts { "1 - is_revoked" } else { "0" };
                 write = write.with(format!("call_{place}"), json!(call)).run(format!(
-                    "INSERT INTO aist_journal_calls (run_id, round, place, tool_call)
-                     SELECT id, $round, {place}, $call_{place} {mine} ON CONFLICT DO NOTHING"
+                    "INSERT INTO aist_journal_calls (run_id, round, place, tool_call, has_started)
+                     SELECT id, $round, {place}, $call_{place}, {has_started} {mine}
+                     ON CONFLICT (run_id, round, place) DO UPDATE SET has_started = 1 WHERE excluded.has_started = 1"
                 ));
             }
         }
@@ -147,6 +150,7 @@ impl RunWriter {
             )
         };
         let write = match change {
+            CallChange::Started if is_unstored => write,
             CallChange::Started => write.run(set("has_started = 1", "AND is_revoked = 0")),
             CallChange::NeverStarted => {
                 self.ownership.until_stored(write.run(set("has_started = 0", "")))
