@@ -125,7 +125,7 @@ impl Lease for DeferredLease {
         match entry {
             Entry::Call { change, .. } => self.write_call(change),
             Entry::Withdrawn => ownership.give_back(ownership.transaction(LaneName::Requests)),
-            _ => ownership.release(ownership.transaction(LaneName::Owners)),
+            _ => ownership.release(ownership.transaction(ownership.lane)),
         }
     }
 

@@ -21,6 +21,8 @@ pub(super) struct Ownership {
     pub(super) run: Arc<RunContext>,
     table: &'static str,
     pub(super) row_id: String,
+    /// Its writes as the owner all use one lane, which keeps them in order.
+    pub(super) lane: LaneName,
     /// Differs for each lease, so that a write that is sent again knows its own row (invariant 7).
     name: String,
     /// Set from the first write that may make this lease the owner.
@@ -49,6 +51,7 @@ impl Ownership {
         let name = format!("{host}:{}:{}", process::id(), RunId::random());
         let (journal, run) = (journal.clone(), Arc::clone(run));
         Self {
+            lane: journal.database.lane_for_owner(),
             journal,
             run,
             table,
@@ -119,7 +122,7 @@ impl Ownership {
     /// Starts an owner's write. Its first statement locks the row against a takeover, renews it, and
     /// gives its state; see [`commit`](Self::commit).
     pub(super) fn write(&self) -> Transaction<'_> {
-        self.transaction(LaneName::Owners).run(format!(
+        self.transaction(self.lane).run(format!(
             "UPDATE {} SET updated_at = $now, owned_until = $now + takeover_ms WHERE {IS_MINE} RETURNING state, is_revoked",
             self.table
         ))

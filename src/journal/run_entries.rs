@@ -56,7 +56,7 @@ impl RunWriter {
 
     pub(super) fn write(&self, entry: Entry<'_>) -> BoxFuture<'static, Result<()>> {
         let ownership = &self.ownership;
-        let last = || ownership.transaction(LaneName::Owners);
+        let last = || ownership.transaction(ownership.lane);
         match entry {
             Entry::OwnerCheck => Box::pin(ownership.commit(ownership.write()).map_ok(drop)),
             Entry::Call { round, calls, index, change } => {

@@ -1,6 +1,5 @@
 //! Stores the uuid that a create gave, so that the task has exactly one record (invariant 1).
 
-use super::database::LaneName;
 use super::ownership::IS_MINE;
 use super::run_entries::RunWriter;
 use super::states::run;
@@ -22,7 +21,7 @@ pub(super) async fn name_task(writer: &RunWriter, uuid: &str) -> Result<bool> {
         .apply(", task_uuid = $uuid, updated_at = $now", &format!("{IS_MINE} AND {is_unknown}"));
     // One statement does for the usual case.
     let usual = ownership
-        .transaction(LaneName::Owners)
+        .transaction(ownership.lane)
         .with("uuid", uuid)
         .with("since", *created_at)
         .lock(task_lock(uuid));

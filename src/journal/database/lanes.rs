@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use futures_util::future::join_all;
@@ -18,8 +19,9 @@ use crate::error::Result;
 /// Work of one lane never queues behind that of another.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::journal) enum LaneName {
-    /// The writes of runs that have their lease.
+    /// The writes of runs that have their lease. See [`Database::lane_for_owner`].
     Owners,
+    OtherOwners,
     /// Writes that ask for a lease, and an operator's.
     Requests,
     /// Writes that can be many and can wait: joining the queue for slots, and upkeep.
@@ -35,6 +37,7 @@ pub(in crate::journal) enum LaneName {
 pub(in crate::journal) struct Database {
     lanes: Vec<(LaneName, mpsc::UnboundedSender<Job>)>,
     address: Arc<Address>,
+    is_other_lane_next: AtomicBool,
     pub(in crate::journal) runtime: Handle,
 }
 
@@ -56,6 +59,13 @@ impl Database {
         self.address.file()
     }
 
+    /// The lane for all the writes of one new owner. Postgres serves a connection with one core, and
+    /// owners write the most, so there they are shared between two lanes.
+    pub(in crate::journal) fn lane_for_owner(&self) -> LaneName {
+        let is_other = self.is_other_lane_next.fetch_not(Ordering::Relaxed);
+        if is_other && self.file().is_none() { LaneName::OtherOwners } else { LaneName::Owners }
+    }
+
     pub(super) fn submit(&self, name: LaneName, job: Job) {
         if let Some((_, lane)) = self.lanes.iter().find(|(other, _)| *other == name) {
             // If the thread has gone, the job's caller hears of it when the job is dropped.
@@ -68,8 +78,8 @@ impl Database {
             Ok(address) => Arc::new(address),
             Err(error) => return drop(opened.send(Err(error))),
         };
-        let connections = [(); 4].map(|()| Mutex::new(Connection::new(&address)));
-        let [reads, owners, requests, heartbeat] = &connections;
+        let connections = [(); 5].map(|()| Mutex::new(Connection::new(&address)));
+        let [reads, owners, other_owners, requests, heartbeat] = &connections;
         // A server that is not there is reported at once, where a transaction would wait for it.
         if let Err(failure) = reads.lock().await.open().await {
             return drop(opened.send(Err(failure.into())));
@@ -83,6 +93,7 @@ impl Database {
         };
         let (lanes, servers): (_, Vec<_>) = [
             (LaneName::Owners, owners, Access::Write),
+            (LaneName::OtherOwners, other_owners, Access::Write),
             (LaneName::Requests, requests, Access::Write),
             (LaneName::Bulk, requests, Access::Write),
             (LaneName::Heartbeat, heartbeat, Access::Write),
@@ -92,7 +103,8 @@ impl Database {
         .into_iter()
         .map(start)
         .unzip();
-        drop(opened.send(Ok(Self { lanes, address, runtime: Handle::current() })));
+        let (is_other_lane_next, runtime) = (AtomicBool::new(false), Handle::current());
+        drop(opened.send(Ok(Self { lanes, address, is_other_lane_next, runtime })));
         join_all(servers).await;
         for connection in &connections {
             connection.lock().await.close().await;
