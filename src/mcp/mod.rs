@@ -1,6 +1,6 @@
 //! The tools of MCP servers (feature `mcp`).
 //!
-//! They are ordinary [`Tool`]s, so validation, guards, timeouts, events and the journal apply to them
+//! They are ordinary [`Tool`](crate::Tool)s, so validation, guards, timeouts, events and the journal apply to them
 //! in both loops.
 //!
 //! ```no_run
