@@ -2,6 +2,9 @@
 //!
 //! They hold no argument, result, token or error message, since a message can echo any of those.
 //! Each has the target of the module that opens it, since users filter by that.
+//!
+//! Text is put together with `format_args!`, which costs nothing unless the span is recorded. With
+//! tracing's `log` feature, which sqlx turns on, fields are evaluated even when nobody listens.
 
 use reqwest::{Method, Url};
 use tracing::field::Empty;
@@ -34,7 +37,7 @@ pub(crate) fn tool_span(call: &ToolCall) -> Span {
     info_span!(
         target: "aist_client::tool::report",
         "execute_tool",
-        otel.name = format!("execute_tool {}", excerpt(&call.name)),
+        otel.name = format_args!("execute_tool {}", excerpt(&call.name)),
         otel.kind = "internal",
         gen_ai.operation.name = "execute_tool",
         gen_ai.tool.name = excerpt(&call.name),
@@ -48,6 +51,7 @@ pub(crate) fn tool_span(call: &ToolCall) -> Span {
 }
 
 pub(crate) fn request_span(method: &Method, url: &Url) -> Span {
+    let host_and_port = url.authority().rsplit('@').next().unwrap_or_default();
     debug_span!(
         target: "aist_client::http",
         "request",
@@ -56,8 +60,8 @@ pub(crate) fn request_span(method: &Method, url: &Url) -> Span {
         http.request.method = method.as_str(),
         server.address = url.host_str(),
         server.port = url.port_or_known_default().map(i64::from),
-        // Without the query, which may hold a key or a signature.
-        url.full = format!("{}{}", url.origin().ascii_serialization(), url.path()),
+        // Without a password, and without the query, which may hold a key or a signature.
+        url.full = format_args!("{}://{host_and_port}{}", url.scheme(), url.path()),
         url.path = url.path(),
         http.response.status_code = Empty,
         otel.status_code = Empty,
