@@ -30,7 +30,13 @@ impl Connectors {
         }
         let has_proxy = env::vars_os()
             .any(|(name, _)| name.to_string_lossy().to_lowercase().ends_with("_proxy"));
-        let loopback = has_proxy.then(|| build(builder(settings)?.no_proxy())).transpose()?;
+        let direct = || build(builder(settings)?.no_proxy());
+        // Reqwest would look for a proxy before each request. Only these two systems can name one
+        // outside the environment.
+        if !has_proxy && !cfg!(any(target_os = "macos", windows)) {
+            return Ok(Self { usual: direct()?, loopback: None });
+        }
+        let loopback = has_proxy.then(direct).transpose()?;
         Ok(Self { usual: build(builder(settings)?)?, loopback })
     }
 
