@@ -59,13 +59,13 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
     report.at_most(
         "CPU against the bare loop",
         typical(|sample| sample.hundred / sample.bare),
-        Bound::at(1.2),
+        Bound { goal: 1.2, limit: 1.4 },
         "x",
     );
     report.at_most(
         "CPU with 1,000 runs against 100",
         typical(|sample| sample.thousand / sample.hundred),
-        Bound::at(1.2),
+        Bound { goal: 1.2, limit: 1.1 },
         "x",
     );
     Ok(())

@@ -30,7 +30,12 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
     let (short, long) =
         (median(short), cpu_millis_per_run(&in_account("long".into())?, LONG_QUEUE).await?);
     println!("CPU per queued run: {short:.2} ms with 200, {long:.2} ms with 20,000");
-    report.at_most("CPU per run with 20,000 queued against 200", long / short, Bound::at(1.3), "x");
+    report.at_most(
+        "CPU per run with 20,000 queued against 200",
+        long / short,
+        Bound { goal: 1.3, limit: 1.25 },
+        "x",
+    );
 
     let short = idle_share(&in_account("idle-short".into())?, 200).await?;
     let long = idle_share(&in_account("idle-long".into())?, LONG_QUEUE).await?;
@@ -58,7 +63,12 @@ pub(crate) async fn measure_flood(
     let failed = u32::try_from(outcomes.iter().filter(|outcome| outcome.is_err()).count())?;
     report.at_most("failures when 20,000 runs start at once", failed.into(), Bound::at(0.0), "");
     let first_handler = first_handler.get().context("no handler ran")?.as_secs_f64();
-    report.at_most("time until the first of their handlers", first_handler, Bound::at(2.0), " s");
+    report.at_most(
+        "time until the first of their handlers",
+        first_handler,
+        Bound { goal: 2.0, limit: 1.0 },
+        " s",
+    );
     Ok(())
 }
 

@@ -76,13 +76,13 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
     report.at_most(
         "a journaled run beside 100,000 against none",
         full / empty,
-        Bound::at(1.2),
+        Bound { goal: 1.2, limit: 1.1 },
         "x",
     );
     report.at_most(
         "a run while 100,000 are pruned against before",
         pruning / full,
-        Bound::at(2.0),
+        Bound { goal: 2.0, limit: 1.9 },
         "x",
     );
     measure_load(url, Journal::open(idle).await?, report).await

@@ -30,8 +30,18 @@ pub(crate) fn measure(report: &mut Report) {
         adaptive.lag_ms / as_many_polls.lag_ms,
         adaptive.polls / as_many_polls.polls,
     );
-    report.at_most("adaptive lag", adaptive.lag_ms / baseline.lag_ms, Bound::at(0.45), "x");
-    report.at_most("adaptive polls", adaptive.polls / baseline.polls, Bound::at(1.9), "x");
+    report.at_most(
+        "adaptive lag",
+        adaptive.lag_ms / baseline.lag_ms,
+        Bound { goal: 0.45, limit: 0.44 },
+        "x",
+    );
+    report.at_most(
+        "adaptive polls",
+        adaptive.polls / baseline.polls,
+        Bound { goal: 1.9, limit: 1.85 },
+        "x",
+    );
 }
 
 fn row(name: &str, polling: Polling, interval_ms: u64) -> Cost {

@@ -27,7 +27,7 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
     report.at_most(
         "heap per waiting run",
         bytes_per_waiting_run(&client).await? / 1024.0,
-        Bound::at(16.0),
+        Bound { goal: 16.0, limit: 10.5 },
         " KiB",
     );
 
@@ -41,13 +41,13 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
     report.at_most(
         "peak heap for a 1 GB upload",
         upload.at_peak / MEBIBYTE,
-        Bound::at(32.0),
+        Bound { goal: 32.0, limit: 1.5 },
         " MiB",
     );
     report.at_most(
         "peak heap for a 1 GB download",
         download.at_peak / MEBIBYTE,
-        Bound::at(32.0),
+        Bound { goal: 32.0, limit: 3.0 },
         " MiB",
     );
     Ok(())

@@ -52,7 +52,7 @@ pub(crate) async fn measure_sqlite(url: &str, report: &mut Report) -> anyhow::Re
     report.at_most(
         "erase on SQLite, 100,000 against 10,000",
         millis[2][4] / millis[1][4],
-        Bound::at(1.5),
+        Bound { goal: 1.5, limit: 1.35 },
         "x",
     );
     Ok(())
@@ -94,7 +94,7 @@ fn compare(store: &str, small: &[f64], large: &[f64], report: &mut Report) {
         report.at_most(
             &format!("{name} on {store}, 100,000 against 1,000"),
             large / small,
-            Bound::at(1.5),
+            Bound { goal: 1.5, limit: 1.35 },
             "x",
         );
     }

@@ -70,7 +70,12 @@ fn compare(report: &mut Report, name: &str, cases: &[Case; 2]) {
     let [usual, large] = [0, 1].map(|case| median(samples.map(|sample| sample[case])));
     println!("{name}: {usual:.0} ns/B at {} B, {large:.0} ns/B at {} B", cases[0].1, cases[1].1);
     let ratio = median(samples.map(|[usual, large]| large / usual));
-    report.at_most(&format!("{name}, per byte at ten times the size"), ratio, Bound::at(1.5), "x");
+    report.at_most(
+        &format!("{name}, per byte at ten times the size"),
+        ratio,
+        Bound { goal: 1.5, limit: 1.25 },
+        "x",
+    );
 }
 
 fn nanos_per_byte((work, size): &Case) -> f64 {

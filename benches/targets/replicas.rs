@@ -42,7 +42,7 @@ pub(crate) async fn measure(url: &str, database: &str, report: &mut Report) -> a
     report.at_least(
         "slots busy with eight replicas against one process",
         alone / together,
-        Bound::at(0.9),
+        Bound { goal: 0.9, limit: 0.93 },
         "x",
     );
     measure_load(url, Journal::open(database).await?.account(account + "-load"), report).await

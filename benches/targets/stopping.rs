@@ -52,7 +52,7 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
     report.at_most(
         "slowest stop in a sleep, a request or a handler",
         slowest.as_secs_f64() * 1e3,
-        Bound::at(50.0),
+        Bound { goal: 50.0, limit: 15.0 },
         " ms",
     );
     Ok(())

@@ -20,7 +20,7 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
         tokio::try_join!(samples(Polling::fixed()), samples(Polling::adaptive()))?;
     let (fixed, adaptive) = (median(fixed), median(adaptive));
     println!("wall time of {RUNS} runs: fixed {fixed:.1} s, adaptive {adaptive:.1} s");
-    report.at_most("adaptive wall time", adaptive / fixed, Bound::at(0.45), "x");
+    report.at_most("adaptive wall time", adaptive / fixed, Bound { goal: 0.45, limit: 0.42 }, "x");
     Ok(())
 }
 

@@ -26,8 +26,12 @@ use workload::{THREE_ROUNDS, TICK, TOKEN};
 
 const PAIRS: usize = 9;
 const SAMPLE_TIME: Duration = Duration::from_secs(2);
-/// The runs at a time, and the goal.
-const GOALS: [(usize, f64); 3] = [(1, 1.0), (5, 1.0), (64, 1.5)];
+/// For each number of runs at a time.
+const BOUNDS: [(usize, Bound); 3] = [
+    (1, Bound { goal: 1.0, limit: 0.95 }),
+    (5, Bound { goal: 1.0, limit: 0.95 }),
+    (64, Bound { goal: 1.5, limit: 1.35 }),
+];
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -62,7 +66,7 @@ async fn main() -> Result<()> {
             .await?)
     };
 
-    for (at_a_time, goal) in GOALS {
+    for (at_a_time, bound) in BOUNDS {
         let mut pairs = Vec::new();
         for _ in 0..PAIRS {
             pairs.push((rate(at_a_time, &journaled).await?, rate(at_a_time, &durable).await?));
@@ -71,12 +75,7 @@ async fn main() -> Result<()> {
             (median(pairs.iter().map(|pair| pair.0)), median(pairs.iter().map(|pair| pair.1)));
         println!("{at_a_time} at a time: the journal {ours:.1} runs a second, DBOS {theirs:.1}");
         let ratio = median(pairs.iter().map(|(ours, theirs)| ours / theirs));
-        report.at_least(
-            &format!("against DBOS, {at_a_time} at a time"),
-            ratio,
-            Bound::at(goal),
-            "x",
-        );
+        report.at_least(&format!("against DBOS, {at_a_time} at a time"), ratio, bound, "x");
     }
     report.verdict()
 }
