@@ -65,7 +65,7 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
     report.at_most(
         "CPU with 1,000 runs against 100",
         typical(|sample| sample.thousand / sample.hundred),
-        Bound { goal: 1.2, limit: 1.1 },
+        Bound::at(1.2),
         "x",
     );
     Ok(())

@@ -30,12 +30,7 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
     let (short, long) =
         (median(short), cpu_millis_per_run(&in_account("long".into())?, LONG_QUEUE).await?);
     println!("CPU per queued run: {short:.2} ms with 200, {long:.2} ms with 20,000");
-    report.at_most(
-        "CPU per run with 20,000 queued against 200",
-        long / short,
-        Bound { goal: 1.3, limit: 1.25 },
-        "x",
-    );
+    report.at_most("CPU per run with 20,000 queued against 200", long / short, Bound::at(1.3), "x");
 
     let short = idle_share(&in_account("idle-short".into())?, 200).await?;
     let long = idle_share(&in_account("idle-long".into())?, LONG_QUEUE).await?;

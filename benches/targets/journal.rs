@@ -82,7 +82,7 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
     report.at_most(
         "a run while 100,000 are pruned against before",
         pruning / full,
-        Bound { goal: 2.0, limit: 1.9 },
+        Bound::at(2.0),
         "x",
     );
     measure_load(url, Journal::open(idle).await?, report).await
