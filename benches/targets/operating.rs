@@ -14,6 +14,7 @@ use crate::workload::{THREE_ROUNDS, TICK, options, request, run};
 
 const RUNS_PER_CUSTOMER: usize = 10;
 const SAMPLES: usize = 41;
+const GROWTH_BOUND: Bound = Bound { goal: 1.5, limit: 1.35 };
 const OPERATIONS: [&str; 5] =
     ["cancel_run", "unknown_calls", "a page by state", "a page by prefix", "erase"];
 
@@ -52,7 +53,7 @@ pub(crate) async fn measure_sqlite(url: &str, report: &mut Report) -> anyhow::Re
     report.at_most(
         "erase on SQLite, 100,000 against 10,000",
         millis[2][4] / millis[1][4],
-        Bound { goal: 1.5, limit: 1.35 },
+        GROWTH_BOUND,
         "x",
     );
     Ok(())
@@ -94,7 +95,7 @@ fn compare(store: &str, small: &[f64], large: &[f64], report: &mut Report) {
         report.at_most(
             &format!("{name} on {store}, 100,000 against 1,000"),
             large / small,
-            Bound { goal: 1.5, limit: 1.35 },
+            GROWTH_BOUND,
             "x",
         );
     }
