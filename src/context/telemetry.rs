@@ -3,8 +3,8 @@
 //! They hold no argument, result, token or error message, since a message can echo any of those.
 //! Each has the target of the module that opens it, since users filter by that.
 //!
-//! Text is put together with `format_args!`, which costs nothing unless the span is recorded. With
-//! tracing's `log` feature, which sqlx turns on, fields are evaluated even when nobody listens.
+//! With tracing's `log` feature, which sqlx turns on, fields are evaluated even when nobody listens.
+//! So the spans of requests and tools use `format_args!`, which joins text only if it is recorded.
 
 use reqwest::{Method, Url};
 use tracing::field::Empty;

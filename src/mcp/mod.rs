@@ -1,7 +1,7 @@
 //! The tools of MCP servers (feature `mcp`).
 //!
-//! They are ordinary [`Tool`](crate::Tool)s, so validation, guards, timeouts, events and the journal apply to them
-//! in both loops.
+//! They are ordinary [`Tool`](crate::Tool)s, so validation, guards, timeouts, events and the journal
+//! apply to them in both loops.
 //!
 //! ```no_run
 //! use aist_client::RunOptions;
