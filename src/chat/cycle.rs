@@ -91,13 +91,8 @@ async fn cycle(
         if calls.is_empty() {
             return Ok(reply);
         }
-        let round = Round {
-            number: iteration,
-            calls: &calls,
-            run: context,
-            on_defer: OnDefer::Fail,
-            uncertain_calls: &[],
-        };
+        let round =
+            Round { number: iteration, calls: &calls, run: context, on_defer: OnDefer::Fail };
         tools.answer(round, &ResultMessages::add_to(conversation, round)).await?;
         context.emit(|origin| Event::ResultsSent { origin, round: iteration, count: calls.len() });
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Conversation, Message};
 use crate::context::ToolOutcome;
 use crate::error::Result;
-use crate::lease::{CallResult, idempotency_key};
+use crate::lease::{CallPosition, CallResult, idempotency_key};
 use crate::recovery::locked;
 use crate::task::ToolOutput;
 use crate::tool::{Round, RoundLedger};
@@ -32,7 +32,7 @@ impl<'a> ResultMessages<'a> {
 
 impl RoundLedger for ResultMessages<'_> {
     fn idempotency_key(&self, index: usize) -> String {
-        idempotency_key(self.round.run.id, self.round.number, index)
+        idempotency_key(self.round.run.id, CallPosition { round: self.round.number, index })
     }
 
     async fn start(&self, _: usize, _: Duration) -> Result<()> {

@@ -50,6 +50,8 @@ pub(crate) struct RunProgress {
     /// The message of the last request's failure, until a request succeeds.
     pub(crate) last_failure: Option<String>,
     pub(crate) was_rate_limited: bool,
+    /// Whether the journal is known to have an error as the outcome of the key.
+    pub(crate) is_key_spent: bool,
     /// The calls whose handlers were dropped before they had ended.
     pub(crate) unfinished_calls: Vec<ToolCall>,
     /// The calls whose handlers have started, and whose results are not stored yet.
@@ -72,6 +74,7 @@ impl RunContext {
             last_status: None,
             last_failure: None,
             was_rate_limited: false,
+            is_key_spent: false,
             unfinished_calls: Vec::new(),
             calls_under_way: 0,
             is_revoked: false,
@@ -86,6 +89,11 @@ impl RunContext {
 
     pub(crate) fn progress(&self) -> MutexGuard<'_, RunProgress> {
         locked(&self.progress)
+    }
+
+    /// Whether a key leads a later try back to this run.
+    pub(crate) fn is_keyed(&self) -> bool {
+        self.progress().key.is_some()
     }
 
     /// Clears what is known of the task, so that the run can go on with another.
@@ -124,6 +132,7 @@ impl RunContext {
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
     pub(crate) fn revoke(&self) {
         self.progress().is_revoked = true;
+        self.progress().is_key_spent = true;
         self.stop_if_revoked_and_idle();
     }
 

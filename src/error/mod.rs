@@ -66,6 +66,7 @@ struct Inner {
     unfinished_calls: Vec<ToolCall>,
     /// Whether a key leads back to the task, which changes the advice on a kept one.
     is_keyed: bool,
+    is_key_spent: bool,
     #[cfg(feature = "chat")]
     usage: Option<Usage>,
 }
@@ -123,6 +124,15 @@ impl Error {
         matches!(self.kind(), ErrorKind::InvalidInput { message } if message == KEY_CONFLICT)
     }
 
+    /// Whether the run's key gives an error from now on, so that its job need not be delivered again.
+    ///
+    /// [`is_transient`](Self::is_transient) does not tell that: a 401 keeps its key, and a timeout spends
+    /// it. This is `true` only once the journal has the error, so after `false` the next try may still get
+    /// one. A [conflict](Self::is_key_conflict) spends no key, and a run without one has none to spend.
+    pub fn is_key_spent(&self) -> bool {
+        self.0.is_key_spent
+    }
+
     /// What became of the run's task.
     pub fn cleanup(&self) -> Cleanup {
         self.0.cleanup
@@ -140,7 +150,8 @@ impl Error {
         &self.0.unfinished_calls
     }
 
-    /// The last task that [`run_typed`](crate::Client::run_typed) saw end before it failed.
+    /// The last task that [`run_typed`](crate::Client::run_typed) saw end before it failed, or the task of a
+    /// keyed run whose end the journal did not confirm.
     pub fn last_task(&self) -> Option<&Task> {
         self.0.last_task.as_ref()
     }
@@ -181,6 +192,11 @@ impl Error {
         cause.is_some_and(|cause| matches!(cause.kind(), ErrorKind::Mcp { may_have_run: true, .. }))
     }
 
+    /// Whether the server does not know what was asked for, or has removed it.
+    pub(crate) fn is_not_found(&self) -> bool {
+        matches!(self.status(), Some(404 | 410))
+    }
+
     pub(crate) fn is_unauthorized(&self) -> bool {
         matches!(
             self.kind(),
@@ -212,6 +228,7 @@ impl Error {
             unsent_results: Vec::new(),
             unfinished_calls: Vec::new(),
             is_keyed: false,
+            is_key_spent: false,
             #[cfg(feature = "chat")]
             usage: None,
         }))
@@ -271,7 +288,7 @@ impl Error {
     }
 
     pub(crate) fn with_last_task(mut self, task: Option<Task>) -> Self {
-        self.0.last_task = task;
+        self.0.last_task = self.0.last_task.take().or(task);
         self
     }
 
@@ -282,6 +299,11 @@ impl Error {
 
     pub(crate) fn of_keyed_run(mut self, is_keyed: bool) -> Self {
         self.0.is_keyed = is_keyed;
+        self
+    }
+
+    pub(crate) fn with_key_spent(mut self, is_spent: bool) -> Self {
+        self.0.is_key_spent = is_spent;
         self
     }
 

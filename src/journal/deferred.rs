@@ -20,16 +20,32 @@ const DENIED: &str = ", epoch = epoch + 1, updated_at = $now";
 #[derive(Serialize, Deserialize)]
 pub(super) struct Details<D = Deferral> {
     pub(super) key: Option<String>,
+    /// Whether only the tool's name and the ids are left.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_erased: bool,
     #[serde(flatten)]
     pub(super) deferral: D,
 }
 
 impl Details {
+    /// A run can get its key after it has deferred a call, and then only the column has it.
+    pub(super) fn read(row: &Row) -> Result<Self> {
+        let details: Self = row.json("details")?;
+        Ok(Self { key: row.optional_text("run_key")?.or(details.key), ..details })
+    }
+
+    pub(super) fn erased(self) -> Self {
+        let call = ToolCall::new("", self.deferral.call.name, json!({}));
+        let deferral = Deferral { call, message: String::new(), data: None, ..self.deferral };
+        Self { key: self.key, is_erased: true, deferral }
+    }
+
     /// A call that cannot be read gets a stand-in whose message says so, and so can still be listed and
     /// denied (invariant 8).
     pub(super) fn or_stand_in(row: &Row) -> Self {
-        row.json("details").unwrap_or_else(|error| Self {
+        Self::read(row).unwrap_or_else(|error| Self {
             key: None,
+            is_erased: false,
             deferral: Deferral {
                 call: ToolCall::new("", "", json!({})),
                 message: error.to_string(),
@@ -37,6 +53,7 @@ impl Details {
                 round: 0,
                 task_uuid: String::new(),
                 idempotency_key: row.text("id").unwrap_or_default(),
+                is_for_fallback: false,
             },
         })
     }
@@ -66,10 +83,10 @@ impl Journal {
 
     /// Fills in the columns by which deferred calls are found, where schema version 1 wrote the row.
     pub(super) async fn index_old_deferred_calls(&self) -> Result<()> {
-        let unindexed = "SELECT id, details FROM aist_journal_deferred
+        let unindexed = "SELECT id, details, run_key FROM aist_journal_deferred
             WHERE account = $account AND idempotency_key IS NULL LIMIT 1000";
         let index = |row: &Row| {
-            let Details { key, deferral } = Details::or_stand_in(row);
+            let Details { key, deferral, .. } = Details::or_stand_in(row);
             let write = self.transaction(LaneName::Bulk).with("id", &row.text("id")?);
             let write = write.with("key", key.as_deref()).with("call", &deferral.idempotency_key);
             let index = "UPDATE aist_journal_deferred SET run_key = $key, idempotency_key = $call WHERE id = $id";
@@ -109,12 +126,11 @@ pub(super) fn store_deferral<'a>(
         format!("EXISTS (SELECT 1 FROM aist_journal_runs WHERE {IS_MINE} AND is_revoked = 0)");
     write
         .with("deferred_id", &digest(json!([run_id, deferral.call.name, deferral.call.arguments])))
-        .with("details", json!(Details { key: key.map(Into::into), deferral }))
-        .with("key", key)
+        .with("details", json!(Details { key: key.map(Into::into), is_erased: false, deferral }))
         .with("call", &deferral.idempotency_key)
         .run(deferred::DEFER.insert(
             "id, details, run_key, idempotency_key",
-            "$deferred_id, $details, $key, $call",
+            "$deferred_id, $details, (SELECT run_key FROM aist_journal_runs WHERE id = $id), $call",
             &is_live,
         ))
 }

@@ -15,8 +15,8 @@ use super::watcher::Watcher;
 use crate::context::RunContext;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lease::{
-    CallChange, CallState, Entry, Grant, KnownTask, Lease, LeaseAnswer, Ledger, LedgerRound,
-    Obstacle, OnDefer, TaskState,
+    CallChange, CallPosition, CallRecord, CallState, Entry, Grant, KnownTask, Lease, LeaseAnswer,
+    Ledger, LedgerRound, Obstacle, OnDefer, TaskState,
 };
 
 /// The call counts as approved from its first write. If none comes, it stays undecided.
@@ -42,6 +42,9 @@ impl DeferredLease {
         loop {
             let row = self.ownership.journal.find_deferred(&self.id).await?;
             let row = row.ok_or_else(|| unknown_id(&self.id))?;
+            if Details::or_stand_in(&row).is_erased {
+                return Err(Error::new(ErrorKind::Erased {}));
+            }
             let state = match row.variant("state")? {
                 DeferredState::Denied => return Err(denied()),
                 // With its output it has nothing left to run, and needs no owner.
@@ -61,16 +64,17 @@ impl DeferredLease {
     }
 
     fn grant(&mut self, row: &Row, state: CallState) -> Result<LeaseAnswer> {
-        let Details { key, deferral }: Details = row.json("details")?;
+        let Details { key, deferral, .. } = Details::read(row)?;
         self.idempotency_key = deferral.idempotency_key;
         let round =
-            LedgerRound { number: deferral.round, calls: vec![deferral.call], states: vec![state] };
+            LedgerRound::new(deferral.round, vec![deferral.call], vec![CallRecord::new(state)]);
         Ok(LeaseAnswer::Granted(Grant {
             task: TaskState::Ended,
             task_uuid: Some(deferral.task_uuid),
             key,
             on_defer: OnDefer::Allow,
-            ledger: Ledger { rounds: vec![round], ..Ledger::default() },
+            is_for_fallback: deferral.is_for_fallback,
+            ledger: Ledger { rounds: vec![round] },
             ..Grant::default()
         }))
     }
@@ -80,12 +84,12 @@ impl DeferredLease {
         let (ownership, write) = (&self.ownership, self.ownership.write());
         let before = ownership.commit(match change {
             CallChange::Started => write.run(deferred::START.apply("", IS_MINE)),
-            CallChange::NeverStarted => ownership.until_stored(
+            CallChange::DidNotHappen => ownership.until_stored(
                 write.run(deferred::UNDO_START.apply("", IS_MINE)).run(deny_revoked(IS_MINE)),
             ),
             CallChange::Finished(result) => {
                 let doubt =
-                    if result.is_uncertain { ", is_uncertain = 1, resolution = NULL" } else { "" };
+                    if result.is_in_doubt { ", is_uncertain = 1, resolution = NULL" } else { "" };
                 let finish = deferred::FINISH.apply(&format!(", output = $output{doubt}"), IS_MINE);
                 ownership.until_stored(write.with("output", json!(result.output)).run(finish))
             }
@@ -131,7 +135,7 @@ impl Lease for DeferredLease {
 
     fn note_failure(&mut self, _: &Error) {}
 
-    fn idempotency_key(&self, _: u32, _: usize) -> String {
+    fn idempotency_key(&self, _: CallPosition) -> String {
         self.idempotency_key.clone()
     }
 }

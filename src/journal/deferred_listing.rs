@@ -102,7 +102,7 @@ impl Journal {
 
 impl DeferredCall {
     fn read(row: &Row) -> Result<Self> {
-        let Details { key, deferral } = Details::or_stand_in(row);
+        let Details { key, deferral, .. } = Details::or_stand_in(row);
         let Deferral { call, task_uuid, message, data, idempotency_key, .. } = deferral;
         Ok(Self {
             id: row.text("id")?,

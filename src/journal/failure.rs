@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, ErrorKind, with_causes};
+use crate::error::{Cleanup, Error, ErrorKind, with_causes};
 use crate::task::{TaskStatus, ToolCall};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,6 +16,9 @@ pub(super) struct Failure {
     cause: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     unfinished_calls: Vec<ToolCall>,
+    /// Whether a task may still be active, since its uuid never arrived or its cancel was given up.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    may_have_left_task: bool,
 }
 
 /// Declares the kinds that are stored field by field, and the conversions both ways.
@@ -77,6 +80,7 @@ impl Failure {
             kind: kind.unwrap_or_default(),
             cause: first.map(with_causes),
             unfinished_calls: error.unfinished_calls().to_vec(),
+            may_have_left_task: false,
         }
     }
 
@@ -88,11 +92,23 @@ impl Failure {
         self
     }
 
+    pub(super) fn leaving_task(mut self, may_have_left: bool) -> Self {
+        self.may_have_left_task |= may_have_left;
+        self
+    }
+
     /// Never transient, since trying again gives the same.
-    pub(super) fn into_error(self) -> Error {
-        let error =
-            Error::new(self.kind.into_error_kind()).with_unfinished_calls(self.unfinished_calls);
-        let error = error.with_retry_advice(Some(false));
-        self.cause.into_iter().fold(error, Error::caused_by)
+    pub(super) fn into_error(self, task_uuid: Option<&str>) -> Error {
+        let mut error = Error::new(self.kind.into_error_kind())
+            .with_unfinished_calls(self.unfinished_calls)
+            .with_retry_advice(Some(false));
+        if let Some(cause) = self.cause {
+            error = error.caused_by(cause);
+        }
+        match task_uuid {
+            _ if !self.may_have_left_task => error,
+            Some(uuid) => error.about_task(uuid).with_cleanup(Cleanup::Failed),
+            None => error.after_unclear_create(),
+        }
     }
 }

@@ -36,6 +36,9 @@
 //!    writer can tell its own work from another's.
 //! 8. **Nothing is stuck or hidden.** From every stored state, some call of the public API reaches an
 //!    end, and whatever needs a person is in a listing. One unreadable row never fails another row.
+//! 9. **A call that has started is in doubt until it is settled.** Only three things settle it: its
+//!    handler's own answer, its tool's `reconcile`, or a person. A fault, a timeout, a guard, a deferral
+//!    and an erasure do not. While it is in doubt and has no live owner, it is in `unknown_calls`.
 
 mod database;
 mod deferred;
@@ -71,7 +74,7 @@ pub use handle::Journal;
 pub(crate) use leases::JournalLeases;
 pub use listing::{RunFilter, RunPage};
 pub use records::StoredCall;
-pub(crate) use revocation::OwedCancel;
+pub(crate) use revocation::TaskToCancel;
 pub use states::{DeferredState, RunState};
 pub use stored_run::StoredRun;
 pub use unknown_calls::UnknownCall;

@@ -123,7 +123,7 @@ impl Ownership {
     /// gives its state; see [`commit`](Self::commit).
     pub(super) fn write(&self) -> Transaction<'_> {
         self.transaction(self.lane).run(format!(
-            "UPDATE {} SET updated_at = $now, owned_until = $now + takeover_ms WHERE {IS_MINE} RETURNING state, is_revoked",
+            "UPDATE {} SET updated_at = $now, owned_until = $now + takeover_ms WHERE {IS_MINE} RETURNING state, is_revoked, run_key",
             self.table
         ))
     }
@@ -138,6 +138,10 @@ impl Ownership {
             let row = row.await?.ok_or_else(|| Error::new(ErrorKind::TakenOver {}))?;
             if row.flag("is_revoked")? {
                 run.revoke();
+            }
+            // A resume gets its key when the reply to the task's create arrives.
+            if let Some(key) = row.optional_text("run_key")? {
+                run.progress().key = Some(key);
             }
             Ok(row)
         }

@@ -5,17 +5,17 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::database::{LaneName, Row, Transaction};
 use super::deferred::store_deferral;
 use super::failure::Failure;
 use super::ownership::{IS_MINE, Ownership};
-use super::states::run;
+use super::records::call_column;
+use super::states::{call, run};
 use super::subject::RunSubject;
-use crate::error::{Error, Result};
-use crate::lease::{CallChange, Entry, Ledger};
-use crate::task::ToolCall;
+use crate::error::{Cleanup, Error, Result};
+use crate::lease::{CallChange, CallRecord, Entry, Ledger, LedgerRound, Repeat};
 
 /// Writes an owner's entries to its run's record.
 pub(super) struct RunWriter {
@@ -27,7 +27,7 @@ pub(super) struct RunWriter {
     pub(super) created_at: i64,
     /// The number of the latest round that is known to be stored.
     stored_round: Arc<AtomicU32>,
-    failure: Value,
+    failure: Option<Failure>,
 }
 
 impl RunWriter {
@@ -38,7 +38,7 @@ impl RunWriter {
             key: None,
             created_at: 0,
             stored_round: Arc::default(),
-            failure: Value::Null,
+            failure: None,
         }
     }
 
@@ -46,12 +46,13 @@ impl RunWriter {
     pub(super) fn start_with(&mut self, record: &Row, ledger: &Ledger) -> Result<()> {
         (self.key, self.created_at) =
             (record.optional_text("run_key")?, record.number("created_at")?);
+        self.failure = record.json("failure").unwrap_or_default();
         self.stored_round = Arc::new(ledger.rounds.last().map_or(0, |round| round.number).into());
         Ok(())
     }
 
     pub(super) fn note_failure(&mut self, error: &Error) {
-        self.failure = json!(Failure::of(error));
+        self.failure = Some(Failure::of(error));
     }
 
     pub(super) fn write(&self, entry: Entry<'_>) -> BoxFuture<'static, Result<()>> {
@@ -59,12 +60,10 @@ impl RunWriter {
         let last = || ownership.transaction(ownership.lane);
         match entry {
             Entry::OwnerCheck => Box::pin(ownership.commit(ownership.write()).map_ok(drop)),
-            Entry::Call { round, calls, index, change } => {
-                self.write_call(round, calls, index, change)
-            }
+            Entry::Call { round, index, change } => self.write_call(round, index, change),
             Entry::CancelOwed => {
                 let owe = run::OWE_CANCEL.apply(", failure = $failure", IS_MINE);
-                let write = ownership.write().with("failure", self.failure.clone()).run(owe);
+                let write = ownership.write().with("failure", json!(self.failure)).run(owe);
                 Box::pin(ownership.commit(ownership.until_stored(write)).map_ok(drop))
             }
             // A run that has failed stays failed, even if its task then finishes.
@@ -77,10 +76,16 @@ impl RunWriter {
                     ))
                     .run(run::FAIL.apply(", ended_at = $now", IS_MINE)),
             ),
-            Entry::Failed { was_canceled } => {
+            Entry::Failed(Cleanup::Failed) => {
+                let failure = json!(self.failure.clone().unwrap_or_default().leaving_task(true));
+                let fail = run::FAIL.apply(", ended_at = $now, failure = $failure", IS_MINE);
+                ownership.release(last().with("failure", failure).run(fail))
+            }
+            Entry::Failed(cleanup) => {
                 let columns = ", ended_at = $now, was_canceled = $canceled, failure = COALESCE(failure, $failure)";
-                let fail =
-                    last().with("canceled", was_canceled).with("failure", self.failure.clone());
+                let fail = last()
+                    .with("canceled", cleanup == Cleanup::Confirmed)
+                    .with("failure", json!(self.failure));
                 ownership.release(fail.run(run::FAIL.apply(columns, IS_MINE)))
             }
             Entry::Released => ownership.release(last()),
@@ -124,43 +129,50 @@ impl RunWriter {
     /// A round is stored whole with the first change to one of its calls, which saves a commit.
     fn write_call(
         &self,
-        round: u32,
-        calls: &[ToolCall],
+        LedgerRound { number: round, calls, records, .. }: &LedgerRound,
         index: usize,
         change: CallChange<'_>,
     ) -> BoxFuture<'static, Result<()>> {
-        let mine = format!("FROM aist_journal_runs WHERE {IS_MINE}");
+        let (round, mine) = (*round, format!("FROM aist_journal_runs WHERE {IS_MINE}"));
         let mut write = self.ownership.write().with("round", i64::from(round)).with("place", index);
-        let is_unstored = self.stored_round.load(Ordering::Relaxed) < round;
-        if is_unstored && !matches!(change, CallChange::NeverStarted) {
-            for (place, call) in calls.iter().enumerate() {
-                let starts = place == index && matches!(change, CallChange::Started);
-                let has_started = if starts { "1 - is_revoked" } else { "0" };
-                write = write.with(format!("call_{place}"), json!(call)).run(format!(
-                    "INSERT INTO aist_journal_calls (run_id, round, place, tool_call, has_started)
-                     SELECT id, $round, {place}, $call_{place}, {has_started} {mine}
-                     ON CONFLICT (run_id, round, place) DO UPDATE SET has_started = 1 WHERE excluded.has_started = 1"
+        if self.stored_round.load(Ordering::Relaxed) < round {
+            for (place, (call, record)) in calls.iter().zip(records).enumerate() {
+                let column = call_column(call, &CallRecord { repeat: None, ..record.clone() });
+                write = write.with(format!("call_{place}"), column).run(format!(
+                    "INSERT INTO aist_journal_calls (run_id, round, place, tool_call)
+                     SELECT id, $round, {place}, $call_{place} {mine} ON CONFLICT DO NOTHING"
                 ));
             }
         }
-        let set = |columns: &str, condition: &str| {
-            format!(
-                "UPDATE aist_journal_calls SET {columns}
-                 WHERE run_id = $id AND round = $round AND place = $place AND EXISTS (SELECT 1 {mine} {condition})"
-            )
+        let may_write = match change {
+            CallChange::Started => format!("EXISTS (SELECT 1 {mine} AND is_revoked = 0)"),
+            _ => format!("EXISTS (SELECT 1 {mine})"),
         };
+        let this_call =
+            format!("run_id = $id AND round = $round AND place = $place AND {may_write}");
+        if let (Some(call), Some(record)) = (calls.get(index), records.get(index))
+            && let Some(Repeat { previous, .. }) = record.repeat
+        {
+            let earlier = format!(
+                "run_id = $id AND round = $previous_round AND place = $previous AND {may_write}"
+            );
+            write = write
+                .with("repeat", call_column(call, record))
+                .with("previous_round", i64::from(previous.round))
+                .with("previous", previous.index)
+                .run(format!("UPDATE aist_journal_calls SET tool_call = $repeat WHERE {this_call}"))
+                .run(call::PASS_DOUBT_ON.apply("", &earlier))
+                .run(call::PASS_RESULT_ON.apply("", &earlier));
+        }
         let write = match change {
-            CallChange::Started if is_unstored => write,
-            CallChange::Started => write.run(set("has_started = 1", "AND is_revoked = 0")),
-            CallChange::NeverStarted => {
-                self.ownership.until_stored(write.run(set("has_started = 0", "")))
+            CallChange::Started => write.run(call::START.apply("", &this_call)),
+            CallChange::DidNotHappen => {
+                self.ownership.until_stored(write.run(call::UNDO_START.apply("", &this_call)))
             }
             CallChange::Finished(result) => {
+                let finish = if result.is_in_doubt { call::LEAVE_IN_DOUBT } else { call::ANSWER };
                 write = write.with("output", json!(result.output));
-                // What a person found about an earlier try says nothing of this one.
-                let doubt =
-                    if result.is_uncertain { ", is_uncertain = 1, resolution = NULL" } else { "" };
-                write = write.run(set(&format!("output = $output{doubt}"), ""));
+                write = write.run(finish.apply(", output = $output", &this_call));
                 // In the same commit, or a crash could leave the call both to the run and to an approver.
                 if let Some(deferral) = &result.deferral {
                     write = store_deferral(

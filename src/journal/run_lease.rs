@@ -10,14 +10,14 @@ use super::records::{RUN_COLUMNS, read_ledger, stored_outcome};
 use super::run_entries::RunWriter;
 use super::slot_queue::QueuePlace;
 use super::states::{RunState, run};
-use super::subject::{RunSubject, SubjectKind, task_lock};
+use super::subject::{ENDS_KEY, RunSubject, SubjectKind, task_lock};
 use super::task_naming::name_task;
 use super::watcher::{HAS_FREE_SLOT, IS_ABANDONED, Watcher};
 use crate::context::RunContext;
-use crate::error::{Cleanup, Error, KEY_CONFLICT, Result};
+use crate::error::{Cleanup, Error, ErrorKind, KEY_CONFLICT, Result};
 use crate::lease::{
-    Entry, Grant, KnownTask, Lease, LeaseAnswer, Ledger, Obstacle, OnDefer, TaskState,
-    idempotency_key,
+    CallPosition, Entry, Grant, KnownTask, Lease, LeaseAnswer, Ledger, Obstacle, OnDefer,
+    OwedCancel, TaskState, idempotency_key,
 };
 
 /// Version 1 could leave a typed run's later task behind when its key was forgotten.
@@ -103,10 +103,14 @@ impl RunLease {
             run::BEGIN.insert(
                 &format!("{columns}, run_key, request_digest"),
                 &format!("{values}, {}, $digest", subject.key_sql()),
-                if self.place.is_some() { HAS_FREE_SLOT } else { "TRUE" },
+                &format!(
+                    "{} AND NOT EXISTS (SELECT 1 FROM aist_journal_runs WHERE {ENDS_KEY} AND turn < $turn)",
+                    if self.place.is_some() { HAS_FREE_SLOT } else { "TRUE" }
+                ),
             )
         };
-        begin = begin.run(insert + " RETURNING state, run_key, task_uuid, epoch, created_at");
+        begin =
+            begin.run(insert + " RETURNING state, run_key, task_uuid, epoch, created_at, failure");
         let row = match &self.place {
             Some(place) => place.pass_on_if_begun(begin).first_row().await?,
             None => begin.first_row().await?,
@@ -117,8 +121,10 @@ impl RunLease {
 
     fn find(&self) -> impl Future<Output = Result<Option<Row>>> + use<> {
         let RunWriter { ownership: Ownership { journal, .. }, subject, .. } = &self.writer;
-        let columns =
-            format!("{RUN_COLUMNS}, CASE WHEN {IS_ABANDONED} THEN 1 ELSE 0 END AS is_abandoned");
+        let columns = format!(
+            "{RUN_COLUMNS}, CASE WHEN {IS_ABANDONED} THEN 1 ELSE 0 END AS is_abandoned,
+ CASE WHEN owned_until + $abandon_after <= $now THEN 1 ELSE 0 END AS is_overdue"
+        );
         let query = format!("{} {}", select_owned(&columns), subject.record_sql());
         subject
             .bind(journal.read())
@@ -134,6 +140,12 @@ impl RunLease {
         if !is_reclaim && (row.flag("is_erased")? || row.flag("is_revoked")?) {
             return Ok(Some(LeaseAnswer::Stored(stored_outcome(row))));
         }
+        if subject.task_number > 0
+            && usize::try_from(row.number("turn")?) != Ok(subject.task_number)
+        {
+            let canceled = Error::new(ErrorKind::Cancelled { by_key: true }).with_key_spent(true);
+            return Ok(Some(LeaseAnswer::Stored(Err(canceled))));
+        }
         if subject.key.is_some() && subject.request_digest != row.optional_text("request_digest")? {
             return Err(Error::invalid_input(KEY_CONFLICT));
         }
@@ -144,6 +156,8 @@ impl RunLease {
                 LeaseAnswer::Wait(Obstacle::Owner)
             }
             RunState::Canceling if !is_reclaim && !ownership.owns(row)? => {
+                ownership.run.progress().is_key_spent =
+                    subject.key.is_some() && row.optional_text("failure")?.is_some();
                 LeaseAnswer::Wait(Obstacle::OwedCancel(row.text("id")?))
             }
             _ if !ownership.take(row).await? => return Ok(None),
@@ -167,13 +181,19 @@ impl RunLease {
             None if self.writer.ownership.is_new() => TaskState::Absent,
             None => TaskState::Unnamed,
         };
+        let owed_cancel = match row.variant("state")? {
+            RunState::Canceling if row.flag("is_overdue")? => OwedCancel::Overdue,
+            RunState::Canceling => OwedCancel::Owed,
+            _ => OwedCancel::None,
+        };
         self.writer.start_with(row, &ledger)?;
         Ok(LeaseAnswer::Granted(Grant {
             task,
             task_uuid,
             key: self.writer.key.clone(),
-            is_cancel_owed: row.variant::<RunState>("state")? == RunState::Canceling,
+            owed_cancel,
             on_defer: OnDefer::Store,
+            is_for_fallback: false,
             ledger,
         }))
     }
@@ -220,7 +240,21 @@ impl Lease for RunLease {
         }
         let (watcher, left) =
             (Arc::clone(&self.watcher), self.place.as_ref().map(QueuePlace::leave));
+        let subject = &self.writer.subject;
+        // So that `cancel_run` can tell that this typed run has not ended with its last task.
+        let is_unfinished = matches!(entry, Entry::Withdrawn)
+            && subject.task_number > 0
+            && self.record_id.is_none();
+        let noted = is_unfinished.then(|| {
+            subject.bind(watcher.journal.transaction(LaneName::Requests)).run(
+                "INSERT INTO aist_journal_queue (id, account, run_key, turn, client_id, created_at)
+                 VALUES ($new_id || '-left', $account, $key, $turn, '', $now) ON CONFLICT DO NOTHING",
+            ).commit()
+        });
         Box::pin(async move {
+            if let Some(noted) = noted {
+                let _ = noted.await;
+            }
             let outcome = written.await;
             // A slot may be free now, and others in this client need not wait for the next check.
             watcher.check_now();
@@ -235,7 +269,7 @@ impl Lease for RunLease {
         self.writer.note_failure(error);
     }
 
-    fn idempotency_key(&self, round: u32, index: usize) -> String {
-        idempotency_key(&self.writer.ownership.row_id, round, index)
+    fn idempotency_key(&self, call: CallPosition) -> String {
+        idempotency_key(&self.writer.ownership.row_id, call)
     }
 }

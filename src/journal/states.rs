@@ -1,4 +1,4 @@
-//! The states of a run and of a deferred call, and the table of transitions between them.
+//! The states of a run, of its calls and of a deferred call, and the table of transitions between them.
 //!
 //! Every statement that changes a state is built from a [`Transition`], and the tests of database
 //! faults hold each change that they see against this table.
@@ -41,6 +41,71 @@ pub enum DeferredState {
     Denied,
 }
 
+/// Where a call of a run stands. It has no column of its own, so that releases that do not know it can
+/// share a journal with those that do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum CallStage {
+    Waiting,
+    /// It is in doubt, and has no output.
+    Started,
+    /// It has an output, and nothing about it is open.
+    Answered,
+    /// It is in doubt, and its output is a tool error that says so.
+    InDoubt,
+    /// A person has replaced that tool error, which the model may have read, with the real result.
+    Resolved,
+    /// The model has repeated it while it was in doubt, and the repeat has taken its place.
+    Repeated,
+}
+
+/// How a state is stored.
+pub(super) trait Stored: Serialize + Sized {
+    /// The SQL for a row that is in one of `states`.
+    fn is_one_of(states: &[Self]) -> String {
+        format!("state IN ({})", states.iter().map(quoted).collect::<Vec<_>>().join(", "))
+    }
+
+    /// The SQL that puts a row into this state.
+    fn assignment(&self) -> String {
+        format!("state = {}", quoted(self))
+    }
+}
+
+impl Stored for RunState {}
+impl Stored for DeferredState {}
+
+impl Stored for CallStage {
+    fn is_one_of(stages: &[Self]) -> String {
+        let condition = |stage: &Self| match stage {
+            Self::Waiting => "output IS NULL AND has_started = 0",
+            Self::Started => "output IS NULL AND has_started = 1",
+            Self::Answered => "output IS NOT NULL AND is_uncertain = 0",
+            Self::InDoubt => "output IS NOT NULL AND is_uncertain = 1 AND resolution IS NULL",
+            Self::Resolved => {
+                r#"output IS NOT NULL AND is_uncertain = 1 AND resolution <> '"repeated"'"#
+            }
+            Self::Repeated => {
+                r#"output IS NOT NULL AND is_uncertain = 1 AND resolution = '"repeated"'"#
+            }
+        };
+        format!("({})", stages.iter().map(condition).collect::<Vec<_>>().join(" OR "))
+    }
+
+    fn assignment(&self) -> String {
+        match self {
+            Self::Waiting => "has_started = 0, is_uncertain = 0, output = NULL",
+            Self::Started => "has_started = 1, is_uncertain = 0, output = NULL",
+            Self::Answered => "is_uncertain = 0",
+            // What a person found about an earlier try says nothing of this one.
+            Self::InDoubt => "has_started = 1, is_uncertain = 1, resolution = NULL",
+            Self::Resolved => "is_uncertain = 1",
+            Self::Repeated => r#"resolution = '"repeated"'"#,
+        }
+        .into()
+    }
+}
+
 /// A change of state. With no `from` it makes the row, and with no `to` it removes it.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Transition<State: 'static> {
@@ -81,6 +146,10 @@ pub(super) mod run {
         REVOKE_LOST_CREATE: [CreateLost] => [Failed];
         /// `cancel_run` of a key that has no record, which spends the key.
         REVOKE_UNSEEN: [] => [Failed];
+        /// A resume has finished the task before a create's reply showed that its key was canceled.
+        REVOKE_RESUMED: [Finished, Failed] => [Failed];
+        /// A canceled create's reply names a task that a resume has made the record of.
+        MERGE: [Canceling, Failed] => [];
         /// An abandoned task can finish before it is canceled.
         FINISH: [Active, Canceling] => [Finished];
         FAIL: [Active, Canceling] => [Failed];
@@ -95,11 +164,35 @@ pub(super) mod run {
     }
 }
 
+/// A call is in doubt while it is `Started` or `InDoubt` (invariant 9).
+pub(super) mod call {
+    transitions! { "aist_journal_calls", CallStage:
+        START: [Waiting] => [Started];
+        /// The run stops before the handler did start, or the tool's `reconcile` finds nothing.
+        UNDO_START: [Started] => [Waiting];
+        /// Once a call has started, only its handler or its tool's `reconcile` gives it such an output.
+        ANSWER: [Waiting, Started] => [Answered];
+        /// Any other output. A repeat that takes the doubt over can get one without having started.
+        LEAVE_IN_DOUBT: [Waiting, Started] => [InDoubt];
+        PASS_DOUBT_ON: [InDoubt] => [Repeated];
+        /// A repeat gives the model the result that a person found.
+        PASS_RESULT_ON: [Resolved] => [Answered];
+        /// A person has found that the call happened.
+        CONFIRM: [Started] => [Answered];
+        CONFIRM_LATE: [InDoubt] => [Resolved];
+        /// A person has found that the call did not happen.
+        REOPEN: [Started, InDoubt] => [Waiting];
+        ERASE: [Waiting, Answered, Resolved, Repeated] => [];
+        /// A call in doubt loses its data, and stays in doubt.
+        ERASE_DATA: [Started, InDoubt] => [Started];
+    }
+}
+
 pub(super) mod deferred {
     transitions! { "aist_journal_deferred", DeferredState:
         DEFER: [] => [Undecided];
         START: [Undecided] => [Started];
-        /// The approval stops before its handler did start.
+        /// The approval stops before its handler did start, or the tool's `reconcile` finds nothing.
         UNDO_START: [Started] => [Undecided];
         /// A guard's refusal is an output too.
         FINISH: [Undecided, Started] => [Finished];
@@ -109,21 +202,22 @@ pub(super) mod deferred {
         REOPEN: [Started, Finished] => [Undecided];
         DENY: [Undecided] => [Denied];
         FORGET: [Finished, Denied] => [];
-        ERASE: [Undecided, Started, Finished, Denied] => [];
+        ERASE: [Undecided, Finished, Denied] => [];
+        /// A call in doubt loses its data, and stays in doubt.
+        ERASE_DATA: [Started, Finished] => [Started];
     }
 }
 
-impl<State: Serialize> Transition<State> {
+impl<State: Stored> Transition<State> {
     /// The statement for the rows that meet `condition`. `columns` has any more columns to set, each
     /// after a comma.
     pub(super) fn apply(&self, columns: &str, condition: &str) -> String {
-        let (table, from) =
-            (self.table, self.from.iter().map(quoted).collect::<Vec<_>>().join(", "));
+        let (table, from) = (self.table, State::is_one_of(self.from));
         let change = match &self.to {
-            Some(to) => format!("UPDATE {table} SET state = {}{columns}", quoted(to)),
+            Some(to) => format!("UPDATE {table} SET {}{columns}", to.assignment()),
             None => format!("DELETE FROM {table}"),
         };
-        format!("{change} WHERE state IN ({from}) AND {condition}")
+        format!("{change} WHERE {from} AND {condition}")
     }
 
     /// The statement that makes a row if `condition` holds, unless the row is there already.

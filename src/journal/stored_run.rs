@@ -43,7 +43,8 @@ pub struct StoredRun {
 impl StoredRun {
     /// The error that ended it, with its kind, and the messages of its causes as its source.
     pub fn failure(&self) -> Option<Error> {
-        self.failure.clone().map(Failure::into_error)
+        let error = self.failure.clone()?.into_error(self.task_uuid.as_deref());
+        Some(error.with_key_spent(self.key.is_some()))
     }
 
     /// What cannot be read is left out, and the run's `error` then says so (invariant 8).
@@ -54,20 +55,21 @@ impl StoredRun {
         let likely_state = if ended_at.is_some() { RunState::Failed } else { RunState::Active };
         let state = row.variant("state").map_err(&mut note).unwrap_or(likely_state);
         let calls = calls.iter().filter_map(|call| StoredCall::read(call).map_err(&mut note).ok());
-        let calls = calls.collect();
+        let calls = calls.filter(|_| !is_erased).collect();
         let has_failed =
             !is_erased && (state == RunState::Failed || row.optional_text("failure")?.is_some());
         let failure = has_failed.then(|| stored_failure(row).map_err(&mut note).ok()).flatten();
         let task = row.json::<Option<Task>>("task").map_err(&mut note).ok().flatten();
+        let task_uuid = row.optional_text("task_uuid")?;
+        let error =
+            damage.or(failure.clone().map(|failure| failure.into_error(task_uuid.as_deref())));
         Ok(Self {
-            task_uuid: row.optional_text("task_uuid")?,
+            task_uuid,
             state,
             owner: if row.flag("is_owned")? { row.optional_text("owner")? } else { None },
             updated_at: row.time("updated_at")?,
             ended_at,
-            error: damage
-                .or(failure.clone().map(Failure::into_error))
-                .map(|error| error.to_string()),
+            error: error.map(|error| error.to_string()),
             task: task.filter(|_| state == RunState::Finished),
             is_erased,
             calls,

@@ -8,6 +8,11 @@ use crate::context::RunId;
 use crate::error::Result;
 use crate::lease::NewTask;
 
+/// The SQL for a record after which its key gets no further task. On a finished one, `was_canceled` says
+/// that `cancel_run` came later.
+pub(super) const ENDS_KEY: &str = "account = $account AND run_key = $key
+    AND (is_revoked = 1 OR is_erased = 1 OR (state || '' = 'finished' AND was_canceled = 1))";
+
 #[derive(Clone)]
 pub(super) struct RunSubject {
     pub(super) kind: SubjectKind,
@@ -87,7 +92,9 @@ impl RunSubject {
             }
             (_, None, _) => "id = $new_id",
             (_, Some(_), 0) => &by_key,
-            (_, Some(_), _) => &format!("id = $new_id OR ({by_key})"),
+            (_, Some(_), _) => &format!(
+                "id = $new_id OR ({by_key}) OR ({ENDS_KEY}) ORDER BY turn = $turn DESC, is_revoked DESC LIMIT 1"
+            ),
         };
         format!("FROM aist_journal_runs WHERE {condition}")
     }

@@ -1,5 +1,6 @@
 //! Stores the uuid that a create gave, so that the task has exactly one record (invariant 1).
 
+use super::deferred::deny_revoked;
 use super::ownership::IS_MINE;
 use super::run_entries::RunWriter;
 use super::states::run;
@@ -37,12 +38,26 @@ pub(super) async fn name_task(writer: &RunWriter, uuid: &str) -> Result<bool> {
         "$stray_id, 0, $uuid",
         &is_unknown,
     );
-    // If a resume has made the task's record first, that one gets this run's key.
+    // If a resume has made the task's record first, that one takes this run's place: it gets its key, and
+    // any cancel of that key.
+    let other = format!("{OF_TASK} AND id <> $id AND id <> $stray_id");
+    let own = format!("FROM aist_journal_runs WHERE {IS_MINE} AND task_uuid IS NULL");
+    let if_revoked = format!("{other} AND EXISTS (SELECT 1 {own} AND is_revoked = 1)");
+    let revoked = format!(
+        ", is_revoked = 1, epoch = epoch + 1, task = NULL, failure = (SELECT failure {own})"
+    );
     let pass_key_on = format!(
         "UPDATE aist_journal_runs SET run_key = $key, turn = $turn, request_digest = $digest
-         WHERE {OF_TASK} AND run_key IS NULL AND state <> 'canceling' AND NOT EXISTS (
+         WHERE {other} AND run_key IS NULL AND NOT EXISTS (
              SELECT 1 FROM aist_journal_runs WHERE account = $account AND run_key = $key AND turn = $turn)"
     );
+    let with_key = format!("FROM aist_journal_runs run WHERE {other} AND run_key = $key");
+    let pass_key_to_deferred = format!(
+        "UPDATE aist_journal_deferred SET run_key = $key, is_revoked = (SELECT MAX(is_revoked) {with_key})
+         WHERE account = $account AND run_key IS NULL
+             AND EXISTS (SELECT 1 {with_key} AND substr(idempotency_key, 1, length(run.id)) = run.id)"
+    );
+    let has_other = format!("EXISTS (SELECT 1 FROM aist_journal_runs WHERE {other})");
     let write = subject
         .bind(ownership.write())
         .with("uuid", uuid)
@@ -52,8 +67,14 @@ pub(super) async fn name_task(writer: &RunWriter, uuid: &str) -> Result<bool> {
         .lock(task_lock(uuid))
         .run(name)
         .run(format!("{NAME_REVOKED} AND {IS_MINE} AND {is_unknown}"))
+        .lock(&*ownership.journal.account)
+        .run(run::REVOKE.apply(&revoked, &if_revoked))
+        .run(run::REVOKE_RESUMED.apply(&revoked, &if_revoked))
         .run(run::DISCARD.apply("", IS_MINE))
+        .run(run::MERGE.apply("", &format!("{IS_MINE} AND task_uuid IS NULL AND {has_other}")))
         .run_if(key.is_some(), pass_key_on)
+        .run_if(key.is_some(), pass_key_to_deferred)
+        .run_if(key.is_some(), deny_revoked("account = $account AND run_key = $key"))
         .run(stray)
         .run(format!("SELECT id FROM aist_journal_runs WHERE {OF_TASK}"));
     let results = ownership.until_stored(write).commit_each();

@@ -8,17 +8,17 @@ use super::deferred::{Details, deny_revoked};
 use super::handle::Journal;
 use super::names::check_text;
 use super::ownership::select_owned;
-use super::records::call_key;
-use super::states::{deferred, run};
+use super::records::{StoredCall, call_key};
+use super::states::{call, deferred, run};
 use crate::error::{Error, Result};
 use crate::task::{Resolution, ToolCall};
 use crate::text::excerpt;
 
 /// The SQL for a call of a run that has no result. The index of unknown calls has the same text.
-const IS_UNKNOWN_CALL: &str =
+pub(super) const IS_UNKNOWN_CALL: &str =
     "has_started = 1 AND (output IS NULL OR (is_uncertain = 1 AND resolution IS NULL))";
 /// The same for an approved call: it has no output, or one that only says that nobody knows.
-const UNKNOWN_APPROVAL: [&str; 2] =
+pub(super) const UNKNOWN_APPROVAL: [&str; 2] =
     ["state = 'started'", "is_uncertain = 1 AND resolution IS NULL"];
 /// In this order, SQLite starts from the few calls, and not from all runs.
 const CALLS_WITH_RUNS: &str =
@@ -30,21 +30,22 @@ const CALLS_WITH_RUNS: &str =
 pub struct UnknownCall {
     /// What its handler was given, and what names it to [`Journal::resolve_call`].
     pub idempotency_key: String,
-    /// The call. Its name is empty if the stored call cannot be read.
+    /// The call. After an erasure it has only its name, and if it cannot be read, not even that.
     pub call: ToolCall,
     /// The key of its run, if that has one.
     pub key: Option<String>,
 }
 
 impl Journal {
-    /// Every call of the account that started, has no result and has no live owner: after a crash, a
-    /// cancel, a timeout or a fault, in a run or in an approval. Those of runs come first, oldest first.
+    /// Every call of the account that is in doubt and has no live owner: after a crash, a cancel, a
+    /// timeout or a fault, in a run or in an approval. A call that the model has repeated is listed once.
+    /// Those of runs come first, oldest first.
     ///
     /// # Errors
     ///
     /// [`Journal`](crate::ErrorKind::Journal) if the database fails.
     pub async fn unknown_calls(&self) -> Result<Vec<UnknownCall>> {
-        let columns = select_owned("run_id, round, place, tool_call, run_key, owner");
+        let columns = select_owned("aist_journal_calls.*, run_key, owner");
         let of_runs = format!(
             "{columns} {CALLS_WITH_RUNS} AND {IS_UNKNOWN_CALL} ORDER BY created_at + 0, run_id, round, place"
         );
@@ -59,8 +60,8 @@ impl Journal {
         let mut unknown = Vec::new();
         for row in &of_runs {
             if !self.has_live_owner(row)? {
-                let call =
-                    row.json("tool_call").unwrap_or_else(|_| ToolCall::new("", "", json!({})));
+                let call = StoredCall::read(row)
+                    .map_or_else(|_| ToolCall::new("", "", json!({})), |stored| stored.call);
                 unknown.push(UnknownCall {
                     idempotency_key: call_key(row)?,
                     call,
@@ -70,7 +71,7 @@ impl Journal {
         }
         for row in &approved {
             if !self.has_live_owner(row)? {
-                let Details { key, deferral } = Details::or_stand_in(row);
+                let Details { key, deferral, .. } = Details::or_stand_in(row);
                 unknown.push(UnknownCall {
                     idempotency_key: deferral.idempotency_key,
                     call: deferral.call,
@@ -102,13 +103,23 @@ impl Journal {
                 excerpt(idempotency_key)
             ))
         };
-        let stored =
-            json!({ "happened": resolution.output().is_some(), "output": resolution.output() });
         for is_first_try in [true, false] {
             let row = self
                 .find_call(idempotency_key)
                 .await?
                 .ok_or_else(|| refuse("this account has no such call"))?;
+            let is_erased = if row.flag("is_approval")? {
+                Details::or_stand_in(&row).is_erased
+            } else {
+                row.flag("is_erased")?
+            };
+            // A result is the customer's data too.
+            let resolution = match resolution.output() {
+                Some(_) if is_erased => Resolution::happened(""),
+                _ => resolution.clone(),
+            };
+            let stored =
+                json!({ "happened": resolution.output().is_some(), "output": resolution.output() });
             let (earlier, is_unknown): (Value, _) =
                 (row.json("resolution")?, row.flag("is_unknown")?);
             // A run can start a call again at once when it hears that it did not happen.
@@ -116,10 +127,10 @@ impl Journal {
                 return Ok(());
             }
             if !is_unknown {
-                let problem = if earlier.is_null() {
-                    "its outcome is known"
-                } else {
+                let problem = if earlier.is_object() {
                     "it was resolved otherwise already"
+                } else {
+                    "its outcome is known"
                 };
                 return Err(refuse(problem));
             }
@@ -134,29 +145,32 @@ impl Journal {
         Err(refuse("its run has just changed; look at it again"))
     }
 
-    /// A deferred call has the idempotency key of the call that was deferred, and goes before it.
+    /// A deferred call and a repeat have the idempotency key of an earlier call. Of all that have it, this
+    /// gives the one that is in doubt, or else one that a person has resolved.
     async fn find_call(&self, idempotency_key: &str) -> Result<Option<Row>> {
-        let mut parts = idempotency_key.rsplitn(3, '-');
-        let [place, round] =
-            [(); 2].map(|()| parts.next().and_then(|number| number.parse().ok()).unwrap_or(-1_i64));
         let columns = |is_unknown: &str, more: &str| {
             select_owned(&format!(
-                "id, owner, epoch, owned_until, resolution, CASE WHEN {is_unknown} THEN 1 ELSE 0 END AS is_unknown, {more}"
+                "id, owner, epoch, owned_until, CASE WHEN {is_unknown} THEN 1 ELSE 0 END AS is_unknown, {more}"
             ))
         };
-        let approval =
-            columns(&format!("({})", UNKNOWN_APPROVAL.join(") OR (")), "1 AS is_approval");
-        let of_run = columns(IS_UNKNOWN_CALL, "0 AS is_approval, round, place");
-        let read = self.read().with("call", idempotency_key).with("id", parts.next());
-        read.with("round", round)
-            .with("place", place)
-            .run(format!(
-                "{approval} FROM aist_journal_deferred WHERE account = $account AND idempotency_key = $call
-                 ORDER BY is_unknown DESC, resolution IS NULL"
-            ))
-            .run(format!("{of_run} {CALLS_WITH_RUNS} AND run_id = $id AND round = $round AND place = $place"))
-            .first_row()
-            .await
+        let approval = columns(
+            &format!("({})", UNKNOWN_APPROVAL.join(") OR (")),
+            "1 AS is_approval, resolution, details, run_key",
+        );
+        let of_run = columns(IS_UNKNOWN_CALL, "0 AS is_approval, is_erased, aist_journal_calls.*");
+        let run_id = idempotency_key.rsplitn(3, '-').nth(2);
+        let read = self.read().with("call", idempotency_key).with("id", run_id);
+        let [approved, mut of_run] = read
+            .run(format!("{approval} FROM aist_journal_deferred WHERE account = $account AND idempotency_key = $call"))
+            .run(format!("{of_run} {CALLS_WITH_RUNS} AND run_id = $id ORDER BY round DESC, place DESC"))
+            .commit_apart()
+            .await?;
+        of_run.retain(|row| call_key(row).is_ok_and(|key| key == idempotency_key));
+        let rank = |row: &Row| {
+            let is_resolved = row.json("resolution").is_ok_and(|found: Value| found.is_object());
+            (!row.flag("is_unknown").unwrap_or(false), !is_resolved)
+        };
+        Ok(approved.into_iter().chain(of_run).min_by_key(rank))
     }
 }
 
@@ -181,17 +195,19 @@ fn resolve<'a>(
     let is_taken = "id = $id AND epoch = $epoch + 1 AND owned_until = $until";
     let has_happened = resolution.output().is_some();
     if !is_approval {
-        let outcome =
-            if has_happened { "output = $output" } else { "has_started = 0, is_uncertain = 0" };
-        return Ok(write
-            .with("round", row.number("round")?)
-            .with("place", row.number("place")?)
-            .run(format!(
-                "UPDATE aist_journal_calls SET {outcome}, resolution = $resolution
-             WHERE run_id = $id AND round = $round AND place = $place AND {IS_UNKNOWN_CALL}
-                 AND EXISTS (SELECT 1 FROM aist_journal_runs WHERE {is_taken})
-             RETURNING run_id"
-            )));
+        let this_call = format!(
+            "run_id = $id AND round = $round AND place = $place
+             AND EXISTS (SELECT 1 FROM aist_journal_runs WHERE {is_taken}) RETURNING run_id"
+        );
+        let write = write.with("round", row.number("round")?).with("place", row.number("place")?);
+        let found = ", output = $output, resolution = $resolution";
+        return Ok(if has_happened {
+            write
+                .run(call::CONFIRM.apply(found, &this_call))
+                .run(call::CONFIRM_LATE.apply(found, &this_call))
+        } else {
+            write.run(call::REOPEN.apply(", resolution = $resolution", &this_call))
+        });
     }
     let is_unknown = format!("{is_taken} AND (({}))", UNKNOWN_APPROVAL.join(") OR ("));
     let transition = if has_happened { deferred::CONFIRM } else { deferred::REOPEN };

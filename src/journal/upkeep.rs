@@ -6,6 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use super::database::{LaneName, Row, Transaction};
 use super::handle::Journal;
+use super::names::check_text;
 use super::ownership::{IS_OWNED, select_owned};
 use super::states::{RunState, deferred, run};
 use crate::error::{Error, Result};
@@ -22,14 +23,26 @@ impl Journal {
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the key's task may still be active, and
     /// [`Journal`](crate::ErrorKind::Journal) if the database fails.
     pub async fn forget(&self, key: &str) -> Result<bool> {
+        check_text("key", key)?;
         let of_key = "account = $account AND run_key = $key";
         let in_use =
             format!("FROM aist_journal_runs WHERE {of_key} AND (ended_at IS NULL OR {IS_OWNED})");
         let write = self.transaction(LaneName::Requests).with("key", key);
-        let write = write.run(format!("{} {in_use}", select_owned("state, owner")));
-        let forget = run::FORGET.apply("", &format!("{of_key} AND NOT EXISTS (SELECT 1 {in_use})"));
-        // Read first, since a removal whose reply was lost finds nothing the second time.
-        let was_known = self.find_runs(key).await?.iter().any(|run| run.state != RunState::Queued);
+        // The records are named by their ids, so that a write that is sent again spares the key's next run.
+        let known = self
+            .read()
+            .with("key", key)
+            .run(format!("SELECT id FROM aist_journal_runs WHERE {of_key}"));
+        let ids =
+            known.commit().await?.iter().map(|row| row.text("id")).collect::<Result<Vec<_>>>()?;
+        let was_known = !ids.is_empty();
+        let is_same_run =
+            format!("EXISTS (SELECT 1 FROM aist_journal_runs WHERE {of_key} AND id IN ($ids))");
+        let write = write
+            .with("ids", ids)
+            .run(format!("{} {in_use} AND {is_same_run}", select_owned("state, owner")));
+        let forget = run::FORGET
+            .apply("", &format!("{of_key} AND {is_same_run} AND NOT EXISTS (SELECT 1 {in_use})"));
         match write.run(forget).first_row().await? {
             Some(row) => {
                 Err(Error::invalid_input(format!("the key's run has not ended; {}", advice(&row)?)))
@@ -64,7 +77,7 @@ impl Journal {
                  WHERE account = $account AND run_key IN (SELECT run_key {batch}))"
         );
         let remove_all = |statement: String| {
-            self.in_batches(move |write, _| {
+            self.in_batches(move |write| {
                 write.with("cutoff", cutoff).run(format!("{statement} RETURNING id"))
             })
         };
@@ -84,21 +97,19 @@ impl Journal {
     }
 
     /// Commits the transaction that `batch` builds until it gives no rows, and gives how many it gave in
-    /// all. It changes up to `$batch_size` rows, and gives an `id` for each. `batch` is told the highest.
+    /// all. It changes up to `$batch_size` rows, and gives an `id` for each.
     pub(super) async fn in_batches(
         &self,
-        batch: impl for<'a> Fn(Transaction<'a>, Option<&str>) -> Transaction<'a>,
+        batch: impl for<'a> Fn(Transaction<'a>) -> Transaction<'a>,
     ) -> Result<u64> {
-        let (mut total, mut highest) = (0, None);
+        let mut total = 0;
         loop {
             let (started, write) = (Instant::now(), self.transaction(LaneName::Bulk));
-            let rows =
-                batch(write.with("batch_size", BATCH_SIZE), highest.as_deref()).commit().await?;
+            let rows = batch(write.with("batch_size", BATCH_SIZE)).commit().await?;
             if rows.is_empty() {
                 return Ok(total);
             }
             total += rows.len() as u64;
-            highest = rows.iter().filter_map(|row| row.text("id").ok()).max();
             // SQLite's writers poll for its lock, so those of other processes need a gap to find it free.
             sleep(started.elapsed()).await;
         }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::ledger::{CallChange, Ledger, OnDefer};
+use super::ledger::{CallChange, CallPosition, Ledger, LedgerRound, OnDefer};
 use crate::context::RunContext;
 use crate::error::{Cleanup, Error, Result};
-use crate::task::{Task, TaskRequest, ToolCall};
+use crate::task::{Task, TaskRequest};
 
 /// Where a client's leases come from.
 pub(crate) trait Leases: Send + Sync {
@@ -40,8 +40,7 @@ pub(crate) trait Lease: Send + Sync {
     /// Keeps `error` for the entries that end the run, so that its key gives the error again.
     fn note_failure(&mut self, error: &Error);
 
-    /// The idempotency key of the call at `index` of a round.
-    fn idempotency_key(&self, round: u32, index: usize) -> String;
+    fn idempotency_key(&self, call: CallPosition) -> String;
 }
 
 /// What a lease is wanted for.
@@ -90,10 +89,21 @@ pub(crate) struct Grant {
     pub(crate) task_uuid: Option<String>,
     /// The key that leads a later try back to this run.
     pub(crate) key: Option<String>,
-    /// Whether an earlier owner had decided to cancel the task.
-    pub(crate) is_cancel_owed: bool,
+    pub(crate) owed_cancel: OwedCancel,
     pub(crate) on_defer: OnDefer,
+    /// Whether the call that is being approved was meant for `on_missing_tool`.
+    pub(crate) is_for_fallback: bool,
     pub(crate) ledger: Ledger,
+}
+
+/// Whether it was decided before this lease that the task is to be canceled.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum OwedCancel {
+    #[default]
+    None,
+    Owed,
+    /// It has been owed for so long that one more refusal ends the run.
+    Overdue,
 }
 
 /// What a run knows of its task.
@@ -123,13 +133,13 @@ pub(crate) enum Entry<'a> {
     /// Changes nothing, and only fails if the run was taken over.
     OwnerCheck,
     /// A change to the call at `index` of a round.
-    Call { round: u32, calls: &'a [ToolCall], index: usize, change: CallChange<'a> },
+    Call { round: &'a LedgerRound, index: usize, change: CallChange<'a> },
     /// The task is to be canceled, by this process or the next.
     CancelOwed,
     /// The task has ended by itself.
     Finished(&'a Task),
-    /// The task has ended, or is gone, without a result that the run can use.
-    Failed { was_canceled: bool },
+    /// The run has no result that it can use, and this is what became of its task.
+    Failed(Cleanup),
     /// The task stays as it is, for the next owner.
     Released,
     /// A create may have made a task, and no caller has been told.

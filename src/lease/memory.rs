@@ -9,7 +9,7 @@ use super::contract::{
     Entry, Grant, KnownTask, Lease, LeaseAnswer, Leases, NewTask, Obstacle, Subject, TaskState,
 };
 use super::driven_tasks::{DrivenTask, DrivenTasks};
-use super::ledger::idempotency_key;
+use super::ledger::{CallPosition, idempotency_key};
 use super::slots::{Slot, Slots};
 use crate::context::{Event, RunContext};
 use crate::error::{Error, Result};
@@ -113,7 +113,7 @@ impl Lease for MemoryLease {
 
     fn note_failure(&mut self, _: &Error) {}
 
-    fn idempotency_key(&self, round: u32, index: usize) -> String {
-        idempotency_key(self.run.id, round, index)
+    fn idempotency_key(&self, call: CallPosition) -> String {
+        idempotency_key(self.run.id, call)
     }
 }

@@ -16,7 +16,8 @@ mod memory;
 mod slots;
 
 pub(crate) use contract::{
-    Entry, Grant, KnownTask, Lease, LeaseAnswer, Leases, NewTask, Obstacle, Subject, TaskState,
+    Entry, Grant, KnownTask, Lease, LeaseAnswer, Leases, NewTask, Obstacle, OwedCancel, Subject,
+    TaskState,
 };
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use ledger::CallState;
@@ -24,5 +25,10 @@ pub use ledger::CallState;
 pub(crate) use ledger::CallState;
 #[cfg(any(feature = "chat", feature = "sqlite", feature = "postgres"))]
 pub(crate) use ledger::idempotency_key;
-pub(crate) use ledger::{CallChange, CallResult, Deferral, Ledger, LedgerRound, OnDefer};
+pub(crate) use ledger::{
+    CallChange, CallPosition, CallRecord, CallResult, Deferral, History, Ledger, LedgerRound,
+    OnDefer,
+};
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub(crate) use ledger::{Repeat, Standing};
 pub(crate) use memory::MemoryLeases;

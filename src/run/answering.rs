@@ -2,8 +2,8 @@
 
 use std::future::pending;
 use std::mem;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -13,7 +13,9 @@ use super::owned_run::OwnedRun;
 use super::setup::Run;
 use crate::client::TaskRoutes;
 use crate::error::Result;
-use crate::lease::{CallChange, CallResult, CallState, Entry, Lease, Ledger, LedgerRound};
+use crate::lease::{
+    CallChange, CallPosition, CallResult, CallState, Entry, History, Lease, Ledger,
+};
 use crate::recovery::locked;
 use crate::task::{Task, ToolCall};
 use crate::tool::{Round, RoundLedger};
@@ -32,10 +34,9 @@ struct RoundWriter<'a> {
     run: &'a Run<'a>,
     /// `None` for an approved call, which has no task to wait on.
     routes: Option<&'a TaskRoutes>,
-    round: Round<'a>,
+    round: u32,
     lease: &'a dyn Lease,
-    states: Mutex<&'a mut [CallState]>,
-    uncertain_calls: Mutex<Vec<ToolCall>>,
+    ledger: Mutex<&'a mut Ledger>,
     has_started_a_handler: AtomicBool,
     ended_task: SetOnce<Box<Task>>,
 }
@@ -50,26 +51,17 @@ pub(super) async fn answer_round(
     owned: &mut OwnedRun,
     ledger: &mut Ledger,
 ) -> Result<Answered> {
-    let Some(LedgerRound { number, calls, states }) =
-        ledger.rounds.last_mut().filter(|round| !round.is_finished())
-    else {
+    let Some(latest) = ledger.rounds.last().filter(|round| !round.is_finished()) else {
         return Ok(Answered::Earlier);
     };
-    let uncertain_calls = if owned.is_keyed { &ledger.uncertain_calls[..] } else { &[] };
-    let round = Round {
-        number: *number,
-        calls,
-        run: run.context,
-        on_defer: owned.on_defer,
-        uncertain_calls,
-    };
+    let (number, calls) = (latest.number, Arc::clone(&latest.calls));
+    let round = Round { number, calls: &calls, run: run.context, on_defer: owned.on_defer };
     let writer = RoundWriter {
         run,
         routes,
-        round,
+        round: number,
         lease: &*owned.lease,
-        states: Mutex::new(states),
-        uncertain_calls: Mutex::default(),
+        ledger: Mutex::new(ledger),
         has_started_a_handler: false.into(),
         ended_task: SetOnce::new(),
     };
@@ -79,39 +71,49 @@ pub(super) async fn answer_round(
         let error = run.context.detached().await;
         if writer.has_started_a_handler.load(Ordering::Relaxed) { pending().await } else { error }
     };
-    let answered = tokio::select! {
+    tokio::select! {
         biased;
         error = detached_in_time => Err(error),
         outcome = run.tools.answer(round, &writer) => outcome.map(|()| Answered::Now),
         task = writer.ended_task.wait() => Ok(Answered::TaskEnded(task.clone())),
-    };
-    let newly_uncertain = mem::take(&mut *locked(&writer.uncertain_calls));
-    ledger.uncertain_calls.extend(newly_uncertain);
-    answered
+    }
 }
 
 impl RoundWriter<'_> {
     fn write(&self, index: usize, change: CallChange<'_>) -> BoxFuture<'static, Result<()>> {
-        let state = match change {
-            CallChange::Started => CallState::Started,
-            CallChange::NeverStarted => CallState::Waiting,
-            CallChange::Finished(result) => CallState::Finished(result.output.clone()),
-        };
-        if let Some(entry) = locked(&self.states).get_mut(index) {
-            *entry = state;
+        let mut ledger = locked(&self.ledger);
+        if let Some(record) = ledger.record_mut(index) {
+            record.apply(change);
         }
-        let Round { number: round, calls, .. } = self.round;
-        self.lease.write(Entry::Call { round, calls, index, change })
+        match ledger.rounds.last() {
+            Some(round) => self.lease.write(Entry::Call { round, index, change }),
+            None => Box::pin(async { Ok(()) }),
+        }
     }
 }
 
 impl RoundLedger for RoundWriter<'_> {
     fn state(&self, index: usize) -> CallState {
-        locked(&self.states).get(index).cloned().unwrap_or(CallState::Waiting)
+        let mut ledger = locked(&self.ledger);
+        ledger.record_mut(index).map_or(CallState::Waiting, |record| record.state.clone())
+    }
+
+    fn history(&self, index: usize, is_same: impl Fn(&ToolCall) -> bool) -> History {
+        let is_keyed = self.run.context.is_keyed();
+        let mut ledger = locked(&self.ledger);
+        match ledger.record_mut(index) {
+            Some(record) if record.state == CallState::Started => History::CutShort,
+            Some(record) if is_keyed && record.repeat.is_none() => {
+                ledger.link_repeat(index, is_same)
+            }
+            _ => History::New,
+        }
     }
 
     fn idempotency_key(&self, index: usize) -> String {
-        self.lease.idempotency_key(self.round.number, index)
+        let repeat = locked(&self.ledger).record_mut(index).and_then(|record| record.repeat);
+        let own = CallPosition { round: self.round, index };
+        self.lease.idempotency_key(repeat.map_or(own, |repeat| repeat.first))
     }
 
     async fn start(&self, index: usize, guard_time: Duration) -> Result<()> {
@@ -132,7 +134,7 @@ impl RoundLedger for RoundWriter<'_> {
             return pending().await;
         }
         self.has_started_a_handler.store(true, Ordering::Relaxed);
-        // A start that an earlier owner made must stay.
+        // A call that is in doubt from an earlier try stays so.
         let undo = (self.state(index) == CallState::Waiting).then(|| UndoStart(self, index));
         self.write(index, CallChange::Started).await?;
         self.run.context.check()?;
@@ -140,16 +142,17 @@ impl RoundLedger for RoundWriter<'_> {
         Ok(())
     }
 
+    async fn take_start_back(&self, index: usize) -> Result<()> {
+        self.write(index, CallChange::DidNotHappen).await
+    }
+
     async fn finish(&self, index: usize, result: &CallResult) -> Result<()> {
-        if result.is_uncertain {
-            locked(&self.uncertain_calls).extend(self.round.calls.get(index).cloned());
-        }
         self.write(index, CallChange::Finished(result)).await
     }
 }
 
 impl Drop for UndoStart<'_, '_> {
     fn drop(&mut self) {
-        drop(self.0.write(self.1, CallChange::NeverStarted));
+        drop(self.0.write(self.1, CallChange::DidNotHappen));
     }
 }

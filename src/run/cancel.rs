@@ -19,20 +19,16 @@ pub(super) async fn cancel_and_confirm(
     uuid: &str,
     reason: &str,
 ) -> Result<Cleanup> {
-    let is_not_found = |error: &Error| error.status() == Some(404);
-    let (mut streak, mut earlier_refusal) = (Streak::new(), None);
+    let mut streak = Streak::new();
+    let mut earlier_refusal: Option<Error> = None;
     loop {
         // A new task may not be found at first, so a 404 is tried again.
-        let refusal = match earlier_refusal.take().filter(|refusal| !is_not_found(refusal)) {
+        let refusal = match earlier_refusal.take().filter(|refusal| refusal.status() != Some(404)) {
             Some(refusal) => refusal,
             None => match client.cancel(uuid, reason, context).await {
                 Ok(()) => return Ok(Cleanup::Confirmed),
-                Err(error)
-                    if error.is_transient() || matches!(error.status(), None | Some(401)) =>
-                {
-                    return Err(error);
-                }
-                Err(refusal) => refusal,
+                Err(refusal) if is_refusal(&refusal) => refusal,
+                Err(error) => return Err(error),
             },
         };
         let is_gone =
@@ -40,9 +36,10 @@ pub(super) async fn cancel_and_confirm(
                 Ok(TaskStatus::CANCELED) => return Ok(Cleanup::Confirmed),
                 Ok(status) if status.is_terminal() => return Ok(Cleanup::NotNeeded),
                 Ok(_) if !refusal.is_unauthorized() => false,
-                Err(error) if is_not_found(&error) => true,
+                Err(error) if error.is_not_found() => true,
                 // The task cannot be read, so the refusal is taken as the sign that it has ended.
                 Err(error) if is_unreadable(&error) && !refusal.is_unauthorized() => true,
+                Err(_) if refusal.status() == Some(410) => true,
                 _ => return Err(refusal),
             };
         if streak.confirms((), Instant::now().into_std(), options.grace) {
@@ -51,6 +48,11 @@ pub(super) async fn cancel_and_confirm(
         earlier_refusal = Some(refusal);
         sleep(options.grace.gap(options.poll_interval)).await;
     }
+}
+
+/// Whether the service has answered, and neither time nor a new token is likely to change its answer.
+pub(super) fn is_refusal(error: &Error) -> bool {
+    !error.is_transient() && !matches!(error.status(), None | Some(401))
 }
 
 fn is_unreadable(error: &Error) -> bool {

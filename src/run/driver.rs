@@ -14,7 +14,7 @@ use crate::client::TaskRoutes;
 use crate::context::Event;
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::Repeat;
-use crate::lease::{Entry, Ledger, LedgerRound, TaskState};
+use crate::lease::{CallRecord, CallState, Entry, Ledger, LedgerRound, TaskState};
 use crate::task::{Task, ToolCall, ToolResult};
 
 /// How long a detach waits for one read, once the results are safely with the service.
@@ -152,7 +152,13 @@ impl<'a> Driver<'a> {
             return Err(Error::new(ErrorKind::MaxRounds { limit }));
         }
         self.rounds.record_round(&calls);
-        self.ledger.rounds.push(LedgerRound::new(self.rounds.count(), calls));
+        let record = |call: &ToolCall| {
+            let meant = self.run.tools.name_meant(call);
+            let tool = (meant != call.name).then(|| meant.into());
+            CallRecord { tool, ..CallRecord::new(CallState::Waiting) }
+        };
+        let records = calls.iter().map(record).collect();
+        self.ledger.rounds.push(LedgerRound::new(self.rounds.count(), calls, records));
         Ok(())
     }
 

@@ -4,7 +4,7 @@
 use futures_util::FutureExt;
 use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
 use super::cancel::cancel_reason;
@@ -40,31 +40,48 @@ impl RunGuard {
     }
 
     /// Stores a task that has ended. If the journal misses this, the next owner reads it again.
-    pub(super) async fn finish(mut self, task: Task) -> Task {
-        let Some(owned) = &mut self.owned else { return task };
-        let limit = owned.options.cleanup_timeout;
-        match timeout(limit, Box::pin(owned.end(Cause::TaskEnded(&task), ""))).await {
-            Ok(Ok(_)) => self.dismiss(),
-            // The run's new owner is the one that counts the task's cost.
-            Ok(Err(error)) if StopReason::of(&error) == StopReason::TakenOver => {
-                return task.into_replay();
+    ///
+    /// A key may have been canceled, and only this write can tell. So a keyed run gives its task only once
+    /// the write is confirmed.
+    pub(super) async fn finish(mut self, task: Task) -> Result<Task> {
+        let Some(owned) = &mut self.owned else { return Ok(task) };
+        let (context, limit) = (owned.context.clone(), owned.options.cleanup_timeout);
+        let given_up = async {
+            if context.is_keyed() {
+                context.stopped().await;
             }
-            Ok(Err(_)) | Err(_) => {}
+            sleep(limit).await;
+        };
+        let stored = tokio::select! {
+            ended = Box::pin(owned.end(Cause::TaskEnded(&task), "")) => ended.map(drop),
+            () = given_up => context.check(),
+        };
+        match stored {
+            Ok(()) => self.dismiss(),
+            // The run's new owner is the one that counts the task's cost.
+            Err(error) if StopReason::of(&error) == StopReason::TakenOver => {
+                return Ok(task.into_replay());
+            }
+            Err(error) if context.is_keyed() => {
+                return Err(error.about_task(&task.uuid).with_last_task(Some(task)));
+            }
+            Err(_) => {}
         }
-        task
+        Ok(task)
     }
 
     /// Cleans up after `error`, waits for that a while, and adds to the error how it went.
     pub(super) async fn fail(mut self, error: Error) -> Error {
         let Some(mut owned) = self.owned.take() else { return error };
         owned.lease.note_failure(&error);
-        let (context, is_keyed) = (owned.context.clone(), owned.is_keyed);
+        let (context, is_keyed) = (owned.context.clone(), owned.context.is_keyed());
         let (limit, (told, was_told)) = (owned.options.cleanup_timeout, oneshot::channel());
         let mut progress =
             self.start_cleanup(owned, StopReason::of(&error), cancel_reason(&error), was_told);
         let _ = timeout(limit, async { while progress.changed().await.is_ok() {} }).await;
         let _ = told.send(());
         let cleanup = *progress.borrow();
+        let error = error.with_key_spent(context.progress().is_key_spent);
         match &context.progress().task_uuid {
             Some(uuid) => error.about_task(uuid),
             None if cleanup == Cleanup::NotNeeded => return error,

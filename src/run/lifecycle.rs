@@ -58,7 +58,7 @@ impl Run<'_> {
         let mut guard = RunGuard::new()?;
         let owned = guard.hold(owned);
         let ledger = match start(owned).await {
-            Ok(Start::Owner(ledger)) => ledger,
+            Ok(Start::Owner(grant)) => grant.ledger,
             Ok(Start::Stored(outcome)) => {
                 owned.task = TaskState::Absent;
                 let uuid = outcome.as_ref().map_or_else(Error::task_uuid, |task| Some(&task.uuid));
@@ -76,13 +76,17 @@ impl Run<'_> {
         match self.work(owned, ledger, create, &span).instrument(span.clone()).await {
             Ok(Some(task)) => {
                 telemetry::record_task(&span, &task);
-                let task = guard.finish(task).await;
-                if !self.context.is_revoked() {
-                    return Ok(task);
-                }
                 let was_canceled = task.status == TaskStatus::CANCELED;
                 let cleanup = if was_canceled { Cleanup::Confirmed } else { Cleanup::NotNeeded };
-                Err(Error::new(REVOKED).about_task(&task.uuid).with_cleanup(cleanup))
+                let uuid = task.uuid.clone();
+                let outcome = guard.finish(task).await;
+                if !self.context.is_revoked() {
+                    return outcome;
+                }
+                Err(Error::new(REVOKED)
+                    .about_task(&uuid)
+                    .with_cleanup(cleanup)
+                    .with_key_spent(true))
             }
             Ok(None) => {
                 let uuid = owned.uuid();

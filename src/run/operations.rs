@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use tokio::time::timeout;
 
 use super::answering::answer_round;
-use super::cancel::cancel_and_confirm;
+use super::cancel::{cancel_and_confirm, is_refusal};
 use super::guard::RunGuard;
 use super::options::RunOptions;
 use super::owned_run::OwnedRun;
-use super::reclaim::reclaim_all;
+use super::reclaim::{reclaim, reclaim_all};
 use super::setup::Run;
 use super::start::{Start, start};
 use crate::client::Client;
 use crate::context::RunContext;
 use crate::error::{Cleanup, Error, ErrorKind, Result};
-use crate::journal::{OwedCancel, StoredRun};
+use crate::journal::{StoredRun, TaskToCancel};
 use crate::lease::{CallState, Subject};
 use crate::task::ToolOutput;
 
@@ -31,33 +32,78 @@ impl Client {
     /// - The owner, all who wait, and every later use of the key get [`Cancelled`](ErrorKind::Cancelled),
     ///   even if no process has seen the key yet.
     ///
-    /// A run that had ended keeps its outcome, and only its deferred calls are denied.
+    /// A run that had ended keeps its outcome, and only its deferred calls are denied. A typed run is not
+    /// asked again.
     ///
     /// # Errors
     ///
     /// [`Journal`](ErrorKind::Journal) if the database fails, and [`InvalidInput`](ErrorKind::InvalidInput)
     /// for a key that no run can have, or a client with no journal.
     pub async fn cancel_run(&self, key: impl AsRef<str>) -> Result<StoredRun> {
-        let (journal, key) = (self.journal()?, key.as_ref());
-        if let Some(owed) = journal.revoke(key).await? {
-            let options = RunOptions::new();
-            let limit = options.cleanup_timeout;
-            let _ =
-                timeout(limit, self.cleanups().spawn(self.clone().send_owed_cancel(owed, options)))
-                    .await;
-        }
-        let run = journal.find_runs(key).await?.pop();
-        run.ok_or_else(|| {
+        let key = key.as_ref();
+        let task = self.journal()?.revoke(key).await?;
+        self.cancel_revoked_tasks(task).await;
+        self.journal()?.find_runs(key).await?.pop().ok_or_else(|| {
             Error::invalid_input("the key was forgotten as it was canceled; cancel it again")
         })
     }
 
-    /// Cancels the task of a revoked key. If that fails, the journal keeps the cancel as owed.
-    async fn send_owed_cancel(self, owed: OwedCancel, options: RunOptions) -> Result<()> {
+    /// Does what [`cancel_run`](Self::cancel_run) does for every key that starts with exactly `prefix` and
+    /// has a record or waits for a slot, and gives the record of each, in the order of their keys. It
+    /// also denies the prefix's undecided calls whose runs were pruned.
+    ///
+    /// It cannot stop a key that nobody has used yet. To spend such a key, give it to `cancel_run`. And a
+    /// prefix is plain text, so `customer-7` takes in `customer-70`: end it with a separator.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](ErrorKind::InvalidInput) for an empty prefix, or a client with no journal.
+    /// [`Journal`](ErrorKind::Journal) if the database fails, after all keys were tried. Call it again.
+    pub async fn cancel_runs(&self, prefix: impl AsRef<str>) -> Result<Vec<StoredRun>> {
+        let (journal, prefix) = (self.journal()?, prefix.as_ref());
+        let mut keys = journal.keys_with_prefix(prefix).await?;
+        // Every key is stopped before any task is canceled, since that frees a slot for a queued one.
+        let (mut tasks, mut outcome) = (Vec::new(), Ok(()));
+        for key in &keys {
+            match journal.revoke(key).await {
+                Ok(task) => tasks.extend(task),
+                Err(error) => outcome = outcome.and(Err(error)),
+            }
+        }
+        let denied = journal.revoke_deferred_calls(prefix).await;
+        self.cancel_revoked_tasks(tasks).await;
+        outcome.and(denied)?;
+        keys.sort();
+        let mut runs = Vec::new();
+        for key in &keys {
+            runs.extend(journal.find_runs(key).await?.pop());
+        }
+        Ok(runs)
+    }
+
+    /// Waits a while for the cancels, which then go on in the background.
+    async fn cancel_revoked_tasks(&self, tasks: impl IntoIterator<Item = TaskToCancel>) {
+        let options = Arc::new(RunOptions::new());
+        let spawn = |task| {
+            self.cleanups().spawn(self.clone().cancel_revoked_task(task, Arc::clone(&options)))
+        };
+        let cancels: Vec<_> = tasks.into_iter().map(spawn).collect();
+        let _ = timeout(options.cleanup_timeout, join_all(cancels)).await;
+    }
+
+    /// If this fails, the journal keeps the cancel as owed.
+    async fn cancel_revoked_task(self, task: TaskToCancel, options: Arc<RunOptions>) -> Result<()> {
         let (context, reason) = (RunContext::default(), "the client cancelled the run");
-        let cleanup =
-            cancel_and_confirm(&self, &context, &options, &owed.task_uuid, reason).await?;
-        self.journal()?.settle_cancel(&owed, cleanup == Cleanup::Confirmed).await
+        match cancel_and_confirm(&self, &context, &options, &task.task_uuid, reason).await {
+            Ok(cleanup) => {
+                self.journal()?.settle_cancel(&task, cleanup == Cleanup::Confirmed).await
+            }
+            // A reclaim ends the run if its cancel has been refused for too long.
+            Err(error) if is_refusal(&error) => {
+                reclaim(&self, &options, task.run_id).await.map(drop)
+            }
+            Err(error) => Err(error),
+        }
     }
 
     /// Ends the abandoned runs in the journal's account, cancels their tasks, and gives how many
@@ -89,8 +135,10 @@ impl Client {
     /// - [`OutcomeUnknown`](ErrorKind::OutcomeUnknown) if an earlier approval started the handler and
     ///   left no output, unless the tool is idempotent or [reconciles](crate::Tool::reconcile) it.
     /// - [`InvalidInput`](ErrorKind::InvalidInput) for an unknown id, or a client with no journal.
+    /// - [`Erased`](ErrorKind::Erased) if the call is in doubt, and its data was erased.
     /// - The errors that a call has in [`run_task`](Self::run_task). If its handler has not started,
-    ///   the call is still undecided.
+    ///   the call is still undecided. So a guard's fault is an error even with `report_faults_to_model`,
+    ///   and `on_missing_tool` answers only a call that was on its way there.
     pub async fn approve_call(
         &self,
         id: impl AsRef<str>,
@@ -105,7 +153,7 @@ impl Client {
             Err(error) => {
                 // The task that deferred the call has nothing to do with this failure.
                 context.forget_task();
-                Err(guard.fail(error).await)
+                Err(guard.fail(error).await.with_key_spent(false))
             }
         }
     }
@@ -138,10 +186,15 @@ impl Run<'_> {
     /// Answers the call as a round of its own. The ledger has the output already if it has run before.
     async fn approve(&self, owned: &mut OwnedRun) -> Result<ToolOutput> {
         let lost = || Error::new(ErrorKind::TakenOver {});
-        let Start::Owner(mut ledger) = start(owned).await? else { return Err(lost()) };
-        for round in ledger.rounds.iter().filter(|round| round.states == [CallState::Waiting]) {
-            // Otherwise "there is no such tool" could be stored as the call's output, for good.
-            round.calls.iter().try_for_each(|call| self.tools.check_has_handler(call))?;
+        let Start::Owner(grant) = start(owned).await? else { return Err(lost()) };
+        let mut ledger = grant.ledger;
+        for round in &ledger.rounds {
+            for (call, record) in round.calls.iter().zip(&round.records) {
+                // Otherwise "there is no such tool" could be stored as the call's output, for good.
+                if record.state == CallState::Waiting {
+                    self.tools.check_has_handler(call, grant.is_for_fallback)?;
+                }
+            }
         }
         let answered =
             self.context.until_stopped(answer_round(self, None, owned, &mut ledger)).await;

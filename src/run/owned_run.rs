@@ -6,14 +6,14 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 
-use super::cancel::cancel_and_confirm;
+use super::cancel::{cancel_and_confirm, is_refusal};
 use super::ending::{Cause, Ending, decide};
 use super::options::RunOptions;
 use crate::client::Client;
 use crate::context::{RunContext, StopReason};
 use crate::error::{Cleanup, Result};
 use crate::http::Request;
-use crate::lease::{Entry, Grant, Lease, Ledger, OnDefer, Subject, TaskState};
+use crate::lease::{Entry, Grant, Lease, OnDefer, OwedCancel, Subject, TaskState};
 use crate::task::Task;
 
 /// A run's lease, and what it knows of its task.
@@ -23,8 +23,8 @@ pub(super) struct OwnedRun {
     pub(super) options: Arc<RunOptions>,
     pub(super) lease: Box<dyn Lease>,
     pub(super) task: TaskState,
-    pub(super) is_keyed: bool,
     pub(super) on_defer: OnDefer,
+    pub(super) owed_cancel: OwedCancel,
     /// A create in flight, which gives the uuid.
     pub(super) create: Option<BoxFuture<'static, Result<String>>>,
     /// Whether a create has given a uuid that the lease has not stored yet.
@@ -45,20 +45,21 @@ impl OwnedRun {
             context: Arc::clone(context),
             options: Arc::clone(options),
             task: if is_resume { TaskState::Unread } else { TaskState::Absent },
-            is_keyed: false,
             on_defer: OnDefer::Fail,
+            owed_cancel: OwedCancel::None,
             create: None,
             is_uuid_unstored: false,
         })
     }
 
-    /// Takes up the run where its lease was granted, and gives its ledger.
-    pub(super) fn accept(&mut self, grant: Grant) -> Ledger {
-        (self.task, self.is_keyed, self.on_defer) =
-            (grant.task, grant.key.is_some(), grant.on_defer);
+    /// Takes up the run where its lease was granted.
+    pub(super) fn accept(&mut self, grant: &Grant) {
+        self.task = grant.task;
+        self.on_defer = grant.on_defer;
+        self.owed_cancel = grant.owed_cancel;
         let mut progress = self.context.progress();
-        (progress.task_uuid, progress.key) = (grant.task_uuid, grant.key);
-        grant.ledger
+        progress.task_uuid.clone_from(&grant.task_uuid);
+        progress.key.clone_from(&grant.key);
     }
 
     /// Empty until the task has one.
@@ -112,7 +113,7 @@ impl OwnedRun {
     pub(super) fn note_read(&mut self, outcome: &Result<Task>) {
         match outcome {
             Ok(_) => self.task = TaskState::Active,
-            Err(error) if self.task == TaskState::Unread && error.status() == Some(404) => {
+            Err(error) if self.task == TaskState::Unread && error.is_not_found() => {
                 self.task = TaskState::Absent;
             }
             Err(_) => {}
@@ -128,7 +129,7 @@ impl OwnedRun {
             }
             cause => cause,
         };
-        decide(cause, self.task, self.options.keep_task_on_error, self.is_keyed)
+        decide(cause, self.task, self.options.keep_task_on_error, self.context.is_keyed())
     }
 
     /// Ends the run, and gives what became of its task. A write that fails here changes nothing of
@@ -167,16 +168,29 @@ impl OwnedRun {
     }
 
     async fn cancel(&mut self, reason: &str) -> Result<Cleanup> {
+        let is_keyed = self.context.is_keyed();
         let canceled = match self.lease.write(Entry::CancelOwed).await {
             Err(error) if StopReason::of(&error) == StopReason::TakenOver => Ok(Cleanup::NotNeeded),
             // Without the journal, nothing shows that another process has not taken the key.
-            Err(error) if self.is_keyed => Err(error),
-            _ => self.send_cancel(reason).await,
+            Err(error) if is_keyed => Err(error),
+            written => {
+                self.context.progress().is_key_spent |= written.is_ok() && is_keyed;
+                self.send_cancel(reason).await
+            }
         };
-        let last_entry = match &canceled {
-            Ok(cleanup) => Entry::Failed { was_canceled: *cleanup == Cleanup::Confirmed },
+        let last_entry = match (&canceled, self.owed_cancel) {
+            (Ok(cleanup), _) => Entry::Failed(*cleanup),
+            (Err(error), OwedCancel::Overdue) if is_refusal(error) => {
+                return self
+                    .lease
+                    .write(Entry::Failed(Cleanup::Failed))
+                    .await
+                    .map(|()| Cleanup::Failed);
+            }
             // The cancel is still owed, and is left for another process.
-            Err(_) => Entry::Released,
+            (Err(_), OwedCancel::None) => Entry::Released,
+            // Nor does this try put off the time at which it is overdue.
+            (Err(_), _) => Entry::Withdrawn,
         };
         let _ = self.lease.write(last_entry).await;
         canceled

@@ -9,7 +9,7 @@ use super::owned_run::OwnedRun;
 use crate::client::Client;
 use crate::context::StopReason;
 use crate::error::{Cleanup, Error, Result};
-use crate::lease::{LeaseAnswer, Subject, TaskState};
+use crate::lease::{LeaseAnswer, OwedCancel, Subject, TaskState};
 use crate::task::TaskStatus;
 
 /// Gives how many runs it ended, or the first failure after all were tried.
@@ -38,8 +38,8 @@ async fn end_abandoned(owned: OwnedRun) -> Result<bool> {
     let mut guard = RunGuard::new()?;
     let owned = guard.hold(owned);
     let LeaseAnswer::Granted(grant) = owned.lease.ask().await? else { return Ok(false) };
-    let is_cancel_owed = grant.is_cancel_owed;
-    owned.accept(grant);
+    let is_cancel_owed = grant.owed_cancel != OwedCancel::None;
+    owned.accept(&grant);
     let uuid = owned.uuid();
     let task = match owned.task {
         TaskState::Active => owned.client.get_task(&uuid).await.ok(),

@@ -18,7 +18,8 @@
 //! 7. After a submit, the run may detach only once the task has moved on, or the submit was
 //!    accepted and its round is confirmed all the same.
 //! 8. Rounds from a ledger count as answered, and their submits as of unknown fate. If the last has
-//!    calls without an output, it was never submitted, and is continued at once.
+//!    calls without an output, it was never submitted, and is continued at once. If a person took
+//!    such an output back, it may have been, so the round is continued only once it is confirmed.
 
 use std::collections::HashMap;
 use std::hash::BuildHasher;
@@ -107,7 +108,7 @@ impl Rounds {
         };
         for round in &ledger.rounds {
             rounds.record_round(&round.calls);
-            rounds.is_latest_unfinished = !round.is_finished();
+            rounds.is_latest_unfinished = !round.is_finished() && !round.was_reopened;
         }
         rounds
     }

@@ -7,7 +7,7 @@ use tokio::time::sleep;
 use super::owned_run::OwnedRun;
 use super::reclaim::reclaim;
 use crate::error::Result;
-use crate::lease::{LeaseAnswer, Ledger, Obstacle};
+use crate::lease::{Grant, LeaseAnswer, Obstacle};
 use crate::task::Task;
 
 /// The pause after an abandoned task could not be canceled.
@@ -15,7 +15,7 @@ const CANCEL_RETRY_DELAY: Duration = Duration::from_secs(1);
 
 pub(super) enum Start {
     /// This run is the owner now.
-    Owner(Ledger),
+    Owner(Grant),
     Stored(Result<Task>),
 }
 
@@ -25,7 +25,10 @@ pub(super) async fn start(owned: &mut OwnedRun) -> Result<Start> {
     let mut answer = context.while_waiting(owned.lease.ask()).await??;
     loop {
         let obstacle = match answer {
-            LeaseAnswer::Granted(grant) => return Ok(Start::Owner(owned.accept(grant))),
+            LeaseAnswer::Granted(grant) => {
+                owned.accept(&grant);
+                return Ok(Start::Owner(grant));
+            }
             LeaseAnswer::Stored(outcome) => return Ok(Start::Stored(outcome)),
             LeaseAnswer::Wait(obstacle) => obstacle,
         };

@@ -72,7 +72,7 @@ impl Client {
             if earlier_tasks.len() >= options.answer_retries as usize
                 || !matches!(error.kind(), ErrorKind::InvalidAnswer { .. })
             {
-                return Err(error.with_last_task(Some(task)));
+                return Err(error.with_last_task(Some(task)).with_key_spent(context.is_keyed()));
             }
             earlier_tasks.push(task.uuid.clone());
             context.forget_task();

@@ -7,6 +7,8 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
+use super::answer::CallAnswer;
+use super::attempt::Recourse;
 use super::guard::{Decision, Guard};
 use super::handler::{PrepareCall, PreparedCall};
 use super::mend::mend_call;
@@ -14,7 +16,7 @@ use super::schema::Schema;
 use super::{HandlerResult, ToolContext};
 use crate::context::ToolOutcome;
 use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::lease::{CallResult, Deferral, OnDefer};
+use crate::lease::{Deferral, OnDefer};
 use crate::recovery::catch_panic;
 use crate::task::{Resolution, ToolCall, ToolOutput};
 use crate::text::excerpt;
@@ -50,17 +52,9 @@ pub(super) struct RunChecks<'a> {
     pub(super) input_schema: Option<&'a Schema>,
     pub(super) guards: &'a [Guard],
     pub(super) on_defer: OnDefer,
-    /// Earlier calls of this tool that may have had their effect, and so must not be made again.
-    pub(super) uncertain_calls: Vec<&'a ToolCall>,
+    /// Whether the handler is `on_missing_tool`.
+    pub(super) is_fallback: bool,
 }
-
-/// What came of a call: its outcome for events, and its result for the ledger.
-pub(super) struct CallAnswer {
-    pub(super) outcome: ToolOutcome,
-    pub(super) result: CallResult,
-}
-
-const REPEAT_REFUSED: &str = "this call was made before and may have had its effect, so it was not run again; do not repeat it";
 
 /// Whether a call has passed validation and its guards.
 enum Admission {
@@ -92,6 +86,16 @@ impl CheckedHandler {
             Some(defect) => Err(Error::invalid_tool(name, defect)),
             None if name.trim().is_empty() => Err(Error::invalid_tool(name, "its name is blank")),
             None => Ok(()),
+        }
+    }
+
+    pub(super) fn recourse(&self) -> Recourse {
+        if self.reconcile.is_some() {
+            Recourse::LookUp
+        } else if self.is_idempotent {
+            Recourse::RunAgain
+        } else {
+            Recourse::None
         }
     }
 
@@ -128,18 +132,18 @@ impl CheckedHandler {
     /// Asks the tool what became of a call that started and left no result. `None` if it did not happen.
     pub(super) async fn find_outcome(
         &self,
-        reconcile: &Reconcile,
         call: &ToolCall,
         context: ToolContext,
         run: &RunChecks<'_>,
-    ) -> HandlerResult<Option<CallAnswer>> {
+    ) -> HandlerResult<Option<ToolOutput>> {
+        let reconcile = self.reconcile.as_ref().ok_or("the tool has no `reconcile`")?;
         let call =
             mend_call(call, context.tool_name(), self.input_schema.as_ref().or(run.input_schema))?;
         let asking = catch_panic(async { reconcile(call.into_owned(), context).await });
         let resolution = timeout(self.timeout.unwrap_or(Duration::MAX), asking).await??;
         let Some(output) = resolution.output() else { return Ok(None) };
         self.check_output(output.text()).map_err(BrokenOutput)?;
-        Ok(Some(CallAnswer::new(ToolOutcome::Content, output.clone())))
+        Ok(Some(output.clone()))
     }
 
     async fn admit(
@@ -154,23 +158,21 @@ impl CheckedHandler {
             Ok(admissible) => admissible,
             Err(problem) => {
                 let message = format!("invalid arguments: {problem}");
-                return Ok(Admission::Denied(failure(ToolOutcome::InvalidArguments, message)));
+                return Ok(Admission::Denied(CallAnswer::failure(
+                    ToolOutcome::InvalidArguments,
+                    message,
+                )));
             }
         };
-        let is_repeated = |earlier: &&ToolCall| {
-            mend_call(earlier, context.tool_name(), schema)
-                .is_ok_and(|earlier| earlier.arguments == call.arguments)
-        };
-        if !self.is_idempotent && run.uncertain_calls.iter().any(is_repeated) {
-            return Ok(Admission::Denied(failure(ToolOutcome::Refused, REPEAT_REFUSED.into())));
-        }
         for guard in run.guards.iter().chain(&self.guards) {
             let verdict = guard(ToolCall::clone(&call), context.clone()).await?;
             let answer = match (verdict.0, run.on_defer) {
                 (Decision::Allow, _) | (Decision::Defer { .. }, OnDefer::Allow) => continue,
-                (Decision::Refuse(message), _) => failure(ToolOutcome::Refused, message),
+                (Decision::Refuse(message), _) => {
+                    CallAnswer::failure(ToolOutcome::Refused, message)
+                }
                 (Decision::Defer { message, data }, OnDefer::Store) => {
-                    deferred(call.into_owned(), message, data, context)
+                    deferred(call.into_owned(), message, data, context, run.is_fallback)
                 }
                 (Decision::Defer { .. }, OnDefer::Fail) => {
                     return Err(
@@ -191,16 +193,15 @@ impl CheckedHandler {
                 let Ok(output) = timeout(limit, handler(context)).await else {
                     let message =
                         format!("no result within {limit:?}; the call may have had its effect");
-                    return Ok(failure(ToolOutcome::TimedOut, message).uncertain());
+                    return Ok(CallAnswer::warning(ToolOutcome::TimedOut, message));
                 };
                 output?
             }
         };
-        if output.is_error() {
-            return Ok(CallAnswer::new(ToolOutcome::ToolError, output));
+        if !output.is_error() {
+            self.check_output(output.text()).map_err(BrokenOutput)?;
         }
-        self.check_output(output.text()).map_err(BrokenOutput)?;
-        Ok(CallAnswer::new(ToolOutcome::Content, output))
+        Ok(CallAnswer::given(output))
     }
 
     fn check_output(&self, text: &str) -> Result<(), BoxError> {
@@ -213,28 +214,12 @@ impl CheckedHandler {
     }
 }
 
-impl CallAnswer {
-    fn new(outcome: ToolOutcome, output: ToolOutput) -> Self {
-        Self { outcome, result: CallResult { output, is_uncertain: false, deferral: None } }
-    }
-
-    /// Marks a tool error whose call may have had its effect all the same.
-    pub(super) fn uncertain(mut self) -> Self {
-        self.result.is_uncertain = true;
-        self
-    }
-}
-
-/// A tool error that the crate gives in the handler's place.
-pub(super) fn failure(outcome: ToolOutcome, message: String) -> CallAnswer {
-    CallAnswer::new(outcome, ToolOutput::error(message).with_reason(outcome.as_str()))
-}
-
 fn deferred(
     call: ToolCall,
     message: String,
     data: Option<Value>,
     context: &ToolContext,
+    is_for_fallback: bool,
 ) -> CallAnswer {
     let deferral = Deferral {
         call,
@@ -243,8 +228,9 @@ fn deferred(
         round: context.round,
         task_uuid: context.task_uuid.clone().unwrap_or_default(),
         idempotency_key: context.idempotency_key.clone(),
+        is_for_fallback,
     };
-    let mut answer = failure(ToolOutcome::Deferred, message);
-    answer.result.deferral = Some(Box::new(deferral));
+    let mut answer = CallAnswer::failure(ToolOutcome::Deferred, message);
+    answer.deferral = Some(Box::new(deferral));
     answer
 }

@@ -29,6 +29,7 @@ pub struct ToolContext {
     pub(super) round: u32,
     pub(super) idempotency_key: String,
     pub(super) task_uuid: Option<String>,
+    pub(super) key: Option<String>,
     pub(super) is_approved: bool,
     pub(super) token: CancellationToken,
     pub(super) state: State,
@@ -42,6 +43,7 @@ impl Default for ToolContext {
             round: 1,
             idempotency_key: RunId::random().to_string(),
             task_uuid: None,
+            key: None,
             is_approved: false,
             token: CancellationToken::new(),
             state: State::default(),
@@ -66,7 +68,8 @@ impl ToolContext {
     }
 
     /// A key that no other call has, to pass to a system that drops repeated requests. With a
-    /// journal it is the same for this call in every process.
+    /// journal it is the same for this call in every process. In a keyed run, the model's repeat of a
+    /// call in doubt has that call's key.
     pub fn idempotency_key(&self) -> &str {
         &self.idempotency_key
     }
@@ -84,6 +87,12 @@ impl ToolContext {
     /// The task's id. The chat loop has no task.
     pub fn task_uuid(&self) -> Option<&str> {
         self.task_uuid.as_deref()
+    }
+
+    /// The run's [key](crate::RunOptions::key), if it has one. For an approved call it is the key of the
+    /// run that deferred it, so that a tool can check whose call it is.
+    pub fn key(&self) -> Option<&str> {
+        self.key.as_deref()
     }
 
     /// Whether a person has approved this call, after a guard [deferred](crate::Verdict::defer) it.

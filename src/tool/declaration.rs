@@ -156,7 +156,8 @@ impl Tool {
     /// passes on the [idempotency key](ToolContext::idempotency_key).
     ///
     /// With a journal, a call that a crash cut short then runs again. Otherwise it is the fault
-    /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown).
+    /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown). In a keyed run, the model may also repeat
+    /// such a call after a timeout or a fault, and it gets the same idempotency key.
     pub fn idempotent(mut self) -> Self {
         self.handler.is_idempotent = true;
         self
@@ -167,7 +168,8 @@ impl Tool {
     /// With a journal, `look_up` gets such a call, as a guard would, in place of the fault
     /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown). If it happened, the model gets that result.
     /// If not, the guards and the handler run, with the same idempotency key. An `Err`, a panic or the
-    /// tool's [timeout](Self::timeout) leaves the outcome unknown.
+    /// tool's [timeout](Self::timeout) leaves the outcome unknown. In a keyed run it is also asked when
+    /// the model repeats a call that timed out or failed.
     ///
     /// It is only as good as the other system's answer: a frozen process, or a request that is still under
     /// way, can take effect after "did not happen". Where that system takes an idempotency key,
@@ -230,7 +232,6 @@ impl Tool {
             .handler
             .perform(&call, context, RunChecks::default(), |_| async { Ok(()) })
             .await?
-            .result
             .output)
     }
 

@@ -8,16 +8,21 @@ use futures_util::stream::FuturesUnordered;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::checked_handler::{CallAnswer, CheckedHandler, RunChecks, failure};
-use super::mend::resolve_name;
+use super::answer::CallAnswer;
+use super::attempt::{Attempt, Recourse, next_attempt};
+use super::checked_handler::{CheckedHandler, RunChecks};
+use super::mend::{mend_call, resolve_name};
 use super::report::CallReport;
 use super::schema::Schema;
 use super::{LoopSettings, ToolContext};
 use crate::context::{RunContext, ToolOutcome};
 use crate::error::{Error, ErrorKind, Result};
-use crate::lease::{CallResult, CallState, OnDefer};
+use crate::lease::{CallResult, CallState, History, OnDefer};
 use crate::task::{ToolCall, ToolDefinition};
 use crate::text::excerpt;
+
+const REPEAT_REFUSED: &str = "this call was made before and may have had its effect, so it was not run again; do not repeat it";
+const NO_RESULT: &str = "the call started but left no result, so it may or may not have had its effect; do not repeat it";
 
 /// A run's tools, checked and ready.
 pub(crate) struct Dispatcher<'a> {
@@ -33,8 +38,6 @@ pub(crate) struct Round<'a> {
     pub(crate) calls: &'a [ToolCall],
     pub(crate) run: &'a RunContext,
     pub(crate) on_defer: OnDefer,
-    /// Calls of earlier rounds that may have had their effect, and must not be made again.
-    pub(crate) uncertain_calls: &'a [ToolCall],
 }
 
 /// Where a loop keeps the state of a round's calls, each of which is named by its index. An error
@@ -45,11 +48,22 @@ pub(crate) trait RoundLedger: Sync {
         CallState::Waiting
     }
 
+    /// What has come before this attempt at the call. `is_same` says whether another call has the same
+    /// tool and arguments. A repeat of a call in doubt counts as started from now on.
+    fn history(&self, _index: usize, _is_same: impl Fn(&ToolCall) -> bool) -> History {
+        History::New
+    }
+
     fn idempotency_key(&self, index: usize) -> String;
 
     /// Awaited just before a handler starts, with the time that the call's guards took. It fails if
     /// the run has stopped by the time it ends.
     fn start(&self, index: usize, guard_time: Duration) -> impl Future<Output = Result<()>> + Send;
+
+    /// Awaited when the tool has found that a call in doubt did not happen.
+    fn take_start_back(&self, _index: usize) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
 
     /// Awaited as soon as a call has its output, whether or not its handler ran.
     fn finish(&self, index: usize, result: &CallResult) -> impl Future<Output = Result<()>> + Send;
@@ -84,8 +98,15 @@ impl<'a> Dispatcher<'a> {
         if !self.settings.report_faults {
             // A fault that is certain to come ends the round now, before any handler has an effect.
             for (index, call) in waiting.clone() {
-                self.check_outcome_known(index, call, ledger)?;
-                self.check_has_handler(call)?;
+                if ledger.state(index) == CallState::Started
+                    && matches!(
+                        next_attempt(&History::CutShort, self.recourse(call)),
+                        Attempt::ReportUnknown
+                    )
+                {
+                    return Err(self.outcome_unknown(index, call, ledger));
+                }
+                self.check_has_handler(call, true)?;
             }
         }
         if self.settings.max_concurrent_calls <= 1 {
@@ -123,31 +144,47 @@ impl<'a> Dispatcher<'a> {
         let performed = self.perform(index, call, round, ledger, &report);
         let performed = performed.instrument(report.span.clone()).await;
         report.note_handler_ended();
-        let CallAnswer { outcome, mut result } = match performed {
+        let mut answer = match performed {
             Ok(answer) => answer,
-            Err(error) => self.answer_fault(error, &mut report)?,
+            Err(error) => self.answer_fault(error, round, &mut report)?,
         };
-        if let Some(limit) = self.settings.max_result_bytes {
-            result.output.cut_to(limit);
+        // This is the one place that decides whether doubt remains, and by default it does.
+        let is_in_doubt = ledger.state(index) == CallState::Started && !answer.settles();
+        if is_in_doubt && !report.has_started_handler() {
+            answer = answer.after_earlier_try();
+        } else if is_in_doubt && round.run.is_keyed() {
+            answer = answer.after_this_try();
         }
+        let CallAnswer { outcome, mut output, deferral, .. } = answer;
+        if let Some(limit) = self.settings.max_result_bytes {
+            output.cut_to(limit);
+        }
+        let result = CallResult { output, is_in_doubt, deferral };
         let written = ledger.finish(index, &result).await;
         report.finish(outcome, Some(&result.output));
         written
     }
 
     /// Turns a fault into a tool error, if the model is to be told of faults.
-    fn answer_fault(&self, error: Error, report: &mut CallReport<'_>) -> Result<CallAnswer> {
+    fn answer_fault(
+        &self,
+        error: Error,
+        round: Round<'_>,
+        report: &mut CallReport<'_>,
+    ) -> Result<CallAnswer> {
+        let mut is_reported = self.settings.report_faults;
         let answer = match error.kind() {
             ErrorKind::Handler { .. } if !error.is_lost_call() => {
-                failure(ToolOutcome::Fault, excerpt(&error.cause_message()))
+                // An approval's output is final, so a guard that failed must not give it one.
+                is_reported &= report.has_started_handler() || round.on_defer != OnDefer::Allow;
+                CallAnswer::failure(ToolOutcome::Fault, excerpt(&error.cause_message()))
             }
             ErrorKind::Handler { .. } | ErrorKind::OutcomeUnknown { .. } => {
-                let message = "the call started but left no result, so it may or may not have had its effect; do not repeat it";
-                failure(ToolOutcome::Fault, message.into()).uncertain()
+                CallAnswer::warning(ToolOutcome::Fault, NO_RESULT)
             }
             _ => return Err(error),
         };
-        if !self.settings.report_faults {
+        if !is_reported {
             report.finish(ToolOutcome::Fault, None);
             return Err(error);
         }
@@ -162,35 +199,46 @@ impl<'a> Dispatcher<'a> {
         ledger: &impl RoundLedger,
         report: &CallReport<'_>,
     ) -> Result<CallAnswer> {
-        self.check_outcome_known(index, call, ledger)?;
+        let history = ledger.history(index, |other| self.is_same_call(call, other));
+        let mut attempt = next_attempt(&history, self.recourse(call));
         let name = self.name_meant(call);
-        let Some(handler) = self.handler_for(name) else {
-            let (name, known) = (excerpt(&call.name), self.names().join(", "));
-            return Ok(failure(
-                ToolOutcome::UnknownTool,
-                format!("there is no tool `{name}`; the tools are: {known}"),
-            ));
-        };
-        let context = ToolContext {
-            call_id: call.id.clone(),
-            tool_name: name.into(),
-            round: round.number,
-            idempotency_key: ledger.idempotency_key(index),
-            task_uuid: round.run.progress().task_uuid.clone(),
-            is_approved: round.on_defer == OnDefer::Allow,
-            token: CancellationToken::new(),
-            state: self.settings.state.clone(),
-        };
-        let in_request = self.in_request.iter().find(|(tool, _)| tool.name() == name);
-        let input_schema = in_request.and_then(|(_, schema)| schema.as_ref());
-        let uncertain_calls = round.uncertain_calls.iter();
+        let handler = self.handler_for(name);
+        let context = self.context_for(index, call, round, ledger);
         let checks = RunChecks {
-            input_schema,
+            input_schema: self.schema_in_request(name),
             guards: &self.settings.guards,
             on_defer: round.on_defer,
-            uncertain_calls: uncertain_calls
-                .filter(|other| self.name_meant(other) == name)
-                .collect(),
+            is_fallback: self.named_handler(name).is_none(),
+        };
+        let mut look_up_failure = None;
+        if let (Attempt::LookUp, Some(handler)) = (&attempt, handler) {
+            attempt = match Box::pin(handler.find_outcome(call, context.clone(), &checks)).await {
+                Ok(Some(output)) => Attempt::Answer(output),
+                Ok(None) => ledger.take_start_back(index).await.map(|()| Attempt::Run)?,
+                Err(cause) => {
+                    look_up_failure = Some(cause);
+                    next_attempt(&history, Recourse::None)
+                }
+            };
+        }
+        let handler = match (attempt, handler) {
+            (Attempt::Run, Some(handler)) => handler,
+            (Attempt::Run, None) => {
+                let (name, known) = (excerpt(&call.name), self.names().join(", "));
+                let message = format!("there is no tool `{name}`; the tools are: {known}");
+                return Ok(CallAnswer::failure(ToolOutcome::UnknownTool, message));
+            }
+            (Attempt::Answer(output), _) => return Ok(CallAnswer::found(output)),
+            (Attempt::Refuse, _) => {
+                return Ok(CallAnswer::warning(ToolOutcome::Refused, REPEAT_REFUSED));
+            }
+            (Attempt::ReportUnknown | Attempt::LookUp, _) => {
+                let error = self.outcome_unknown(index, call, ledger);
+                return Err(match look_up_failure {
+                    Some(cause) => error.caused_by(cause),
+                    None => error,
+                });
+            }
         };
         let before_handler = |guard_time| async move {
             round.run.check()?;
@@ -198,73 +246,87 @@ impl<'a> Dispatcher<'a> {
             report.note_handler_started();
             Ok(())
         };
-        let mut may_have_run = ledger.state(index) == CallState::Started;
-        if let Some(reconcile) = handler.reconcile.as_ref().filter(|_| may_have_run) {
-            match Box::pin(handler.find_outcome(reconcile, call, context.clone(), &checks)).await {
-                Ok(Some(answer)) => return Ok(answer),
-                Ok(None) => may_have_run = false,
-                Err(cause) => {
-                    return Err(self.outcome_unknown(index, call, ledger).caused_by(cause));
-                }
-            }
-        }
-        let answer = match handler.perform(call, context, checks, before_handler).await {
+        match handler.perform(call, context, checks, before_handler).await {
             Err(error) if error.is_lost_call() && round.on_defer.has_journal() => {
-                return Err(self.outcome_unknown(index, call, ledger).caused_by(error));
+                Err(self.outcome_unknown(index, call, ledger).caused_by(error))
             }
             Err(error) if error.is_lost_call() => {
-                return Err(error.with_unfinished_calls(vec![call.clone()]));
+                Err(error.with_unfinished_calls(vec![call.clone()]))
             }
-            outcome => outcome?,
-        };
-        let was_stopped =
-            matches!(answer.outcome, ToolOutcome::Refused | ToolOutcome::InvalidArguments);
-        if may_have_run && was_stopped {
-            let why = answer.result.output.text();
-            let message =
-                format!("an earlier try may have had its effect, and it was not run again: {why}");
-            return Ok(failure(answer.outcome, message).uncertain());
+            outcome => outcome,
         }
-        Ok(answer)
+    }
+
+    fn context_for(
+        &self,
+        index: usize,
+        call: &ToolCall,
+        round: Round<'_>,
+        ledger: &impl RoundLedger,
+    ) -> ToolContext {
+        let idempotency_key = ledger.idempotency_key(index);
+        let progress = round.run.progress();
+        ToolContext {
+            call_id: call.id.clone(),
+            tool_name: self.name_meant(call).into(),
+            round: round.number,
+            idempotency_key,
+            task_uuid: progress.task_uuid.clone(),
+            key: progress.key.clone(),
+            is_approved: round.on_defer == OnDefer::Allow,
+            token: CancellationToken::new(),
+            state: self.settings.state.clone(),
+        }
+    }
+
+    /// Whether two calls mean the same tool, and have the same arguments once those are mended.
+    fn is_same_call(&self, one: &ToolCall, other: &ToolCall) -> bool {
+        let name = self.name_meant(one);
+        let own_schema = self.handler_for(name).and_then(|handler| handler.input_schema.as_ref());
+        let schema = own_schema.or(self.schema_in_request(name));
+        name == self.name_meant(other)
+            && match (mend_call(one, name, schema), mend_call(other, name, schema)) {
+                (Ok(one), Ok(other)) => one.arguments == other.arguments,
+                _ => false,
+            }
     }
 
     /// The name of the tool that `call` means, despite its spelling. If none fits, the name as
     /// written.
-    fn name_meant<'b>(&'b self, call: &'b ToolCall) -> &'b str {
+    pub(crate) fn name_meant<'b>(&'b self, call: &'b ToolCall) -> &'b str {
         let handled = self.settings.tools.entries().iter().map(|entry| entry.name.as_str());
         let known = handled.chain(self.in_request.iter().map(|(tool, _)| tool.name()));
         resolve_name(&call.name, &known).unwrap_or(&call.name)
     }
 
-    fn handler_for(&self, name: &str) -> Option<&CheckedHandler> {
-        let named = self.settings.tools.entries().iter().find(|entry| entry.name == name);
-        named.map(|entry| &entry.handler).or(self.settings.fallback.as_deref())
+    fn named_handler(&self, name: &str) -> Option<&CheckedHandler> {
+        let entry = self.settings.tools.entries().iter().find(|entry| entry.name == name);
+        entry.map(|entry| &entry.handler)
     }
 
-    pub(crate) fn check_has_handler(&self, call: &ToolCall) -> Result<()> {
-        if self.handler_for(self.name_meant(call)).is_some() {
+    fn handler_for(&self, name: &str) -> Option<&CheckedHandler> {
+        self.named_handler(name).or(self.settings.fallback.as_deref())
+    }
+
+    fn recourse(&self, call: &ToolCall) -> Recourse {
+        self.handler_for(self.name_meant(call)).map_or(Recourse::None, CheckedHandler::recourse)
+    }
+
+    fn schema_in_request(&self, name: &str) -> Option<&Schema> {
+        let (_, schema) = self.in_request.iter().find(|(tool, _)| tool.name() == name)?;
+        schema.as_ref()
+    }
+
+    /// `on_missing_tool` counts as a handler only if `allows_fallback`.
+    pub(crate) fn check_has_handler(&self, call: &ToolCall, allows_fallback: bool) -> Result<()> {
+        let has_fallback = allows_fallback && self.settings.fallback.is_some();
+        if has_fallback || self.named_handler(self.name_meant(call)).is_some() {
             return Ok(());
         }
         Err(Error::new(ErrorKind::MissingToolHandler {
             tool: excerpt(&call.name),
             available: self.names(),
         }))
-    }
-
-    /// A call that has started before runs again only if its tool is idempotent, or can reconcile it.
-    fn check_outcome_known(
-        &self,
-        index: usize,
-        call: &ToolCall,
-        ledger: &impl RoundLedger,
-    ) -> Result<()> {
-        if ledger.state(index) != CallState::Started {
-            return Ok(());
-        }
-        match self.handler_for(self.name_meant(call)) {
-            Some(handler) if handler.is_idempotent || handler.reconcile.is_some() => Ok(()),
-            _ => Err(self.outcome_unknown(index, call, ledger)),
-        }
     }
 
     fn outcome_unknown(&self, index: usize, call: &ToolCall, ledger: &impl RoundLedger) -> Error {

@@ -1,5 +1,7 @@
 //! Tools, and the dispatcher that runs them: calls in, results out. No HTTP.
 
+mod answer;
+mod attempt;
 mod checked_handler;
 mod context;
 mod declaration;

@@ -40,6 +40,10 @@ impl<'a> CallReport<'a> {
         self.run.begin_call();
     }
 
+    pub(super) fn has_started_handler(&self) -> bool {
+        self.has_started_handler.load(Ordering::Relaxed)
+    }
+
     pub(super) fn note_handler_ended(&mut self) {
         self.has_ended_handler = true;
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::*;
-use crate::lease::{CallState, LedgerRound};
+use crate::lease::{CallRecord, CallState, LedgerRound};
 use crate::task::ToolOutput;
 
 const GRACE: Grace = Grace { polls: 2, time: Duration::ZERO };
@@ -125,9 +125,8 @@ fn a_round_from_a_ledger_is_continued_or_sent_and_never_answered_anew() {
         (finished, "ax", "-A"),
     ] {
         let round =
-            LedgerRound { number: 1, calls: read('a').pending_tool_calls, states: vec![state; 2] };
-        let mut rounds =
-            Rounds::new(GRACE, true, &Ledger { rounds: vec![round], ..Ledger::default() });
+            LedgerRound::new(1, read('a').pending_tool_calls, vec![CallRecord::new(state); 2]);
+        let mut rounds = Rounds::new(GRACE, true, &Ledger { rounds: vec![round] });
         assert_eq!(play(&mut rounds, views, ACCEPTED), decisions);
     }
 }

@@ -22,7 +22,8 @@ on_both_stores!(
     three_processes_that_approve_at_once_give_one_side_effect,
     a_denial_that_commits_while_the_approvers_guards_run_holds,
     a_deferred_call_keeps_its_data_and_is_found_in_every_state,
-    a_guard_sees_that_a_person_has_approved,
+    a_guard_sees_the_approval_and_the_key_of_the_run_that_deferred,
+    a_guard_that_fails_or_a_missing_tool_decides_nothing,
 );
 
 async fn the_same_call_twice_is_one_entry_which_outlasts_pruning(store: &Store) {
@@ -206,16 +207,40 @@ async fn a_deferred_call_keeps_its_data_and_is_found_in_every_state(store: &Stor
     assert_eq!(journal.deferred_call("unknown").await.unwrap(), None);
 }
 
-async fn a_guard_sees_that_a_person_has_approved(store: &Store) {
+async fn a_guard_sees_the_approval_and_the_key_of_the_run_that_deferred(store: &Store) {
     let (_service, client) = store.start(one_call()).await;
     let seen = Log::new();
     let log = seen.clone();
     let asking = keyed(&work_tool().0).guard(move |_, context: ToolContext| {
-        log.push(context.is_approved());
+        log.push((context.is_approved(), context.key().map(String::from)));
         async { Ok(Verdict::defer("later")) }
     });
     client.run_task(request(), asking.clone()).await.unwrap();
     let id = store.open().await.deferred_calls().await.unwrap().remove(0).id;
-    let _ = client.approve_call(id, asking).await.unwrap();
-    assert_eq!(seen.entries(), [false, true]);
+    let _ = client.approve_call(id, asking.key("another")).await.unwrap();
+    assert_eq!(seen.entries(), [(false, Some("k".into())), (true, Some("k".into()))]);
+}
+
+async fn a_guard_that_fails_or_a_missing_tool_decides_nothing(store: &Store) {
+    let (_service, client, journal, id) = defer_one(store).await;
+    let telling = deferring(work_tool().0).report_faults_to_model(true);
+    let failing = telling.clone().guard(|_, _| async { Err("the database is down".into()) });
+    assert_kind!(client.approve_call(&id, failing).await.unwrap_err(), Handler { .. });
+    let lacking = options().on_missing_tool(|_| async { "no such tool" });
+    assert_kind!(client.approve_call(&id, lacking).await.unwrap_err(), MissingToolHandler { .. });
+
+    assert_eq!(journal.deferred_calls().await.unwrap().len(), 1);
+    assert_eq!(client.approve_call(&id, telling).await.unwrap().text(), "run 1");
+}
+
+#[tokio::test]
+async fn a_call_that_was_deferred_on_its_way_to_on_missing_tool_is_approved_with_it() {
+    let store = Store::sqlite();
+    let (_service, client) = store.start(one_call()).await;
+    let catch_all = options()
+        .on_missing_tool(|_| async { "caught" })
+        .guard(|_, _| async { Ok(Verdict::defer("later")) });
+    client.run_task(request(), catch_all.clone()).await.unwrap();
+    let id = store.open().await.deferred_calls().await.unwrap().remove(0).id;
+    assert_eq!(client.approve_call(id, catch_all).await.unwrap().text(), "caught");
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use aist_client::testing::Script;
-use aist_client::{Client, HandlerResult, TaskRequest, Tool, Verdict, text_input};
+use aist_client::{Client, HandlerResult, Resolution, TaskRequest, Tool, Verdict, text_input};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
@@ -40,6 +40,7 @@ on_both_stores!(
     a_prefix_is_erased_from_every_table_and_no_other_key_is,
     an_erased_key_stays_spent_until_it_is_pruned,
     an_empty_prefix_or_a_run_that_has_not_ended_changes_nothing,
+    a_call_in_doubt_loses_its_data_and_stays_listed,
 );
 
 async fn a_prefix_is_erased_from_every_table_and_no_other_key_is(store: &Store) {
@@ -97,6 +98,47 @@ async fn an_empty_prefix_or_a_run_that_has_not_ended_changes_nothing(store: &Sto
 
     client.cancel_run("k").await.unwrap();
     assert_eq!(journal.erase("k").await.unwrap(), 2);
+}
+
+async fn a_call_in_doubt_loses_its_data_and_stays_listed(store: &Store) {
+    let script = Script::new()
+        .call("work", json!({ "text": "hunter2", "waits": true }))
+        .call("Work", json!({ "text": "hunter2" }));
+    let ((_service, client), journal) = (store.start(script).await, store.open().await);
+    let failing = Tool::new("work", "", None, |_: Value| async {
+        HandlerResult::<()>::Err("hunter2".into())
+    });
+    let options = keyed(&failing).report_faults_to_model(true).guard(|call, _| async move {
+        let waits = call.arguments["waits"] == true;
+        Ok(if waits { Verdict::defer("hunter2").with_data("hunter2") } else { Verdict::allow() })
+    });
+    client.run_task(request(), options.clone()).await.unwrap();
+    let id = journal.deferred_calls().await.unwrap().remove(0).id;
+    drop_in_approval(&client, &id).await;
+    let before = journal.unknown_calls().await.unwrap();
+
+    journal.erase("k").await.unwrap();
+    let (tool, runs) = work_tool();
+    assert_kind!(
+        client.approve_call(&id, keyed(&tool.idempotent())).await.unwrap_err(),
+        Erased { .. }
+    );
+    let after = journal.unknown_calls().await.unwrap();
+    assert_eq!((before.len(), after.len(), runs.entries().len()), (2, 2, 0));
+    for (before, after) in before.into_iter().zip(after) {
+        assert_eq!((&*after.call.name, after.call.arguments), ("work", json!({})));
+        assert_eq!((&after.idempotency_key, after.key), (&before.idempotency_key, before.key));
+        for _ in 0..2 {
+            let found = Resolution::happened("hunter2");
+            journal.resolve_call(&after.idempotency_key, found).await.unwrap();
+        }
+    }
+    assert_eq!(journal.unknown_calls().await.unwrap(), []);
+    let texts = "SELECT tool_call || COALESCE(output, '') || COALESCE(resolution, '') FROM aist_journal_calls
+        UNION ALL SELECT details || COALESCE(output, '') || COALESCE(resolution, '') FROM aist_journal_deferred";
+    assert!(
+        !store.texts(texts).await.concat().contains("hunter2") && !files_hold(store, "hunter2")
+    );
 }
 
 #[tokio::test]

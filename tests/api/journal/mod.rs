@@ -23,13 +23,17 @@ macro_rules! on_both_stores {
 
 mod abandonment;
 mod approvals;
+mod cancel_outcomes;
 mod cancel_races;
 mod canceling;
+mod canceling_prefixes;
 mod connection_urls;
 #[cfg(unix)]
 mod crashes;
 mod creates;
 mod database_faults;
+mod early_resumes;
+mod erase_races;
 mod erasing;
 #[cfg(unix)]
 mod failover;
@@ -40,12 +44,15 @@ mod outages;
 mod owners;
 mod recipes;
 mod reconciling;
+mod refused_cancels;
+mod repeated_calls;
 #[cfg(unix)]
 mod replicas;
 mod resolving;
 mod rolling_deploy;
 mod sabotage;
 mod shared_slots;
+mod spent_keys;
 mod status;
 mod store;
 mod stored_version;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use aist_client::CancellationToken;
 use aist_client::testing::Script;
 
+use super::sabotage::{Mishap, Sabotage};
 use super::store::*;
 use crate::support::*;
 
@@ -72,4 +73,29 @@ async fn forgetting_a_live_run_names_its_owner(store: &Store) {
     let refusal = store.open().await.forget("k").await.unwrap_err().to_string();
     assert_mentions(&refusal, &["has not ended", &std::process::id().to_string()]);
     assert!(!refusal.contains("cancel_abandoned_runs"), "{refusal}");
+}
+
+#[tokio::test]
+#[ignore = "needs a server: set TEST_POSTGRES_URL"]
+async fn on_postgres_a_forget_that_is_sent_again_spares_the_keys_next_run() {
+    for commit in 0.. {
+        let (store, (tool, runs)) = (Store::postgres().await, work_tool());
+        let ((_service, client), mut sabotage) =
+            (store.start(one_call()).await, Sabotage::new(&store).await);
+        let run = async || client.run_task(request(), keyed(&tool)).await.unwrap();
+        run().await;
+        let journal = sabotage.open().await;
+        sabotage.plan.strike(Mishap::LostReplyThenOutage, commit);
+        let mut forgetting = Box::pin(journal.forget("k"));
+        if sabotage.plan.struck.run_until_cancelled(&mut forgetting).await.is_some() {
+            return assert!(commit > 0);
+        }
+        // The relay goes down once the commit has been made.
+        eventually(async || sabotage.is_down()).await;
+        run().await;
+        sabotage.end_outage();
+        assert!(forgetting.await.unwrap());
+        run().await;
+        assert_eq!(runs.entries().len(), 2, "at {commit}");
+    }
 }

@@ -23,7 +23,10 @@ const KEYS: [&str; 9] = [
 const DEFERRED: [&str; 4] = ["undecided", "started", "finished", "denied"];
 
 /// These take a race or a fault, and have tests of their own.
-const MADE_ELSEWHERE: [&str; 3] = [
+const MADE_ELSEWHERE: [&str; 6] = [
+    "aist_journal_deferred: finished -> started",
+    "aist_journal_runs: canceling -> ",
+    "aist_journal_runs: finished -> failed",
     "aist_journal_runs:  -> canceling",
     "aist_journal_runs:  -> create_lost",
     "aist_journal_runs: active -> failed",

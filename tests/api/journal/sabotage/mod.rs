@@ -49,6 +49,10 @@ impl<'a> Sabotage<'a> {
         sqlx::raw_sql("BEGIN IMMEDIATE").execute(lock).await.unwrap();
     }
 
+    pub(super) fn is_down(&self) -> bool {
+        self.relay.as_ref().is_some_and(|relay| relay.link() == Link::Down)
+    }
+
     pub(super) fn end_outage(&mut self) {
         self.file_lock = None;
         self.relay.iter().for_each(|relay| relay.set(Link::Up));

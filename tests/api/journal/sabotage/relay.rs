@@ -70,6 +70,10 @@ impl Relay {
         self.link.send_replace(link);
     }
 
+    pub(crate) fn link(&self) -> Link {
+        *self.link.borrow()
+    }
+
     /// For new connections.
     pub(crate) fn point_at(&self, database: &str) {
         *self.server.lock().unwrap() = address_of(database);
