@@ -39,6 +39,7 @@ mod erasing;
 mod failover;
 mod keys;
 mod managed_servers;
+mod mixed_features;
 mod opening;
 mod outages;
 mod owners;

@@ -1,0 +1,238 @@
+//! Takes the steps of a sequence, and tells the judge what each one gave.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use aist_client::journal::{DeferredCall, DeferredState, Journal, RunState};
+use aist_client::{Client, Error, ErrorKind, Resolution, Result, TaskRequest, text_input};
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+
+use super::judge::{Judge, Told};
+use super::plan::{Action, Job, KEYS, Plan, Step, Stop};
+use super::shop::{Shop, Stops};
+use crate::journal::store::*;
+use crate::support::*;
+
+pub(super) struct World<'a> {
+    plan: &'a Plan,
+    shop: Arc<Shop>,
+    clients: [(Client, Journal); 2],
+    jobs: Vec<RunningJob>,
+    judge: Judge,
+}
+
+struct RunningJob {
+    key: &'static str,
+    stops: Stops,
+    /// Set if its key may have been freed while it ran, so that nobody knows which use of it the job met.
+    spans_two_uses: bool,
+    told: JoinHandle<Option<Told>>,
+}
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Answer {
+    is_done: bool,
+}
+
+impl<'a> World<'a> {
+    pub(super) async fn new(store: &Store, plan: &'a Plan) -> Self {
+        static ACCOUNTS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+        let (shop, account) = (Shop::open(plan).await, ACCOUNTS.fetch_add(1, Relaxed).to_string());
+        let connect = async || {
+            let journal = store.open().await.account(&account);
+            let client = on(&shop.service, journal.clone()).max_active_tasks(plan.slots);
+            (client.build().unwrap(), journal)
+        };
+        let clients = [connect().await, connect().await];
+        let judge = Judge::new(&shop, &clients[0].1);
+        Self { plan, shop, clients, jobs: Vec::new(), judge }
+    }
+
+    pub(super) async fn take(&mut self, step: &Step) -> Result<(), String> {
+        let ((client, journal), key) = (self.clients[step.client].clone(), step.key);
+        let prefix = &key[..2];
+        match &step.action {
+            Action::Run(job) => self.run(client, key, job),
+            Action::Approve(job) => {
+                if let Some(call) = open_approval(&journal, key).await {
+                    self.approve(client, key, job, call.id);
+                }
+            }
+            Action::Stop(how) => {
+                self.jobs.iter().filter(|job| job.key == key).for_each(|job| job.stops.fire(*how));
+            }
+            Action::Cancel => {
+                let run = client.cancel_run(key).await.unwrap();
+                self.judge.note_cancel(key, &run, self.plan.request(key).is_typed).await?;
+            }
+            Action::CancelPrefix => {
+                for run in client.cancel_runs(prefix).await.unwrap() {
+                    let key = KEYS.into_iter().find(|key| run.key.as_deref() == Some(key)).unwrap();
+                    self.judge.note_cancel(key, &run, self.plan.request(key).is_typed).await?;
+                }
+            }
+            Action::Deny => {
+                if let Some(call) = open_approval(&journal, key).await {
+                    unless_refused(client.deny_call(call.id).await);
+                }
+            }
+            Action::Resolve => self.resolve_all(&journal).await,
+            Action::Erase => {
+                let is_idle = |key: &&str| self.jobs.iter().all(|job| job.key != *key);
+                let idle = KEYS.into_iter().filter(|key| key.starts_with(prefix)).filter(is_idle);
+                let idle: Vec<_> = idle.collect();
+                if unless_refused(journal.erase(prefix).await).is_some() {
+                    self.judge.note_erasure(&idle);
+                }
+            }
+            Action::Forget => {
+                if unless_refused(journal.forget(key).await).is_some() {
+                    self.note_freed(key);
+                }
+            }
+            Action::Prune => {
+                journal.prune(Duration::ZERO).await.unwrap();
+                for key in KEYS {
+                    let is_busy = self.jobs.iter().any(|job| job.key == key);
+                    if is_busy || journal.find_runs(key).await.unwrap().is_empty() {
+                        self.note_freed(key);
+                    }
+                }
+            }
+        }
+        if step.waits {
+            self.wait_for_quiet().await;
+        }
+        self.collect_ended_jobs().await?;
+        self.judge.check(&self.jobs.iter().map(|job| job.key).collect::<Vec<_>>()).await
+    }
+
+    /// Drops every job, and delivers each key until it has an outcome.
+    pub(super) async fn drain(mut self) -> Result<(), String> {
+        self.jobs.iter().for_each(|job| job.stops.fire(Stop::Drop));
+        self.wait_for_jobs().await?;
+        self.judge.check(&[]).await?;
+        for (client, journal) in self.clients.clone() {
+            for key in KEYS {
+                if !journal.find_runs(key).await.unwrap().is_empty() {
+                    self.run(client.clone(), key, &Job { reports_faults: true, ..Job::default() });
+                }
+            }
+            self.wait_for_jobs().await?;
+        }
+        self.judge.check(&[]).await?;
+        let runs = self.clients[0].1.list_runs(None, 99).await.unwrap().runs;
+        let has_ended = |state| matches!(state, RunState::Finished | RunState::Failed);
+        let tasks = self.shop.service.tasks();
+        if runs.iter().all(|run| has_ended(run.state))
+            && tasks.iter().all(|task| task.status.is_terminal())
+        {
+            return Ok(());
+        }
+        Err(format!("a slot is held: {:?} {runs:?}", statuses(&self.shop.service)))
+    }
+
+    fn run(&mut self, client: Client, key: &'static str, job: &Job) {
+        let (stops, is_typed) = (Stops::default(), self.plan.request(key).is_typed);
+        let (request, options) =
+            (TaskRequest::new(1, [text_input(key)]), self.shop.options(key, job, &stops));
+        self.spawn(key, stops, async move {
+            Told::of_run(if is_typed {
+                let answer = client.run_typed::<Answer>(request, options).await;
+                answer.inspect(|answer| assert!(answer.value.is_done)).map(|answer| answer.task)
+            } else {
+                client.run_task(request, options).await
+            })
+        });
+    }
+
+    fn approve(&mut self, client: Client, key: &'static str, job: &Job, id: String) {
+        let stops = Stops::default();
+        let options = self.shop.options(key, job, &stops);
+        self.spawn(key, stops, async move {
+            client.approve_call(id, options).await.ok().map(Told::Approved)
+        });
+    }
+
+    fn spawn(
+        &mut self,
+        key: &'static str,
+        stops: Stops,
+        job: impl Future<Output = Option<Told>> + Send + 'static,
+    ) {
+        let dropped = stops.drop.clone();
+        let told = tokio::spawn(async move { dropped.run_until_cancelled(job).await.flatten() });
+        self.jobs.push(RunningJob { key, stops, spans_two_uses: false, told });
+    }
+
+    async fn resolve_all(&self, journal: &Journal) {
+        for unknown in journal.unknown_calls().await.unwrap() {
+            let id = unknown.idempotency_key;
+            let receipt = self.shop.bank().confirm(&id);
+            let found =
+                receipt.clone().map_or_else(Resolution::did_not_happen, Resolution::happened);
+            let is_resolved = unless_refused(journal.resolve_call(&id, found).await).is_some();
+            let mut bank = self.shop.bank();
+            if is_resolved && receipt.is_none() && bank.find(&id).is_some() {
+                bank.overlooked.insert(id);
+            }
+        }
+    }
+
+    fn note_freed(&mut self, key: &'static str) {
+        self.judge.note_freed(key);
+        self.jobs.iter_mut().filter(|job| job.key == key).for_each(|job| job.spans_two_uses = true);
+    }
+
+    /// On a busy machine this can end too soon, which only makes the next step race with the jobs.
+    async fn wait_for_quiet(&self) {
+        let mut seen = None;
+        while self.jobs.iter().any(|job| !job.told.is_finished()) {
+            let activity = self.shop.activity.load(Relaxed);
+            if seen.replace(activity) == Some(activity) {
+                return;
+            }
+            sleep(8 * TICK).await;
+        }
+    }
+
+    async fn wait_for_jobs(&mut self) -> Result<(), String> {
+        let ended = async {
+            while !self.jobs.iter().all(|job| job.told.is_finished()) {
+                sleep(TICK).await;
+            }
+        };
+        timeout(Duration::from_secs(60), ended).await.map_err(|_| "a job hangs")?;
+        self.collect_ended_jobs().await
+    }
+
+    async fn collect_ended_jobs(&mut self) -> Result<(), String> {
+        let ended: Vec<_> = self.jobs.extract_if(.., |job| job.told.is_finished()).collect();
+        for (client, _) in self.clients.iter().filter(|_| !ended.is_empty()) {
+            client.wait_for_cleanup().await;
+        }
+        for job in ended {
+            if let Some(told) = job.told.await.unwrap().filter(|_| !job.spans_two_uses) {
+                self.judge.note_told(job.key, told)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The key's oldest deferred call that has no output and was not denied.
+async fn open_approval(journal: &Journal, key: &str) -> Option<DeferredCall> {
+    let calls = journal.list_deferred_calls(None, None, 99).await.unwrap().calls;
+    let is_open = |state| matches!(state, DeferredState::Undecided | DeferredState::Started);
+    calls.into_iter().find(|call| call.key.as_deref() == Some(key) && is_open(call.state))
+}
+
+/// An operator's call may be refused, since the sequence makes it at any time. It may not fail.
+fn unless_refused<T>(outcome: Result<T>) -> Option<T> {
+    let is_refusal = |error: &Error| {
+        matches!(error.kind(), ErrorKind::InvalidInput { .. } | ErrorKind::AlreadyDecided { .. })
+    };
+    outcome.inspect_err(|error| assert!(is_refusal(error), "{error:?}")).ok()
+}
