@@ -17,9 +17,7 @@ use std::time::{Duration, SystemTime};
 
 use aist_client::journal::Journal;
 use aist_client::testing::{FakeService, Script};
-use aist_client::{
-    CancellationToken, Client, ErrorKind, RunOptions, TaskRequest, Tool, text_input,
-};
+use aist_client::{CancellationToken, Client, RunOptions, TaskRequest, Tool, text_input};
 use anyhow::{Context, ensure};
 use apalis::prelude::{AbortError, Attempt, BoxDynError, Data, TaskId, TaskSink, WorkerBuilder};
 use apalis_postgres::{Config, PgPool, PostgresStorage};
@@ -45,13 +43,9 @@ async fn answer_ticket(
     let request = TaskRequest::new(1, [text_input(&question)]);
     let task = match app.client.run_task(request, app.options.clone().key(id.to_string())).await {
         Ok(task) => task,
-        // The task is kept, and the next delivery goes on with it.
-        Err(error)
-            if error.is_transient() || matches!(error.kind(), ErrorKind::Detached { .. }) =>
-        {
-            return Err(error.into());
-        }
-        Err(error) => return Err(AbortError::new(error).into()),
+        Err(error) if error.is_key_spent() => return Err(AbortError::new(error).into()),
+        // The next delivery goes on with the same task.
+        Err(error) => return Err(error.into()),
     };
     println!("{question}, delivery {}: {}", attempt.current(), task.text());
 

@@ -4,11 +4,9 @@
 
 use std::time::Duration;
 
-use aist_client::journal::{DeferredState, Journal, RunFilter};
+use aist_client::journal::{DeferredState, Journal};
 use aist_client::{Client, Result, RunOptions, Task, TaskRequest, Turn, text_input};
 use tokio::time::sleep;
-
-use crate::shop::Ticket;
 
 pub(crate) struct Office {
     pub(crate) client: Client,
@@ -23,7 +21,7 @@ impl Office {
         let (mut turns, mut place) = (Vec::new(), 0);
         loop {
             let key = format!("{ticket}/{place}");
-            let options = self.options.clone().key(&key).state(Ticket(ticket.into()));
+            let options = self.options.clone().key(&key);
             let request = TaskRequest::new(1, [text_input(message)]).turns(turns.clone());
             match self.client.run_task(request, options).await {
                 Err(error) if error.is_key_conflict() => turns.extend(self.turn_of(&key).await?),
@@ -47,10 +45,10 @@ impl Office {
     pub(crate) async fn tell_of_approvals(&self) -> Result<Vec<Task>> {
         let (finished, mut replies) = (Some(DeferredState::Finished), Vec::new());
         for call in self.journal.list_deferred_calls(finished, None, 1000).await?.calls {
-            if let (Some(serde_json::Value::String(ticket)), Some(output)) =
-                (call.data, call.output)
-            {
-                replies.push(self.answer(&ticket, &format!("Approved: {}", output.text())).await?);
+            let ticket = call.key.as_deref().and_then(|key| key.rsplit_once('/'));
+            if let (Some((ticket, _)), Some(output)) = (ticket, call.output) {
+                let news = if output.is_error() { "Not confirmed" } else { "Approved" };
+                replies.push(self.answer(ticket, &format!("{news}: {}", output.text())).await?);
             }
         }
         Ok(replies)
@@ -58,10 +56,8 @@ impl Office {
 
     /// Cancels each message so far and the key of the next, which closes the ticket.
     pub(crate) async fn cancel(&self, ticket: &str) -> Result<()> {
-        let filter = RunFilter::new().key_prefix(format!("{ticket}/"));
-        for place in 0..=self.journal.list_runs_where(&filter, None, 1000).await?.runs.len() {
-            self.client.cancel_run(format!("{ticket}/{place}")).await?;
-        }
+        let next = self.client.cancel_runs(format!("{ticket}/")).await?.len();
+        self.client.cancel_run(format!("{ticket}/{next}")).await?;
         Ok(())
     }
 }

@@ -13,9 +13,6 @@ const MOST_EUROS_WITHOUT_APPROVAL: u32 = 100;
 /// The bank pays this one, and its confirmation never arrives.
 pub(crate) const UNCONFIRMED: &str = "refunded order 2";
 
-/// The ticket that a run belongs to.
-pub(crate) struct Ticket(pub(crate) String);
-
 #[derive(Clone)]
 pub(crate) struct Bank(PathBuf);
 
@@ -37,13 +34,17 @@ async fn refund(refund: Refund, context: ToolContext) -> HandlerResult<String> {
     Ok(receipt)
 }
 
-async fn needs_approval(call: ToolCall, context: ToolContext) -> HandlerResult<Verdict> {
-    if context.is_approved()
-        || Refund::deserialize(call.arguments)?.euros <= MOST_EUROS_WITHOUT_APPROVAL
-    {
-        return Ok(Verdict::allow());
-    }
-    Ok(Verdict::defer("sent for approval").with_data(&*context.state::<Ticket>()?.0))
+async fn check_refund(call: ToolCall, context: ToolContext) -> HandlerResult<Verdict> {
+    let refund = Refund::deserialize(call.arguments)?;
+    // In this shop, each customer has one order, with the same number.
+    let owner = format!("customer-{}/", refund.order);
+    Ok(if !context.key().is_some_and(|key| key.starts_with(&owner)) {
+        Verdict::refuse("that order is another customer's")
+    } else if refund.euros > MOST_EUROS_WITHOUT_APPROVAL {
+        Verdict::defer("sent for approval")
+    } else {
+        Verdict::allow()
+    })
 }
 
 async fn ask_the_bank(_: ToolCall, context: ToolContext) -> HandlerResult<Resolution> {
@@ -61,7 +62,7 @@ impl Bank {
 
     pub(crate) fn options(&self) -> RunOptions {
         let refund = Tool::typed("refund", "Refunds an order.", refund)
-            .guard(needs_approval)
+            .guard(check_refund)
             .reconcile(ask_the_bank);
         RunOptions::new()
             .tools([refund])
