@@ -101,19 +101,50 @@ mod next_try {
 }
 
 mod approve {
+    use aist_client::Verdict;
+    use aist_client::testing::FakeService;
+
     use super::*;
 
     include!("approve.rs");
 
+    /// The first task calls `work`, and any later one repeats its question.
+    async fn deferred(store: &Store) -> (FakeService, Client, Journal, DeferredCall, Task) {
+        let script = Script::new().then(|task| match task.question().as_str() {
+            "Hello" => one_call(),
+            news => Script::new().reply(news),
+        });
+        let ((service, client), journal) = (store.start(script).await, store.open().await);
+        let options = deferring(work_tool().0).key("customer-7/0");
+        let task = client.run_task(request(), options).await.unwrap();
+        let call = journal.deferred_calls().await.unwrap().remove(0);
+        (service, client, journal, call, task)
+    }
+
     #[tokio::test]
-    async fn a_second_approval_repeats_neither_the_call_nor_the_news() {
+    async fn a_second_call_with_newer_turns_repeats_nothing_and_an_erasure_leaves_nothing() {
         let (store, (tool, runs)) = (Store::sqlite(), work_tool());
-        let (service, client, _, id) = defer_one(&store).await;
-        for _ in 0..2 {
-            approve(&client, deferring(tool.clone()), &id, Vec::new()).await.unwrap();
+        let (service, client, journal, call, task) = deferred(&store).await;
+        for turns in [Vec::new(), Vec::from_iter(task.turn)] {
+            let news = approve(&client, &journal, deferring(tool.clone()), &call, turns).await;
+            assert_eq!(news.unwrap().text(), "Approved, and done: run 1");
         }
         assert_eq!((runs.entries().len(), service.tasks().len()), (1, 2));
-        assert_mentions(service.tasks()[1].question(), &["run 1"]);
+
+        assert_eq!(journal.erase("customer-7/").await.unwrap(), 2);
+        assert!(!json!(journal.list_runs(None, 9).await.unwrap()).to_string().contains("run 1"));
+        approve(&client, &journal, deferring(tool), &call, Vec::new()).await.unwrap_err();
+        assert_eq!((runs.entries().len(), service.tasks().len()), (1, 2));
+    }
+
+    #[tokio::test]
+    async fn a_refusal_is_not_told_as_done() {
+        let (store, (tool, runs)) = (Store::sqlite(), work_tool());
+        let (_service, client, journal, call, _) = deferred(&store).await;
+        let closed = deferring(tool).guard(|_, _| async { Ok(Verdict::refuse("it is closed")) });
+        let news = approve(&client, &journal, closed, &call, Vec::new()).await.unwrap();
+        assert_eq!(news.text(), "Approved, but it ended in an error: it is closed");
+        assert!(runs.entries().is_empty());
     }
 }
 

@@ -7,16 +7,14 @@ async fn next_try(
     spent_keys: &[&str],
     options: RunOptions,
 ) -> Result<RunOptions> {
-    // The journal has a tool's name as the model spelled it.
-    let plain = |name: &str| name.to_lowercase().replace(['_', '-', '.', ' '], "");
     let mut used = Vec::new();
     for key in spent_keys {
         let calls = journal.find_runs(key).await?.into_iter().flat_map(|run| run.calls);
         let begun = calls.filter(|stored| stored.state != CallState::Waiting);
-        used.extend(begun.map(|stored| plain(&stored.call.name)));
+        used.extend(begun.map(|stored| stored.call.name));
     }
     Ok(options.guard(move |call, _| {
-        let is_used = used.iter().any(|name| name.contains(&plain(&call.name)));
+        let is_used = used.contains(&call.name);
         async move { Ok(if is_used { Verdict::refuse("done already") } else { Verdict::allow() }) }
     }))
 }
