@@ -6,6 +6,7 @@ use std::path::{self, Path};
 use std::sync::Mutex;
 use std::time::Duration;
 
+use percent_encoding::percent_decode_str;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
 use sqlx::{AssertSqlSafe, ConnectOptions, SqliteConnection};
 
@@ -27,13 +28,17 @@ const DIALECT: [(&str, &str); 4] = [
 
 /// Makes the file and its folder if there are none.
 pub(super) fn options(location: &str) -> Result<SqliteConnectOptions> {
-    if location.contains(":memory:") || location.contains("mode=memory") {
+    let url = location.split_once(':').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("sqlite"));
+    let decoded = percent_decode_str(location).decode_utf8_lossy();
+    if [":memory:", "mode=memory", "vfs=memdb"].iter().any(|sign| decoded.contains(sign)) {
         return Err(unusable("one in memory would not outlive a crash; name a file"));
     }
-    let options = if location.starts_with("sqlite:") {
-        location.parse().map_err(|error| DatabaseFailure::new(error, explain))?
-    } else {
-        SqliteConnectOptions::new().filename(location)
+    let options = match url {
+        // Sqlx knows the scheme only in small letters.
+        Some((_, rest)) => format!("sqlite:{rest}")
+            .parse()
+            .map_err(|error| DatabaseFailure::new(error, explain))?,
+        None => SqliteConnectOptions::new().filename(location),
     };
     let path = path::absolute(options.get_filename())
         .map_err(|error| unusable("its path is empty").caused_by(error))?;

@@ -90,6 +90,8 @@ async fn what_is_no_journal_is_named_and_no_password_is_shown() {
         (inside("notes.txt/runs.db"), "cannot be created"),
         (String::new(), "must be a path"),
         ("sqlite::memory:".into(), "name a file"),
+        (format!("sqlite://{}?vfs=memdb", inside("x")), "name a file"),
+        (format!("sqlite://{}?mode=%6Demory", inside("x")), "name a file"),
         (format!("mysql://me:hunter2@{host}/db"), "must be a path"),
         ("host=db password=hunter2".into(), "must be a path"),
         (format!("postgres://me:hunter2@{host}/db"), "refused"),
@@ -111,4 +113,11 @@ async fn a_missing_folder_is_made_private_to_its_user() {
     {
         assert_eq!(std::os::unix::fs::MetadataExt::mode(&made) & 0o777, 0o700);
     }
+}
+
+#[tokio::test]
+async fn a_urls_scheme_may_be_in_capitals() {
+    let store = Store::sqlite();
+    let _journal = Journal::open(format!("SQLITE://{}", store.location)).await.unwrap();
+    assert!(fs::exists(&store.location).unwrap());
 }
