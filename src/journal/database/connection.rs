@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use sqlx::{ConnectOptions, Connection as _};
+use sqlx::Connection as _;
 use tokio::time::{Instant, timeout};
 
 use super::failure::{DatabaseFailure, FailureKind, unusable};
@@ -89,9 +89,11 @@ impl Address {
     async fn connect(&self) -> sqlx::Result<Session> {
         match &self.options {
             #[cfg(feature = "sqlite")]
-            Options::Sqlite(options) => options.connect().await.map(Session::Sqlite),
+            Options::Sqlite(options) => {
+                sqlx::ConnectOptions::connect(options).await.map(Session::Sqlite)
+            }
             #[cfg(feature = "postgres")]
-            Options::Postgres(options) => options.connect().await.map(Session::Postgres),
+            Options::Postgres(options) => postgres::connect(options).await.map(Session::Postgres),
         }
     }
 

@@ -8,7 +8,8 @@ use std::collections::BTreeSet;
 use std::{io, mem};
 
 use futures_util::TryStreamExt;
-use sqlx::{AssertSqlSafe, Either, PgConnection};
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{AssertSqlSafe, ConnectOptions, Either, PgConnection};
 
 use super::failure::{DatabaseFailure, FailureKind};
 use super::row::Row;
@@ -20,6 +21,11 @@ const DIALECT: [(&str, &str); 3] = [
     ("skip_locked", "FOR NO KEY UPDATE SKIP LOCKED"),
     ("bytewise", "COLLATE \"C\""),
 ];
+
+/// Sqlx keeps the certificates that it has read with the options, until one of their settings is set.
+pub(super) async fn connect(options: &PgConnectOptions) -> sqlx::Result<PgConnection> {
+    options.clone().ssl_mode(options.get_ssl_mode()).connect().await
+}
 
 /// Gives the rows of each statement.
 pub(super) async fn run(
