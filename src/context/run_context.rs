@@ -3,10 +3,10 @@
 use std::future::pending;
 use std::mem;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
+use std::time::{self, Duration};
 
 use tokio::sync::SetOnce;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::event::{Event, EventOrigin};
@@ -15,6 +15,9 @@ use super::stop::StopReason;
 use crate::error::{Error, ErrorKind, Result};
 use crate::recovery::{ignore_panic, locked};
 use crate::task::{TaskStatus, ToolCall};
+
+/// How often work in the background notes that its runtime still runs.
+const SIGN_OF_LIFE_INTERVAL: Duration = Duration::from_millis(500);
 
 type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
 
@@ -57,6 +60,8 @@ pub(crate) struct RunProgress {
     /// The calls whose handlers have started, and whose results are not stored yet.
     calls_under_way: usize,
     is_revoked: bool,
+    /// While work goes on in the background: when its runtime was last seen to run.
+    background_polled: Option<time::Instant>,
 }
 
 impl Default for RunContext {
@@ -78,6 +83,7 @@ impl RunContext {
             unfinished_calls: Vec::new(),
             calls_under_way: 0,
             is_revoked: false,
+            background_polled: None,
         };
         Self {
             id: RunId::random(),
@@ -222,6 +228,34 @@ impl RunContext {
         };
         self.progress().started += since.elapsed();
         outcome
+    }
+
+    /// Wraps `work` that is to be spawned, and that no caller may be waiting for. See
+    /// [`is_stalled`](Self::is_stalled).
+    pub(crate) fn in_background<F: Future>(
+        self: Arc<Self>,
+        work: F,
+    ) -> impl Future<Output = F::Output> {
+        self.progress().background_polled = Some(time::Instant::now());
+        let mut work = Box::pin(work);
+        async move {
+            loop {
+                let outcome = timeout(SIGN_OF_LIFE_INTERVAL, &mut work).await;
+                self.progress().background_polled = outcome.is_err().then(time::Instant::now);
+                if let Ok(outcome) = outcome {
+                    return outcome;
+                }
+            }
+        }
+    }
+
+    /// Whether the run's work is in the background of a runtime that nobody drives. That can last for ever,
+    /// so its lease must be left to run out.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub(crate) fn is_stalled(&self) -> bool {
+        self.progress()
+            .background_polled
+            .is_some_and(|time| time.elapsed() > 4 * SIGN_OF_LIFE_INTERVAL)
     }
 
     /// Ends when the run must stop.

@@ -12,8 +12,10 @@ use crate::context::{RunContext, StopReason};
 use crate::error::Result;
 use crate::recovery::locked;
 
-/// Several beats in a row may then fail before anything is taken over.
-const BEATS_PER_TAKEOVER: u32 = 5;
+/// An outage is ridden out if it is shorter than the nine beats that a lease has left.
+const BEATS_PER_TAKEOVER: u32 = 10;
+/// After a failure the beats come this much faster, to be ahead of any rival once the database is back.
+const TRIES_PER_BEAT: u32 = 10;
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
 pub(super) struct Heartbeat {
@@ -27,9 +29,9 @@ struct RenewedLease {
     table: &'static str,
     row_id: String,
     interval: Duration,
-    /// The run to stop if the row turns out to be taken over or revoked. It is set only while the row
-    /// is sure to have this lease's name.
-    run: Option<Arc<RunContext>>,
+    run: Arc<RunContext>,
+    /// Whether the row is sure to have this lease's name, so that another name means a takeover.
+    is_held: bool,
 }
 
 /// Keeps a lease renewed until it is dropped.
@@ -53,9 +55,16 @@ impl Heartbeat {
         table: &'static str,
         row_id: &str,
         takeover: Duration,
+        run: &Arc<RunContext>,
     ) -> Renewal {
         let interval = (takeover / BEATS_PER_TAKEOVER).min(LONGEST_PAUSE);
-        let lease = RenewedLease { table, row_id: row_id.into(), interval, run: None };
+        let lease = RenewedLease {
+            table,
+            row_id: row_id.into(),
+            interval,
+            run: Arc::clone(run),
+            is_held: false,
+        };
         locked(&self.leases).insert(name.into(), lease);
         self.beat_within(interval);
         Renewal { heartbeat: Arc::clone(self), name: name.into() }
@@ -64,7 +73,9 @@ impl Heartbeat {
     /// Whether an owner that looks dead is a live lease of this very process, as after the machine
     /// has slept. It is then renewed at once.
     pub(super) fn revives(&self, owner: Option<&str>) -> bool {
-        let is_ours = owner.is_some_and(|name| locked(&self.leases).contains_key(name));
+        let is_ours = owner.is_some_and(|name| {
+            locked(&self.leases).get(name).is_some_and(|lease| !lease.run.is_stalled())
+        });
         if is_ours {
             self.beat_within(Duration::ZERO);
         }
@@ -80,6 +91,7 @@ impl Heartbeat {
     }
 
     async fn beat(self: Arc<Self>, database: Weak<Database>) {
+        let mut is_failing = false;
         loop {
             let due = *locked(&self.next_beat);
             if timeout_at(due, self.rescheduled.notified()).await.is_ok() {
@@ -89,20 +101,27 @@ impl Heartbeat {
             let interval = locked(&self.leases).values().map(|lease| lease.interval).min();
             let (Some(interval), Some(database)) = (interval, database.upgrade()) else { continue };
             self.beat_within(interval);
-            if let Err(error) = self.renew_all(&database).await {
-                tracing::warn!(%error, "the journal missed a heartbeat");
+            let outcome = self.renew_all(&database).await;
+            if let Err(error) = &outcome {
+                self.beat_within(interval / TRIES_PER_BEAT);
+                if !is_failing {
+                    tracing::warn!(%error, "the journal missed a heartbeat");
+                }
             }
+            is_failing = outcome.is_err();
         }
     }
 
     async fn renew_all(&self, database: &Database) -> Result<()> {
         let (mut ids, mut names, mut expected) = (Vec::new(), Vec::new(), HashSet::new());
         let mut tables = HashSet::new();
-        for (name, lease) in &*locked(&self.leases) {
+        for (name, lease) in
+            locked(&self.leases).iter().filter(|(_, lease)| !lease.run.is_stalled())
+        {
             tables.insert(lease.table);
             ids.push(lease.row_id.clone());
             names.push(name.clone());
-            expected.extend(lease.run.as_ref().map(|_| name.clone()));
+            expected.extend(lease.is_held.then(|| name.clone()));
         }
         let mut beat = Transaction::new(database, LaneName::Heartbeat, Duration::ZERO)
             .with("ids", ids)
@@ -119,26 +138,31 @@ impl Heartbeat {
         for row in beat.commit().await? {
             let name = row.text("owner")?;
             expected.remove(&name);
-            if row.flag("is_revoked")? {
-                locked(&self.leases)
-                    .get(&name)
-                    .and_then(|lease| lease.run.as_ref())
-                    .inspect(|run| run.revoke());
+            if row.flag("is_revoked")?
+                && let Some(run) = self.run_that_holds(&name)
+            {
+                run.revoke();
             }
         }
-        for name in expected {
-            let run = locked(&self.leases).get_mut(&name).and_then(|lease| lease.run.take());
-            run.inspect(|run| run.stop(StopReason::TakenOver));
+        for run in expected.iter().filter_map(|name| self.run_that_holds(name)) {
+            run.stop(StopReason::TakenOver);
         }
         Ok(())
+    }
+
+    fn run_that_holds(&self, name: &str) -> Option<Arc<RunContext>> {
+        locked(&self.leases)
+            .get(name)
+            .filter(|lease| lease.is_held)
+            .map(|lease| Arc::clone(&lease.run))
     }
 }
 
 impl Renewal {
-    /// Sets the run to stop if the row is taken over.
-    pub(super) fn watch_for(&self, run: Option<&Arc<RunContext>>) {
+    /// While the row is held, the run is stopped if the row is taken over or revoked.
+    pub(super) fn set_held(&self, is_held: bool) {
         if let Some(lease) = locked(&self.heartbeat.leases).get_mut(&self.name) {
-            lease.run = run.cloned();
+            lease.is_held = is_held;
         }
     }
 }

@@ -83,8 +83,13 @@ impl Ownership {
     pub(super) fn prepare_to_own(&mut self, row_id: &str) {
         (self.row_id, self.renewal, self.previous) = (row_id.into(), None, None);
         let Journal { heartbeat, takeover_after, .. } = &self.journal;
-        self.renewal =
-            Some(Arc::new(heartbeat.renew(&self.name, self.table, row_id, *takeover_after)));
+        self.renewal = Some(Arc::new(heartbeat.renew(
+            &self.name,
+            self.table,
+            row_id,
+            *takeover_after,
+            &self.run,
+        )));
     }
 
     /// Call it with the row that the write gave, if it gave one. Gives whether this lease is the owner.
@@ -94,7 +99,7 @@ impl Ownership {
             return Ok(false);
         };
         self.epoch = row.number("epoch")?;
-        self.renewal.iter().for_each(|renewal| renewal.watch_for(Some(&self.run)));
+        self.renewal.iter().for_each(|renewal| renewal.set_held(true));
         Ok(true)
     }
 
@@ -177,7 +182,7 @@ impl Ownership {
     fn commit_last(&self, transaction: Transaction<'_>) -> BoxFuture<'static, Result<()>> {
         // With no renewal, this lease has never been the owner.
         let Some(renewal) = &self.renewal else { return Box::pin(async { Ok(()) }) };
-        renewal.watch_for(None);
+        renewal.set_held(false);
         // Once the name is gone from the row, only the epoch shows whose work this was (invariant 7).
         let after = format!("SELECT epoch, is_revoked FROM {} WHERE id = $id", self.table);
         let row = self.until_stored(transaction.run(after)).first_row();

@@ -108,7 +108,9 @@ impl RunGuard {
         }
         let (report, progress) = CleanupReport::new(&owned, reason);
         let cleanups = owned.client.cleanups().clone();
-        let work = clean_up(owned, reason, cancel_reason, report, caller_was_told);
+        let context = owned.context.clone();
+        let work =
+            context.in_background(clean_up(owned, reason, cancel_reason, report, caller_was_told));
         cleanups.spawn_on(work.in_current_span(), &self.runtime);
         progress
     }

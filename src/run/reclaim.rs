@@ -29,7 +29,8 @@ pub(super) async fn reclaim(
     id: String,
 ) -> Result<bool> {
     let owned = OwnedRun::new(client, &Arc::default(), options, Subject::AbandonedRun(&id))?;
-    client.cleanups().spawn(end_abandoned(owned)).await.map_err(|error| {
+    let work = owned.context.clone().in_background(end_abandoned(owned));
+    client.cleanups().spawn(work).await.map_err(|error| {
         Error::invalid_input("the runtime shut down during a cancel").caused_by(error)
     })?
 }
