@@ -5,9 +5,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::database::{Database, LaneName, Transaction};
-use super::heartbeat::Heartbeat;
-use super::schema;
+use super::database::{Database, Job, Lane, migrate};
+use super::lease::Heartbeat;
+use super::stored::Holder;
 use crate::error::Result;
 
 /// Shorter than this, a pause of the scheduler would look like a death.
@@ -39,7 +39,7 @@ impl Journal {
     /// is something else, a schema from a newer version, or a URL whose feature is off.
     pub async fn open(location: impl AsRef<OsStr>) -> Result<Self> {
         let database = Arc::new(Database::open(location.as_ref()).await?);
-        schema::migrate(&database).await?;
+        migrate(&database).await?;
         Ok(Self {
             heartbeat: Heartbeat::start(&database),
             database,
@@ -75,21 +75,14 @@ impl Journal {
         Self { patience, ..self }
     }
 
-    /// Starts a transaction in which `$account` is this account.
-    ///
-    /// Every write but an owner's locks the account, so that what it counts or finds stays true
-    /// until its commit (invariants 1 and 5).
-    pub(super) fn transaction(&self, lane: LaneName) -> Transaction<'_> {
-        let transaction =
-            Transaction::new(&self.database, lane, self.patience).with("account", &*self.account);
-        match lane {
-            LaneName::Requests | LaneName::Bulk => transaction.lock(&*self.account),
-            _ => transaction,
-        }
+    /// A job in which `{account}` is this account.
+    pub(super) fn job(&self, lane: Lane) -> Job<'_> {
+        Job::new(&self.database, lane, &self.account, self.patience)
     }
 
-    pub(super) fn read(&self) -> Transaction<'_> {
-        self.transaction(LaneName::Reads)
+    /// Whether the row has an owner that is alive, even if the database has not heard from it in time.
+    pub(super) fn has_live_owner(&self, row: &Holder) -> bool {
+        row.live_owner().is_some() || self.heartbeat.revives(row.owner.as_deref())
     }
 }
 

@@ -39,42 +39,26 @@
 //! 9. **A call that has started is in doubt until it is settled.** Only three things settle it: its
 //!    handler's own answer, its tool's `reconcile`, or a person. A fault, a timeout, a guard, a deferral
 //!    and an erasure do not. While it is in doubt and has no live owner, it is in `unknown_calls`.
+//! 10. **A run stands alone.** Its locked row, refused write or failing cancel holds up no other run, beyond
+//!     the slot that it has. Its values reach the database only as bound parameters.
 
+mod approvals;
 mod database;
-mod deferred;
-mod deferred_lease;
-mod deferred_listing;
-mod erasure;
-mod failure;
-mod file_scrubbing;
 mod handle;
-mod heartbeat;
-mod leases;
-mod listing;
+mod lease;
 mod names;
-mod ownership;
+mod operate;
 mod paging;
-mod records;
-mod revocation;
-mod run_entries;
-mod run_lease;
-mod schema;
-mod slot_queue;
+mod queue;
 mod states;
-mod stored_run;
-mod subject;
-mod task_naming;
-mod unknown_calls;
-mod upkeep;
-mod watcher;
+mod stored;
+mod transitions;
 
 pub use crate::lease::CallState;
-pub use deferred_listing::{DeferredCall, DeferredPage};
+pub use approvals::{DeferredCall, DeferredPage};
 pub use handle::Journal;
-pub(crate) use leases::JournalLeases;
-pub use listing::{RunFilter, RunPage};
-pub use records::StoredCall;
-pub(crate) use revocation::TaskToCancel;
+pub(crate) use lease::JournalLeases;
+pub(crate) use operate::TaskToCancel;
+pub use operate::{RunFilter, RunPage, StoredRun, UnknownCall};
 pub use states::{DeferredState, RunState};
-pub use stored_run::StoredRun;
-pub use unknown_calls::UnknownCall;
+pub use stored::StoredCall;

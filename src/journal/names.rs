@@ -1,8 +1,8 @@
-//! The limits on keys and other names, and the digests that stand in for larger values.
+//! The limits on keys and other names, the locks that stand for them, and digests.
 
 use sha2::{Digest, Sha256};
 
-use super::database::Transaction;
+use super::database::{Sql, sql};
 use crate::error::{Error, Result};
 
 const MAX_NAME_BYTES: usize = 512;
@@ -27,12 +27,35 @@ pub(super) fn check_text(what: &str, text: &str) -> Result<()> {
     Ok(())
 }
 
-/// The SQL for a key that starts with the prefix of [`bind_prefix`]. It is a range, so an index serves it.
-pub(super) const HAS_PREFIX: &str = "run_key $bytewise BETWEEN $first_key AND $last_key";
+/// The SQL for the account's rows that have this key.
+pub(super) fn has_key(key: &str) -> Sql {
+    sql!("account = {account} AND run_key = {key}", key)
+}
 
-pub(super) fn bind_prefix<'a>(transaction: Transaction<'a>, prefix: &str) -> Transaction<'a> {
+/// The SQL for the account's rows whose key starts with `prefix`.
+pub(super) fn has_prefix(prefix: &str) -> Sql {
+    has_prefix_from(prefix, prefix)
+}
+
+/// As [`has_prefix`], from the key `first` on. It is a range, so an index serves it.
+pub(super) fn has_prefix_from(prefix: &str, first: &str) -> Sql {
     let highest_ending = char::MAX.to_string().repeat(MAX_NAME_BYTES / char::MAX.len_utf8());
-    transaction.with("first_key", prefix).with("last_key", &[prefix, &highest_ending].concat())
+    let last = [prefix, &highest_ending].concat();
+    sql!("account = {account} AND run_key {bytewise} BETWEEN {first} AND {last}", first, last)
+}
+
+/// The name of the lock that is held to make, move or cancel a key's record.
+///
+/// Locks are taken in this order: a task's, a key's, and then the account's, whose name is the account.
+/// Whoever counts the slots or changes the queue holds the account's lock, and waits for no run's row
+/// under it (invariant 10).
+pub(super) fn key_lock(account: &str, key: &str) -> String {
+    format!("key {account} {key}")
+}
+
+/// The name of the lock that keeps a task from getting two records (invariant 1).
+pub(super) fn task_lock(uuid: &str) -> String {
+    format!("task {uuid}")
 }
 
 /// SHA-256 of the JSON with its keys sorted, in hexadecimal. Digests are stored, so this never changes.

@@ -1,6 +1,6 @@
 //! Pages of rows in the order of their age.
 
-use super::database::{Row, Transaction};
+use super::database::{Sql, sql};
 use crate::error::{Error, Result};
 
 const MAX_PAGE_SIZE: usize = 1000;
@@ -8,18 +8,8 @@ const MAX_PAGE_SIZE: usize = 1000;
 /// Where a row stands in a listing: its time of creation, and its id.
 pub(super) type Position = (i64, String);
 
-pub(super) fn position(row: &Row) -> Result<Position> {
-    Ok((row.number("created_at")?, row.text("id")?))
-}
-
-/// Sets `$time` and `$after` to the cursor, or `$time` to `start` if there is none. `$limit` is one more
-/// than the page has, which shows whether another follows.
-pub(super) fn bind_page<'a>(
-    read: Transaction<'a>,
-    cursor: Option<&str>,
-    limit: usize,
-    start: i64,
-) -> Result<Transaction<'a>> {
+/// The SQL for the position of `cursor`, or for the time `start` if there is none.
+pub(super) fn page_start(cursor: Option<&str>, limit: usize, start: i64) -> Result<Sql> {
     if !(1..=MAX_PAGE_SIZE).contains(&limit) {
         return Err(Error::invalid_input(format!("a page has 1 to {MAX_PAGE_SIZE} entries")));
     }
@@ -29,10 +19,11 @@ pub(super) fn bind_page<'a>(
     });
     let (time, id) =
         position.ok_or_else(|| Error::invalid_input("the cursor is not a page's `next`"))?;
-    Ok(read.with("time", time).with("after", id).with("limit", limit + 1))
+    Ok(sql!("({time}, {id})", time, id))
 }
 
-/// Gives the first `limit` entries, and the cursor of the next page if there are more.
+/// Gives the first `limit` entries, and the cursor of the next page. To show whether there is one, `found`
+/// must have been selected with room for one more.
 pub(super) fn cut_page<T>(mut found: Vec<(Position, T)>, limit: usize) -> (Vec<T>, Option<String>) {
     let has_more = found.len() > limit;
     found.truncate(limit);

@@ -43,8 +43,7 @@ pub enum DeferredState {
 
 /// Where a call of a run stands. It has no column of its own, so that releases that do not know it can
 /// share a journal with those that do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum CallStage {
     Waiting,
     /// It is in doubt, and has no output.
@@ -59,50 +58,61 @@ pub(super) enum CallStage {
     Repeated,
 }
 
-/// How a state is stored.
-pub(super) trait Stored: Serialize + Sized {
-    /// The SQL for a row that is in one of `states`.
-    fn is_one_of(states: &[Self]) -> String {
-        format!("state IN ({})", states.iter().map(quoted).collect::<Vec<_>>().join(", "))
+impl RunState {
+    /// What the column `state` has.
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Creating => "creating",
+            Self::Active => "active",
+            Self::Canceling => "canceling",
+            Self::CreateLost => "create_lost",
+            Self::Finished => "finished",
+            Self::Failed => "failed",
+            Self::Queued => "queued",
+        }
     }
 
-    /// The SQL that puts a row into this state.
-    fn assignment(&self) -> String {
-        format!("state = {}", quoted(self))
+    pub(super) fn holds_slot(self) -> bool {
+        matches!(self, Self::Creating | Self::Active | Self::Canceling)
     }
 }
 
-impl Stored for RunState {}
-impl Stored for DeferredState {}
+impl DeferredState {
+    /// What the column `state` has.
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Undecided => "undecided",
+            Self::Started => "started",
+            Self::Finished => "finished",
+            Self::Denied => "denied",
+        }
+    }
+}
 
-impl Stored for CallStage {
-    fn is_one_of(stages: &[Self]) -> String {
-        let condition = |stage: &Self| match stage {
+impl CallStage {
+    /// The SQL for a call in this stage.
+    pub(super) fn test(self) -> &'static str {
+        match self {
             Self::Waiting => "output IS NULL AND has_started = 0",
             Self::Started => "output IS NULL AND has_started = 1",
             Self::Answered => "output IS NOT NULL AND is_uncertain = 0",
             Self::InDoubt => "output IS NOT NULL AND is_uncertain = 1 AND resolution IS NULL",
-            Self::Resolved => {
-                r#"output IS NOT NULL AND is_uncertain = 1 AND resolution <> '"repeated"'"#
-            }
-            Self::Repeated => {
-                r#"output IS NOT NULL AND is_uncertain = 1 AND resolution = '"repeated"'"#
-            }
-        };
-        format!("({})", stages.iter().map(condition).collect::<Vec<_>>().join(" OR "))
+            Self::Resolved => r#"is_uncertain = 1 AND resolution <> '"repeated"'"#,
+            Self::Repeated => r#"is_uncertain = 1 AND resolution = '"repeated"'"#,
+        }
     }
 
-    fn assignment(&self) -> String {
+    /// The columns that put a call into this stage, each with the SQL for its value.
+    pub(super) fn marks(self) -> &'static [(&'static str, &'static str)] {
         match self {
-            Self::Waiting => "has_started = 0, is_uncertain = 0, output = NULL",
-            Self::Started => "has_started = 1, is_uncertain = 0, output = NULL",
-            Self::Answered => "is_uncertain = 0",
+            Self::Waiting => &[("has_started", "0"), ("is_uncertain", "0"), ("output", "NULL")],
+            Self::Started => &[("has_started", "1"), ("is_uncertain", "0"), ("output", "NULL")],
+            Self::Answered => &[("is_uncertain", "0")],
             // What a person found about an earlier try says nothing of this one.
-            Self::InDoubt => "has_started = 1, is_uncertain = 1, resolution = NULL",
-            Self::Resolved => "is_uncertain = 1",
-            Self::Repeated => r#"resolution = '"repeated"'"#,
+            Self::InDoubt => &[("has_started", "1"), ("is_uncertain", "1"), ("resolution", "NULL")],
+            Self::Resolved => &[("is_uncertain", "1")],
+            Self::Repeated => &[("resolution", r#"'"repeated"'"#)],
         }
-        .into()
     }
 }
 
@@ -148,8 +158,8 @@ pub(super) mod run {
         REVOKE_UNSEEN: [] => [Failed];
         /// A resume has finished the task before a create's reply showed that its key was canceled.
         REVOKE_RESUMED: [Finished, Failed] => [Failed];
-        /// A canceled create's reply names a task that a resume has made the record of.
-        MERGE: [Canceling, Failed] => [];
+        /// A create's reply names a task that a resume has made the record of.
+        MERGE: [Creating, CreateLost, Canceling, Failed] => [];
         /// An abandoned task can finish before it is canceled.
         FINISH: [Active, Canceling] => [Finished];
         FAIL: [Active, Canceling] => [Failed];
@@ -164,16 +174,19 @@ pub(super) mod run {
     }
 }
 
-/// A call is in doubt while it is `Started` or `InDoubt` (invariant 9).
+/// A call is in doubt while it is `Started` or `InDoubt` (invariant 9). An owner's transitions also lead
+/// from their own end, since a write may be sent again. When a run is removed, its calls go with it.
 pub(super) mod call {
     transitions! { "aist_journal_calls", CallStage:
-        START: [Waiting] => [Started];
+        STORE: [] => [Waiting];
+        STORE_STARTED: [] => [Started];
+        START: [Waiting, Started] => [Started];
         /// The run stops before the handler did start, or the tool's `reconcile` finds nothing.
-        UNDO_START: [Started] => [Waiting];
+        UNDO_START: [Waiting, Started] => [Waiting];
         /// Once a call has started, only its handler or its tool's `reconcile` gives it such an output.
-        ANSWER: [Waiting, Started] => [Answered];
+        ANSWER: [Waiting, Started, Answered] => [Answered];
         /// Any other output. A repeat that takes the doubt over can get one without having started.
-        LEAVE_IN_DOUBT: [Waiting, Started] => [InDoubt];
+        LEAVE_IN_DOUBT: [Waiting, Started, InDoubt] => [InDoubt];
         PASS_DOUBT_ON: [InDoubt] => [Repeated];
         /// A repeat gives the model the result that a person found.
         PASS_RESULT_ON: [Resolved] => [Answered];
@@ -206,37 +219,4 @@ pub(super) mod deferred {
         /// A call in doubt loses its data, and stays in doubt.
         ERASE_DATA: [Started, Finished] => [Started];
     }
-}
-
-impl<State: Stored> Transition<State> {
-    /// The statement for the rows that meet `condition`. `columns` has any more columns to set, each
-    /// after a comma.
-    pub(super) fn apply(&self, columns: &str, condition: &str) -> String {
-        let (table, from) = (self.table, State::is_one_of(self.from));
-        let change = match &self.to {
-            Some(to) => format!("UPDATE {table} SET {}{columns}", to.assignment()),
-            None => format!("DELETE FROM {table}"),
-        };
-        format!("{change} WHERE {from} AND {condition}")
-    }
-
-    /// The statement that makes a row if `condition` holds, unless the row is there already.
-    pub(super) fn insert(&self, columns: &str, values: &str, condition: &str) -> String {
-        let (table, to) = (self.table, quoted(&self.to));
-        format!(
-            "INSERT INTO {table} (account, state, created_at, updated_at, {columns})
-             SELECT $account, {to}, $now, $now, {values} WHERE {condition} ON CONFLICT DO NOTHING"
-        )
-    }
-
-    /// As [`insert`](Self::insert), for a run that has no owner.
-    pub(super) fn insert_unowned(&self, columns: &str, values: &str, condition: &str) -> String {
-        let columns = format!("epoch, takeover_ms, owned_until, {columns}");
-        self.insert(&columns, &format!("0, 0, $now, {values}"), condition)
-    }
-}
-
-/// The state's stored name, as SQL.
-pub(super) fn quoted(state: &impl Serialize) -> String {
-    serde_json::json!(state).to_string().replace('"', "'")
 }

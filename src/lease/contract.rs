@@ -76,8 +76,8 @@ pub(crate) enum LeaseAnswer {
 pub(crate) enum Obstacle {
     /// Another run owns the subject.
     Owner,
-    /// No slot is free. Ending the `abandoned` run would free one.
-    Slot { abandoned: Option<String> },
+    /// No slot is free. Ending any of the `abandoned` runs would free one.
+    Slot { abandoned: Vec<String> },
     /// The run with this id has failed, and gives its outcome once its task is canceled.
     OwedCancel(String),
 }

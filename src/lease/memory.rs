@@ -75,7 +75,7 @@ impl MemoryLease {
         if let Some(slots) = slots {
             self.slot = self.slot.take().or_else(|| slots.try_take());
             if self.slot.is_none() {
-                return LeaseAnswer::Wait(Obstacle::Slot { abandoned: None });
+                return LeaseAnswer::Wait(Obstacle::Slot { abandoned: Vec::new() });
             }
         }
         LeaseAnswer::Granted(Grant::default())

@@ -20,6 +20,9 @@ use crate::journal::{StoredRun, TaskToCancel};
 use crate::lease::{CallState, Subject};
 use crate::task::ToolOutput;
 
+/// Few enough that the requests of other runs do not wait long behind them.
+const KEYS_AT_ONCE: usize = 16;
+
 impl Client {
     /// Cancels the run with this key, from any process and in any state, and gives its record. A second
     /// call is harmless. Once it has returned:
@@ -64,10 +67,12 @@ impl Client {
         let mut keys = journal.keys_with_prefix(prefix).await?;
         // Every key is stopped before any task is canceled, since that frees a slot for a queued one.
         let (mut tasks, mut outcome) = (Vec::new(), Ok(()));
-        for key in &keys {
-            match journal.revoke(key).await {
-                Ok(task) => tasks.extend(task),
-                Err(error) => outcome = outcome.and(Err(error)),
+        for some in keys.chunks(KEYS_AT_ONCE) {
+            for revoked in join_all(some.iter().map(|key| journal.revoke(key))).await {
+                match revoked {
+                    Ok(task) => tasks.extend(task),
+                    Err(error) => outcome = outcome.and(Err(error)),
+                }
             }
         }
         let denied = journal.revoke_deferred_calls(prefix).await;
@@ -99,9 +104,7 @@ impl Client {
                 self.journal()?.settle_cancel(&task, cleanup == Cleanup::Confirmed).await
             }
             // A reclaim ends the run if its cancel has been refused for too long.
-            Err(error) if is_refusal(&error) => {
-                reclaim(&self, &options, task.run_id).await.map(drop)
-            }
+            Err(error) if is_refusal(&error) => reclaim(&self, &options, &task.id).await.map(drop),
             Err(error) => Err(error),
         }
     }
@@ -119,7 +122,8 @@ impl Client {
     /// failure of the journal or of a cancel, after all runs were tried.
     pub async fn cancel_abandoned_runs(&self) -> Result<usize> {
         let _ = self.journal()?;
-        reclaim_all(self.clone(), Arc::default()).await
+        let outcomes = join_all(reclaim_all(self.clone(), Arc::default()).await?).await;
+        outcomes.into_iter().map(|has_ended| has_ended.map(usize::from)).sum()
     }
 
     /// Runs a [deferred call](crate::journal::Journal::deferred_calls) with the tools and state in

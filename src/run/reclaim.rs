@@ -7,32 +7,36 @@ use super::guard::RunGuard;
 use super::options::RunOptions;
 use super::owned_run::OwnedRun;
 use crate::client::Client;
-use crate::context::StopReason;
+use crate::context::{RunContext, StopReason};
 use crate::error::{Cleanup, Error, Result};
 use crate::lease::{LeaseAnswer, OwedCancel, Subject, TaskState};
 use crate::task::TaskStatus;
 
-/// Gives how many runs it ended, or the first failure after all were tried.
-pub(super) async fn reclaim_all(client: Client, options: Arc<RunOptions>) -> Result<usize> {
-    let mut outcomes = Vec::new();
-    for id in client.leases().abandoned_runs().await? {
-        outcomes.push(reclaim(&client, &options, id).await.map(usize::from));
-    }
-    outcomes.into_iter().sum()
-}
-
-/// Ends the run `id`, and goes on with that even if the future is dropped. Gives `false` if the run
-/// is no longer abandoned.
-pub(super) async fn reclaim(
+/// Starts to end the run `id`, and goes on with that even if the future is dropped. Gives `false` if the
+/// run is no longer abandoned.
+pub(super) fn reclaim(
     client: &Client,
     options: &Arc<RunOptions>,
-    id: String,
-) -> Result<bool> {
-    let owned = OwnedRun::new(client, &Arc::default(), options, Subject::AbandonedRun(&id))?;
-    let work = owned.context.clone().in_background(end_abandoned(owned));
-    client.cleanups().spawn(work).await.map_err(|error| {
-        Error::invalid_input("the runtime shut down during a cancel").caused_by(error)
-    })?
+    id: &str,
+) -> impl Future<Output = Result<bool>> + use<> {
+    let context = Arc::<RunContext>::default();
+    let owned = OwnedRun::new(client, &context, options, Subject::AbandonedRun(id));
+    let ended =
+        client.cleanups().spawn(context.in_background(async { end_abandoned(owned?).await }));
+    async {
+        ended.await.map_err(|error| {
+            Error::invalid_input("the runtime shut down during a cancel").caused_by(error)
+        })?
+    }
+}
+
+/// Starts a [`reclaim`] of each abandoned run.
+pub(super) async fn reclaim_all(
+    client: Client,
+    options: Arc<RunOptions>,
+) -> Result<Vec<impl Future<Output = Result<bool>>>> {
+    let ids = client.leases().abandoned_runs().await?;
+    Ok(ids.iter().map(|id| reclaim(&client, &options, id)).collect())
 }
 
 async fn end_abandoned(owned: OwnedRun) -> Result<bool> {

@@ -1,17 +1,10 @@
 //! The one way into a run: ask for its lease until it is granted, or the run has an outcome.
 
-use std::time::Duration;
-
-use tokio::time::sleep;
-
 use super::owned_run::OwnedRun;
 use super::reclaim::reclaim;
 use crate::error::Result;
 use crate::lease::{Grant, LeaseAnswer, Obstacle};
 use crate::task::Task;
-
-/// The pause after an abandoned task could not be canceled.
-const CANCEL_RETRY_DELAY: Duration = Duration::from_secs(1);
 
 pub(super) enum Start {
     /// This run is the owner now.
@@ -44,14 +37,15 @@ pub(super) async fn start(owned: &mut OwnedRun) -> Result<Start> {
 
 async fn ask_again(owned: &mut OwnedRun, obstacle: Obstacle) -> Result<LeaseAnswer> {
     match obstacle {
-        Obstacle::Owner | Obstacle::Slot { abandoned: None } => owned.lease.wait().await,
-        Obstacle::Slot { abandoned: Some(id) } => {
-            if reclaim(&owned.client, &owned.options, id).await.is_err() {
-                sleep(CANCEL_RETRY_DELAY).await;
-                owned.lease.wait().await;
+        Obstacle::Owner => owned.lease.wait().await,
+        Obstacle::Slot { abandoned } => {
+            // They go on in the background, so that a cancel that fails holds only its own slot.
+            for id in abandoned {
+                drop(reclaim(&owned.client, &owned.options, &id));
             }
+            owned.lease.wait().await;
         }
-        Obstacle::OwedCancel(id) => drop(reclaim(&owned.client, &owned.options, id).await?),
+        Obstacle::OwedCancel(id) => drop(reclaim(&owned.client, &owned.options, &id).await?),
     }
     owned.lease.ask().await
 }

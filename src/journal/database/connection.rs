@@ -1,182 +1,132 @@
-//! A connection to either database. It is made when it is needed, and dropped after any failure.
+//! A connection to either database, and the statements of a transaction on it.
+//!
+//! On Postgres nothing outlasts a transaction, neither a lock, a setting nor a prepared statement. So a
+//! pooler may give each transaction another connection.
 
-use std::ffi::OsStr;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::Arc;
 
-use sqlx::Connection as _;
-use tokio::time::{Instant, timeout};
+use sqlx::{AssertSqlSafe, Connection as _};
 
-use super::failure::{DatabaseFailure, FailureKind, unusable};
-use super::location::{StoreKind, store_kind};
-use super::row::Row;
-#[cfg(feature = "sqlite")]
-use super::sqlite;
-use super::statements::{Access, Statements};
-#[cfg(feature = "postgres")]
-use super::{postgres, postgres_url};
-use crate::error::Result;
-use crate::recovery::locked;
+use super::row::{FromRow, Row};
+use super::sql::{Sql, Value, sql};
 
-/// A firewall may have forgotten a connection that was idle for longer.
-const MAX_IDLE_TIME: Duration = Duration::from_secs(120);
-const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+/// - Under `READ COMMITTED`, a statement sees what was committed while the one before it waited for a lock.
+/// - A wait for a lock is short and is tried again, so that it keeps no connection from other runs.
+/// - A process that freezes loses its locks after two seconds.
+/// - A commit that is not synced could be lost in a crash, and its handler would then run again.
+const POSTGRES_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL lock_timeout = '200ms'; SET LOCAL idle_in_transaction_session_timeout = '2s';
+    SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'";
+const POSTGRES_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
+    SET LOCAL lock_timeout = '200ms'; SET LOCAL idle_in_transaction_session_timeout = '2s'";
 
-/// Where the database is. Its connections share it.
-pub(super) struct Address {
-    options: Options,
-    connect_limit: Duration,
-    /// When a connection last went silent. Those that are older have likely gone the same way.
-    last_silence: Mutex<Option<Instant>>,
-}
-
-enum Options {
-    #[cfg(feature = "sqlite")]
-    Sqlite(sqlx::sqlite::SqliteConnectOptions),
-    #[cfg(feature = "postgres")]
-    Postgres(sqlx::postgres::PgConnectOptions),
-}
-
-enum Session {
+pub(super) enum Connection {
     #[cfg(feature = "sqlite")]
     Sqlite(sqlx::SqliteConnection),
     #[cfg(feature = "postgres")]
     Postgres(sqlx::PgConnection),
 }
 
-pub(super) struct Connection {
-    address: Arc<Address>,
-    /// With the time of its last answer.
-    session: Option<(Session, Instant)>,
+/// An open transaction, in which `{account}` stands for `account`.
+pub(in crate::journal) struct Transaction {
+    pub(super) connection: Connection,
+    pub(super) account: Arc<str>,
+    pub(super) is_postgres: bool,
 }
 
-impl Address {
-    /// No error repeats a location that is not a file's, since it may hold a password.
-    pub(super) fn parse(location: &OsStr) -> Result<Self> {
-        let text =
-            location.to_str().ok_or_else(|| unusable("its path is not valid Unicode"))?.trim();
-        let (options, connect_limit) = match store_kind(text)? {
+/// Evaluates `$body` with the connection of whichever database it is.
+macro_rules! on_either {
+    ($either:expr, |$connection:ident| $body:expr) => {
+        match $either {
             #[cfg(feature = "sqlite")]
-            StoreKind::Sqlite => (Options::Sqlite(sqlite::options(text)?), CONNECT_LIMIT),
+            Connection::Sqlite($connection) => $body,
             #[cfg(feature = "postgres")]
-            StoreKind::Postgres => {
-                let (options, limit) = postgres_url::parse(text)?;
-                (Options::Postgres(options), limit.unwrap_or(CONNECT_LIMIT))
-            }
-            #[cfg(not(feature = "sqlite"))]
-            StoreKind::Sqlite => {
-                return Err(unusable("its location needs the feature `sqlite` of aist-client"));
-            }
-            #[cfg(not(feature = "postgres"))]
-            StoreKind::Postgres => {
-                return Err(unusable("its location needs the feature `postgres` of aist-client"));
-            }
-        };
-        Ok(Self { options, connect_limit, last_silence: Mutex::default() })
-    }
-
-    /// The SQLite file, or `None` for Postgres.
-    #[allow(clippy::unnecessary_wraps, reason = "a build without Postgres never gives `None`")]
-    pub(super) fn file(&self) -> Option<&std::path::Path> {
-        match &self.options {
-            #[cfg(feature = "sqlite")]
-            Options::Sqlite(options) => Some(options.get_filename()),
-            #[cfg(feature = "postgres")]
-            Options::Postgres(_) => None,
+            Connection::Postgres($connection) => $body,
         }
-    }
+    };
+}
 
-    async fn connect(&self) -> sqlx::Result<Session> {
-        match &self.options {
-            #[cfg(feature = "sqlite")]
-            Options::Sqlite(options) => {
-                sqlx::ConnectOptions::connect(options).await.map(Session::Sqlite)
-            }
-            #[cfg(feature = "postgres")]
-            Options::Postgres(options) => postgres::connect(options).await.map(Session::Postgres),
-        }
-    }
-
-    /// Awaits `work` for at most `limit`, and explains its failure.
-    async fn within<T>(
-        &self,
-        limit: Duration,
-        work: impl Future<Output = sqlx::Result<T>>,
-    ) -> Result<T, DatabaseFailure> {
-        let outcome = timeout(limit, work).await.map_err(|_| DatabaseFailure::silent())?;
-        outcome.map_err(|error| match &self.options {
-            #[cfg(feature = "sqlite")]
-            Options::Sqlite(options) => sqlite::failure(options, error),
-            #[cfg(feature = "postgres")]
-            Options::Postgres(_) => postgres::failure(error),
+/// Makes sqlx's query of `$sql`, with its values bound.
+macro_rules! query {
+    ($transaction:expr, $sql:expr) => {{
+        let (text, values) = $sql.render($transaction.is_postgres, &$transaction.account);
+        // Sqlx names a statement that it keeps by a counter, and behind a pooler those names collide.
+        let query = sqlx::query(AssertSqlSafe(text)).persistent(!$transaction.is_postgres);
+        values.into_iter().fold(query, |query, value| match value {
+            Value::Text(text) => query.bind(text.as_deref()),
+            Value::Integer(number) => query.bind(number),
         })
-    }
+    }};
 }
 
 impl Connection {
-    pub(super) fn new(address: &Arc<Address>) -> Self {
-        Self { address: Arc::clone(address), session: None }
+    pub(super) async fn close(self) -> sqlx::Result<()> {
+        on_either!(self, |connection| connection.close().await)
+    }
+}
+
+impl Transaction {
+    pub(super) async fn begin(&mut self, writes: bool) -> sqlx::Result<()> {
+        let begin = match (self.is_postgres, writes) {
+            (true, true) => POSTGRES_WRITE,
+            (true, false) => POSTGRES_READ,
+            // A transaction that took its lock only at its first write could fail without waiting.
+            (false, true) => "BEGIN IMMEDIATE",
+            (false, false) => "BEGIN",
+        };
+        self.script(begin).await
     }
 
-    /// Commits `batch` within `limit`, and gives the rows of each of its statements.
-    pub(super) async fn run(
+    /// Gives how many rows the statement changed.
+    pub(in crate::journal) async fn execute(&mut self, statement: &Sql) -> sqlx::Result<u64> {
+        on_either!(&mut self.connection, |connection| {
+            Ok(query!(self, statement).execute(connection).await?.rows_affected())
+        })
+    }
+
+    pub(in crate::journal) async fn fetch<R: FromRow>(
         &mut self,
-        access: Access,
-        batch: &[&Statements],
-        limit: Duration,
-    ) -> Result<Vec<Vec<Row>>, DatabaseFailure> {
-        tracing::trace!(
-            target: "aist_client::journal::database",
-            writes = access != Access::Read,
-            "journal transaction"
-        );
-        let mut session = self.take_session().await?;
-        let work = async {
-            match &mut session {
-                #[cfg(feature = "sqlite")]
-                Session::Sqlite(connection) => sqlite::run(connection, access, batch).await,
-                #[cfg(feature = "postgres")]
-                Session::Postgres(connection) => postgres::run(connection, access, batch).await,
+        sql: &Sql,
+    ) -> sqlx::Result<Vec<R>> {
+        let rows = match &mut self.connection {
+            #[cfg(feature = "sqlite")]
+            Connection::Sqlite(link) => query!(self, sql).map(Row::Sqlite).fetch_all(link).await?,
+            #[cfg(feature = "postgres")]
+            Connection::Postgres(link) => {
+                query!(self, sql).map(Row::Postgres).fetch_all(link).await?
             }
         };
-        let outcome = self.address.within(limit, work).await;
-        match &outcome {
-            Ok(_) => self.session = Some((session, Instant::now())),
-            Err(failure) if failure.kind == FailureKind::Silent => {
-                *locked(&self.address.last_silence) = Some(Instant::now());
-            }
-            Err(_) => {}
-        }
-        outcome
+        rows.iter().map(|row| R::decode(row, "")).collect()
     }
 
-    /// Makes sure that the database can be reached.
-    pub(super) async fn open(&mut self) -> Result<(), DatabaseFailure> {
-        self.session = Some((self.take_session().await?, Instant::now()));
-        Ok(())
+    /// Selects the columns of `R`. `from` is the rest of the query.
+    pub(in crate::journal) async fn select<R: FromRow>(
+        &mut self,
+        from: &Sql,
+    ) -> sqlx::Result<Vec<R>> {
+        self.fetch(&sql!("SELECT {columns} {from}", columns = R::columns(""), from)).await
     }
 
-    pub(super) async fn close(&mut self) {
-        let closing = async {
-            match self.session.take() {
-                #[cfg(feature = "sqlite")]
-                Some((Session::Sqlite(connection), _)) => connection.close().await,
-                #[cfg(feature = "postgres")]
-                Some((Session::Postgres(connection), _)) => connection.close().await,
-                None => Ok(()),
-            }
-        };
-        let _ = timeout(CONNECT_LIMIT, closing).await;
+    /// Gives the rows that `sql` has changed.
+    pub(in crate::journal) async fn change<R: FromRow>(
+        &mut self,
+        sql: &Sql,
+    ) -> sqlx::Result<Vec<R>> {
+        self.fetch(&sql!("{sql} RETURNING {columns}", sql, columns = R::columns(""))).await
     }
 
-    async fn take_session(&mut self) -> Result<Session, DatabaseFailure> {
-        let last_silence = *locked(&self.address.last_silence);
-        let is_usable = |(_, answered): &(Session, Instant)| {
-            answered.elapsed() < MAX_IDLE_TIME && Some(*answered) > last_silence
-        };
-        match self.session.take().filter(is_usable) {
-            Some((session, _)) => Ok(session),
-            None => self.address.within(self.address.connect_limit, self.address.connect()).await,
-        }
+    /// Keeps out any other transaction that locks `name`. On SQLite, a write has locked the whole file.
+    pub(in crate::journal) async fn lock(&mut self, name: &str) -> sqlx::Result<()> {
+        let lock =
+            sql!("SELECT pg_advisory_xact_lock(hashtext('aist_journal'), hashtext({name}))", name);
+        if self.is_postgres { self.execute(&lock).await.map(drop) } else { Ok(()) }
+    }
+
+    /// Runs statements of this crate's own, which have no values.
+    pub(in crate::journal) async fn script(&mut self, text: &'static str) -> sqlx::Result<()> {
+        // This is how the released migrations spell `{bytewise}`.
+        let text = text.replace("$bytewise", if self.is_postgres { "COLLATE \"C\"" } else { "" });
+        let script = sqlx::raw_sql(AssertSqlSafe(text));
+        on_either!(&mut self.connection, |connection| script.execute(connection).await.map(drop))
     }
 }

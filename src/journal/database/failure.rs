@@ -8,7 +8,7 @@ pub(in crate::journal) fn unusable(problem: impl Into<String>) -> Error {
     Error::new(ErrorKind::Journal { problem: problem.into() })
 }
 
-/// A failure that can be given to every transaction that shared the commit.
+/// A failure that can also be given to the jobs that wait behind the one that met it.
 #[derive(Clone)]
 pub(super) struct DatabaseFailure {
     pub(super) kind: FailureKind,
@@ -22,7 +22,7 @@ pub(super) enum FailureKind {
     Broken,
     /// No answer came in time.
     Silent,
-    /// Another process held a lock for the whole wait.
+    /// Another transaction held a lock for the whole wait.
     Locked,
     /// Nothing can be written until a person makes room.
     Full,
@@ -64,6 +64,9 @@ impl From<DatabaseFailure> for Error {
     fn from(failure: DatabaseFailure) -> Self {
         let advice = Some(failure.is_transient());
         let error = unusable(failure.problem).with_retry_advice(advice);
-        failure.source.into_iter().fold(error, Error::caused_by)
+        match failure.source {
+            Some(source) => error.caused_by(source),
+            None => error,
+        }
     }
 }

@@ -1,26 +1,29 @@
 //! The database behind a journal, which is SQLite or Postgres.
 //!
-//! A transaction here is a list of statements that is sent whole. Nothing is decided while it is open,
-//! so each statement carries its own conditions. That lets many transactions share one commit, and
-//! lets any of them be sent again after a failure.
+//! A [`Job`] is one transaction. It runs on the journal's own thread, on a connection from the pool, and
+//! is sent again after a failure. Its statements are [`Sql`], whose values are always bound.
 
 mod connection;
 mod failure;
-mod lane;
-mod lanes;
+mod job;
 mod location;
+mod pool;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(feature = "postgres")]
 mod postgres_url;
 mod row;
-
+mod schema;
+mod sql;
 #[cfg(feature = "sqlite")]
 mod sqlite;
-mod statements;
-mod transaction;
+mod thread;
 
+pub(super) use connection::Transaction;
 pub(super) use failure::unusable;
-pub(super) use lanes::{Database, LaneName};
-pub(super) use row::Row;
-pub(super) use transaction::Transaction;
+pub(super) use job::{Job, Sequence};
+pub(super) use pool::Lane;
+pub(super) use row::{FromRow, Row, row};
+pub(super) use schema::migrate;
+pub(super) use sql::{Sql, ToSql, sql};
+pub(super) use thread::Database;

@@ -1,12 +1,8 @@
-//! Reads the columns of a row from either database.
+//! Decodes the rows of either database into structs.
 
-use std::time::{Duration, SystemTime};
-
-use serde::de::DeserializeOwned;
 use sqlx::Row as _;
 
-use super::failure::unusable;
-use crate::error::{BoxError, Error, Result};
+use super::sql::Sql;
 
 pub(in crate::journal) enum Row {
     #[cfg(feature = "sqlite")]
@@ -15,61 +11,61 @@ pub(in crate::journal) enum Row {
     Postgres(sqlx::postgres::PgRow),
 }
 
-/// Reads a column as the type that the caller returns.
-macro_rules! column {
-    ($row:expr, $name:expr) => {
-        match $row {
-            #[cfg(feature = "sqlite")]
-            Row::Sqlite(row) => row.try_get_unchecked($name),
-            #[cfg(feature = "postgres")]
-            Row::Postgres(row) => row.try_get_unchecked($name),
-        }
-        .map_err(damaged)
+/// A column's value, or a struct of several. Sqlx's own derive would compile both drivers a second time.
+pub(in crate::journal) trait FromRow: Sized + Send + 'static {
+    /// What is selected for a field called `name`.
+    fn columns(name: &'static str) -> Sql;
+
+    fn decode(row: &Row, name: &str) -> sqlx::Result<Self>;
+}
+
+/// Declares a struct that is selected and decoded as a whole. Each field is the column of its name, or the
+/// [`Sql`] after its `=`, or another such struct.
+macro_rules! row {
+    ($(#[$rule:meta])* $scope:vis struct $name:ident {
+        $($(#[$doc:meta])* $field:ident: $type:ty $(= $sql:expr)?),* $(,)?
+    }) => {
+        $(#[$rule])*
+        $scope struct $name { $($(#[$doc])* $scope $field: $type),* }
+
+        const _: () = {
+            use $crate::journal::database::{FromRow, Row, Sql};
+
+            impl FromRow for $name {
+                fn columns(_: &str) -> Sql {
+                    Sql::join([$(row!(@column $field: $type $(= $sql)?)),*], ", ")
+                }
+
+                fn decode(row: &Row, _: &str) -> sqlx::Result<Self> {
+                    Ok(Self { $($field: <$type>::decode(row, stringify!($field))?),* })
+                }
+            }
+        };
     };
+    (@column $field:ident: $type:ty) => { <$type>::columns(stringify!($field)) };
+    (@column $field:ident: $type:ty = $sql:expr) => { Sql::join([$sql, Sql::text(stringify!($field))], " AS ") };
+}
+pub(in crate::journal) use row;
+
+/// Declares the types of columns, and what follows a column's name when it is selected.
+macro_rules! columns {
+    ($($type:ty: $test:literal),*) => {$(
+        impl FromRow for $type {
+            fn columns(name: &'static str) -> Sql {
+                Sql::join([name, $test, " AS ", name].map(Sql::text), "")
+            }
+
+            fn decode(row: &Row, name: &str) -> sqlx::Result<Self> {
+                match row {
+                    #[cfg(feature = "sqlite")]
+                    Row::Sqlite(row) => row.try_get_unchecked(name),
+                    #[cfg(feature = "postgres")]
+                    Row::Postgres(row) => row.try_get(name),
+                }
+            }
+        }
+    )*};
 }
 
-impl Row {
-    pub(in crate::journal) fn optional_text(&self, name: &str) -> Result<Option<String>> {
-        column!(self, name)
-    }
-
-    pub(in crate::journal) fn text(&self, name: &str) -> Result<String> {
-        column!(self, name)
-    }
-
-    pub(in crate::journal) fn number(&self, name: &str) -> Result<i64> {
-        column!(self, name)
-    }
-
-    pub(in crate::journal) fn flag(&self, name: &str) -> Result<bool> {
-        Ok(self.number(name)? != 0)
-    }
-
-    pub(in crate::journal) fn optional_time(&self, name: &str) -> Result<Option<SystemTime>> {
-        let millis: Option<i64> = column!(self, name)?;
-        let since_1970 = |millis: i64| Duration::from_millis(millis.try_into().unwrap_or(0));
-        Ok(millis.and_then(|millis| SystemTime::UNIX_EPOCH.checked_add(since_1970(millis))))
-    }
-
-    pub(in crate::journal) fn time(&self, name: &str) -> Result<SystemTime> {
-        Ok(self.optional_time(name)?.unwrap_or(SystemTime::UNIX_EPOCH))
-    }
-
-    /// Reads a column whose text is the JSON of a `T`.
-    pub(in crate::journal) fn json<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
-        let text: Option<&str> = column!(self, name)?;
-        let mut parser = serde_json::Deserializer::from_str(text.unwrap_or("null"));
-        // Arguments can be as deep as the parser allows, and are stored a few levels deeper still.
-        parser.disable_recursion_limit();
-        T::deserialize(&mut parser).map_err(damaged)
-    }
-
-    /// Reads a column whose text is the name of one of `T`'s variants.
-    pub(in crate::journal) fn variant<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
-        T::deserialize(serde_json::Value::from(self.text(name)?)).map_err(damaged)
-    }
-}
-
-fn damaged(cause: impl Into<BoxError>) -> Error {
-    unusable("a row is damaged").caused_by(cause)
-}
+// A flag is stored as a number.
+columns!(String: "", Option<String>: "", i64: "", Option<i64>: "", bool: " <> 0");

@@ -1,30 +1,18 @@
-//! SQLite's dialect, and the journal's file.
+//! Opens the journal's file, and explains SQLite's failures.
 
 use std::fs::{DirBuilder, OpenOptions};
 use std::io::ErrorKind::AlreadyExists;
 use std::path::{self, Path};
 use std::sync::Mutex;
-use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
+use sqlx::ConnectOptions;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
-use sqlx::{AssertSqlSafe, ConnectOptions, SqliteConnection};
 
 use super::failure::{DatabaseFailure, FailureKind, unusable};
-use super::row::Row;
-use super::statements::{Access, Parameter, Statements};
+use super::job::LOCK_WAIT;
 use crate::error::Result;
 use crate::recovery::locked;
-
-/// How long one attempt waits for another process's write. `$lock_wait` is the same in milliseconds.
-const LOCK_WAIT: Duration = Duration::from_secs(5);
-
-const DIALECT: [(&str, &str); 4] = [
-    ("now", "CAST(unixepoch('subsec') * 1000 AS INTEGER)"),
-    ("skip_locked", ""),
-    ("bytewise", ""),
-    ("lock_wait", "5000"),
-];
 
 /// Makes the file and its folder if there are none.
 pub(super) fn options(location: &str) -> Result<SqliteConnectOptions> {
@@ -76,44 +64,6 @@ fn create_private(path: &Path) -> Result<()> {
         }
         _ => Ok(()),
     }
-}
-
-/// Gives the rows of each statement. A write locks the whole file, so it needs no named locks.
-pub(super) async fn run(
-    connection: &mut SqliteConnection,
-    access: Access,
-    batch: &[&Statements],
-) -> sqlx::Result<Vec<Vec<Row>>> {
-    let (begin, commit) = match access {
-        Access::Read => ("BEGIN", "COMMIT"),
-        // A transaction that took its lock only at its first write could fail without waiting.
-        Access::Write => ("BEGIN IMMEDIATE", "COMMIT"),
-        Access::Direct => ("", ""),
-    };
-    sqlx::query(begin).execute(&mut *connection).await?;
-    let mut results = Vec::new();
-    for statements in batch {
-        for text in &statements.texts {
-            let (mut sql, mut values) = (String::new(), Vec::new());
-            statements.render(text, &DIALECT, &mut sql, |value, sql| {
-                let is_list = matches!(value, Parameter::List(_));
-                sql.push_str(if is_list { "SELECT value FROM json_each(?)" } else { "?" });
-                values.push(value);
-            });
-            let mut query = sqlx::query(AssertSqlSafe(sql));
-            for value in values {
-                query = match value {
-                    Parameter::Text(text) => query.bind(text),
-                    Parameter::Integer(number) => query.bind(number),
-                    Parameter::List(texts) => query.bind(serde_json::json!(texts).to_string()),
-                };
-            }
-            let rows = query.fetch_all(&mut *connection).await?;
-            results.push(rows.into_iter().map(Row::Sqlite).collect());
-        }
-    }
-    sqlx::query(commit).execute(connection).await?;
-    Ok(results)
 }
 
 /// Names the file, since SQLite's own messages do not.

@@ -1,8 +1,6 @@
 //! Workers ride out the loss of a primary that has a synchronous standby, and repeat no call.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
-use std::process::Command;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -10,43 +8,12 @@ use aist_client::journal::RunState;
 use aist_client::testing::FakeService;
 
 use super::sabotage::{Link, Relay};
+use super::server::Server;
 use super::store::*;
 use super::workers::{Effect, Orders, Outcome};
 use crate::support::*;
 
 const KEYS: usize = 60;
-
-/// A server of this test's own, which ends when it is dropped.
-struct Server {
-    folder: PathBuf,
-    url: String,
-}
-
-impl Server {
-    fn start(action: &str, arguments: &[&str]) -> Self {
-        let mut server = Self { folder: tempfile::tempdir().unwrap().keep(), url: String::new() };
-        server.url = server.control(action, arguments).unwrap();
-        server
-    }
-
-    fn control(&self, action: &str, arguments: &[&str]) -> Result<String, String> {
-        let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.ci/postgres"));
-        let output = script.arg(action).arg(&self.folder).args(arguments).output().unwrap();
-        let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
-        if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
-    }
-
-    fn store(&self) -> Store {
-        Store { location: self.url.clone(), folder: tempfile::tempdir().unwrap().into() }
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.control("crash", &[]);
-        let _ = std::fs::remove_dir_all(&self.folder);
-    }
-}
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "starts two servers with .ci/postgres"]

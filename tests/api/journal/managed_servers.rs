@@ -12,10 +12,6 @@ use crate::support::*;
 
 const V1: &str = include_str!("../../fixtures/journal-v1.sql");
 
-fn database_name(store: &Store) -> String {
-    Url::parse(&store.location).unwrap().path()[1..].into()
-}
-
 #[tokio::test]
 #[ignore = "needs a server: set TEST_POSTGRES_URL"]
 async fn on_postgres_a_publication_of_all_tables_works_with_a_new_and_an_old_journal() {
@@ -50,7 +46,7 @@ async fn on_postgres_a_schema_that_appears_earlier_in_the_path_gets_no_second_jo
 #[ignore = "needs a server: set TEST_POSTGRES_URL"]
 async fn on_postgres_a_role_is_told_what_it_lacks_and_works_with_the_manuals_grants() {
     let (store, (service, _)) = (Store::postgres().await, fake(one_call()).await);
-    let (role, mut url) = (database_name(&store), Url::parse(&store.location).unwrap());
+    let (role, mut url) = (store.database_name(), Url::parse(&store.location).unwrap());
     url.set_username(&role).unwrap();
     store
         .execute(&format!("CREATE ROLE {role} LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC"))
@@ -74,7 +70,7 @@ async fn on_postgres_latin1_and_nul_are_named() {
     let store = Store::postgres().await;
     assert_mentions(store.open().await.find_runs("a\0b").await.unwrap_err(), &["NUL"]);
 
-    let name = database_name(&store);
+    let name = store.database_name();
     store
         .execute(&format!(
             "CREATE DATABASE {name}_latin ENCODING LATIN1 LOCALE 'C' TEMPLATE template0"
@@ -113,10 +109,10 @@ async fn on_postgres_connections_that_are_read_only_are_replaced() {
     // A session keeps the setting that it began with, so only a new connection can write again.
     let alter = format!(
         "BEGIN READ WRITE; ALTER DATABASE {} SET default_transaction_read_only",
-        database_name(&store)
+        store.database_name()
     );
     store.execute(&format!("{alter} = on; COMMIT")).await;
-    store.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()").await;
+    store.close_connections().await;
     let run = spawn_run(&client, keyed(&tool));
     tokio::time::sleep(100 * TICK).await;
     assert!(runs.entries().is_empty());

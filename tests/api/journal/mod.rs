@@ -52,8 +52,15 @@ mod replicas;
 mod resolving;
 mod rolling_deploy;
 mod sabotage;
+#[cfg(unix)]
+mod server;
+#[cfg(unix)]
+mod server_logs;
+#[cfg(unix)]
+mod server_settings;
 mod shared_slots;
 mod spent_keys;
+mod standing_alone;
 mod status;
 mod store;
 mod stored_version;

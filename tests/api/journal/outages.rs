@@ -1,9 +1,13 @@
 //! When the journal cannot be written, no handler starts, and a keyed run keeps its task.
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use aist_client::journal::Journal;
 use aist_client::testing::{Fault, Route};
 use aist_client::{CancellationToken, Cleanup, Verdict};
 
-use super::sabotage::Sabotage;
+use super::sabotage::{Link, Relay, Sabotage};
 use super::store::*;
 use super::workers::{Orders, Outcome};
 use crate::support::example::example;
@@ -105,4 +109,48 @@ async fn a_file_that_cannot_grow_is_named_with_the_likely_cause() {
     let stderr = String::from_utf8(limited.await.unwrap().stderr).unwrap();
     let told = orders.read::<Outcome>("outcomes").pop().and_then(|outcome| outcome.error);
     assert_mentions(told.unwrap_or(stderr), &["runs.db", "disk may be full", "free some space"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a server: set TEST_POSTGRES_URL"]
+async fn on_postgres_a_server_that_takes_no_connections_is_an_outage_but_a_wrong_password_is_not() {
+    let (store, (service, _)) = (Store::postgres().await, fake(one_call()).await);
+    let relay = Relay::start(&store.location, &Arc::default()).await;
+    let client = on(&service, Journal::open(&relay.location).await.unwrap()).build().unwrap();
+    for code in ["55000", "XX000"] {
+        let [started, proceed] = [(); 2].map(|()| CancellationToken::new());
+        let run = spawn_run(&client, keyed(&gated_tool(&started, &proceed)).key(code));
+        started.cancelled().await;
+        relay.set(Link::Refusing(code));
+        proceed.cancel();
+        tokio::time::sleep(100 * TICK).await;
+        relay.set(Link::Up);
+        run.await.unwrap().unwrap();
+    }
+    relay.set(Link::Refusing("28P01"));
+    let error = client.run_task(request(), options().key("k")).await.unwrap_err();
+    assert!(!error.is_transient(), "{error}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a server: set TEST_POSTGRES_URL"]
+async fn on_postgres_an_owner_keeps_its_run_through_the_outage_that_the_manual_gives() {
+    let (store, (service, _)) = (Store::postgres().await, fake(one_call()).await);
+    let relay = Relay::start(&store.location, &Arc::default()).await;
+    let connect =
+        async || on(&service, Journal::open(&relay.location).await.unwrap()).build().unwrap();
+    let (owner, rival) = (connect().await, connect().await);
+    let [started, proceed] = [(); 2].map(|()| CancellationToken::new());
+    let run = spawn_run(&owner, keyed(&gated_tool(&started, &proceed)));
+    started.cancelled().await;
+    let waiting = spawn_run(&rival, keyed(&work_tool().0));
+
+    // So long after the owner's last write that only a heartbeat can keep the lease.
+    tokio::time::sleep(Duration::from_millis(4500)).await;
+    relay.set(Link::Down);
+    tokio::time::sleep(Duration::from_secs(26)).await;
+    relay.set(Link::Up);
+    tokio::time::sleep(Duration::from_secs(4)).await;
+    proceed.cancel();
+    assert_eq!(run.await.unwrap().unwrap(), waiting.await.unwrap().unwrap());
 }

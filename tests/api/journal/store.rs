@@ -47,6 +47,17 @@ impl Store {
         self.location.starts_with("postgres")
     }
 
+    pub(super) fn database_name(&self) -> String {
+        reqwest::Url::parse(&self.location).unwrap().path()[1..].into()
+    }
+
+    /// Ends every connection to this Postgres database, and waits for that.
+    pub(super) async fn close_connections(&self) {
+        let close = "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity
+            WHERE datname = current_database() AND pid <> pg_backend_pid()";
+        self.execute(close).await;
+    }
+
     pub(super) async fn open(&self) -> Journal {
         Journal::open(&self.location).await.unwrap()
     }

@@ -6,10 +6,8 @@ mod states;
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
-
 use crate::journal::store::Store;
-use states::{Transition, deferred, quoted, run};
+use states::{DeferredState, RunState, Transition, deferred, run};
 
 /// Each change is written as `table: from -> to`, with nothing for a row that is made or removed.
 pub(super) type Changes = BTreeSet<String>;
@@ -47,14 +45,19 @@ pub(super) async fn take(store: &Store) -> Changes {
 }
 
 pub(super) fn in_table() -> Changes {
-    run::ALL.iter().flat_map(changes).chain(deferred::ALL.iter().flat_map(changes)).collect()
+    let of_runs = run::ALL.iter().flat_map(|transition| changes(transition, RunState::name));
+    of_runs
+        .chain(deferred::ALL.iter().flat_map(|transition| changes(transition, DeferredState::name)))
+        .collect()
 }
 
-fn changes<State: Serialize>(transition: &Transition<State>) -> Vec<String> {
-    let name = |state: &State| quoted(state).replace('\'', "");
-    let to = transition.to.as_ref().map(name).unwrap_or_default();
-    let mut from: Vec<_> = transition.from.iter().map(name).collect();
-    from.resize(from.len().max(1), String::new());
+fn changes<State: Copy>(
+    transition: &Transition<State>,
+    name: fn(State) -> &'static str,
+) -> Vec<String> {
+    let to = transition.to.map(name).unwrap_or_default();
+    let mut from: Vec<_> = transition.from.iter().copied().map(name).collect();
+    from.resize(from.len().max(1), "");
     from.iter()
         .filter(|from| **from != to)
         .map(|from| format!("{}: {from} -> {to}", transition.table))

@@ -23,6 +23,8 @@ pub(crate) enum Link {
     Down,
     /// Nothing passes. A connection that meets this stays open and silent for good.
     Silent,
+    /// Connections are closed, and a new one is refused with this SQLSTATE.
+    Refusing(&'static str),
 }
 
 pub(crate) struct Relay {
@@ -42,6 +44,7 @@ impl Relay {
             let (link, plan, server) = (shared.clone(), Arc::clone(&plan), *target.lock().unwrap());
             async move {
                 let (mut client, mut changes) = (client, link.subscribe());
+                let is_new = *changes.borrow() != Link::Up;
                 let broken =
                     async { changes.wait_for(|link| *link != Link::Up).await.map(|link| *link) };
                 let forwarding = async {
@@ -52,10 +55,10 @@ impl Relay {
                     state = broken => state,
                     outcome = forwarding => return outcome,
                 };
-                if state.is_ok_and(|state| state == Link::Silent) {
-                    pending().await
-                } else {
-                    Ok(())
+                match state {
+                    Ok(Link::Silent) => pending().await,
+                    Ok(Link::Refusing(code)) if is_new => refuse(&mut client, code).await,
+                    _ => Ok(()),
                 }
             }
         });
@@ -82,6 +85,14 @@ impl Relay {
 
 fn address_of(database: &str) -> SocketAddr {
     Url::parse(database).unwrap().socket_addrs(|| Some(5432)).unwrap()[0]
+}
+
+/// Answers the start-up message with an error.
+async fn refuse(client: &mut TcpStream, code: &str) -> io::Result<()> {
+    client.read_buf(&mut Vec::with_capacity(1 << 10)).await?;
+    let fields = format!("SFATAL\0VFATAL\0C{code}\0Mrefused by the relay\0\0");
+    let length = u32::try_from(fields.len() + 4).unwrap().to_be_bytes();
+    client.write_all(&[b"E", &length[..], fields.as_bytes()].concat()).await
 }
 
 async fn forward(

@@ -1,0 +1,130 @@
+//! Turns the entries of a run into statements (invariant 2).
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use futures_util::future::BoxFuture;
+use serde_json::json;
+
+use super::calls::write_call;
+use super::ownership::Ownership;
+use super::subject::RunSubject;
+use crate::error::{Cleanup, Error, Result};
+use crate::journal::database::{Lane, Sql, sql};
+use crate::journal::states::{RunState, Transition, run};
+use crate::journal::stored::{Failure, RunRow, from_json};
+use crate::journal::transitions::{Columns, columns, unowned_row};
+use crate::lease::{Entry, Ledger};
+
+/// Writes an owner's entries to its run's record.
+pub(super) struct RunWriter {
+    pub(super) ownership: Ownership,
+    pub(super) subject: RunSubject,
+    /// When the record was made, by the database's clock.
+    pub(super) created_at: i64,
+    /// The number of the latest round that was sent to the database.
+    sent_round: AtomicU32,
+    failure: Option<Failure>,
+}
+
+impl RunWriter {
+    pub(super) fn new(ownership: Ownership, subject: RunSubject) -> Self {
+        Self { ownership, subject, created_at: 0, sent_round: AtomicU32::new(0), failure: None }
+    }
+
+    /// Takes in a record that an earlier owner has written.
+    pub(super) fn take_up(&mut self, record: &RunRow, ledger: &Ledger) {
+        self.created_at = record.created_at;
+        self.sent_round = ledger.rounds.last().map_or(0, |round| round.number).into();
+        self.failure = from_json(record.failure.as_deref()).unwrap_or_default();
+    }
+
+    pub(super) fn note_failure(&mut self, error: &Error) {
+        self.failure = Some(Failure::of(error));
+    }
+
+    pub(super) fn write(&self, entry: Entry<'_>) -> BoxFuture<'static, Result<()>> {
+        let ownership = &self.ownership;
+        match entry {
+            Entry::OwnerCheck => {
+                ownership.write(ownership.job(Lane::Owners), async |_, _| Ok(Ok(())))
+            }
+            Entry::Call { round, index, change } => {
+                let is_new_round =
+                    self.sent_round.swap(round.number, Ordering::Relaxed) < round.number;
+                write_call(ownership, round, is_new_round, index, change)
+            }
+            Entry::CancelOwed => {
+                let owe = run::OWE_CANCEL
+                    .apply(columns!(failure = json!(self.failure)), &ownership.is_mine());
+
+                ownership.write(ownership.job_until_stored(), async move |transaction, _| {
+                    transaction.execute(&owe).await?;
+                    Ok(Ok(()))
+                })
+            }
+            // A run that has failed stays failed, even if its task then finishes.
+            Entry::Finished(task) => ownership.release(vec![
+                self.ending(run::FINISH, columns!(task = json!(task)), "failure IS NULL"),
+                self.ending(run::FAIL, columns!(), "TRUE"),
+            ]),
+            Entry::Failed(cleanup) => {
+                let failure = if cleanup == Cleanup::Failed {
+                    sql!(
+                        "{given_up}",
+                        given_up =
+                            json!(self.failure.clone().unwrap_or_default().leaving_task(true))
+                    )
+                } else {
+                    sql!("COALESCE(failure, {own})", own = json!(self.failure))
+                };
+                let columns = columns!(failure, was_canceled = cleanup == Cleanup::Confirmed);
+                ownership.release(vec![self.ending(run::FAIL, columns, "TRUE")])
+            }
+            Entry::Released => ownership.release(Vec::new()),
+            Entry::CreateLost if ownership.run.is_keyed() => {
+                let RunSubject { key, task_number, request_digest, .. } = &self.subject;
+                let row = columns!(
+                    id = ownership.row_id,
+                    run_key = key,
+                    turn = task_number,
+                    request_digest
+                );
+                let restore = run::RESTORE_LOST_CREATE.insert(unowned_row(row), &sql!("TRUE"));
+                self.end_with_no_task(vec![
+                    self.ending(run::LOSE_CREATE, columns!(), "TRUE"),
+                    restore,
+                ])
+            }
+            Entry::CreateLost | Entry::LostCreateReported => {
+                self.end_with_no_task(vec![self.ending(run::DISCARD, columns!(), "TRUE")])
+            }
+            Entry::Withdrawn if ownership.is_new() => self.end_with_no_task(vec![
+                self.ending(run::DISCARD, columns!(), "TRUE"),
+                self.ending(run::UNDO_RESUME, columns!(), "run_key IS NULL"),
+            ]),
+            Entry::Withdrawn => ownership.give_back(),
+        }
+    }
+
+    /// The statement that makes a last transition, if `condition` holds too.
+    fn ending(
+        &self,
+        transition: Transition<RunState>,
+        columns: Columns,
+        condition: &'static str,
+    ) -> Sql {
+        let condition = sql!(
+            "{is_mine} AND {more}",
+            is_mine = self.ownership.is_mine(),
+            more = Sql::text(condition)
+        );
+        transition.apply(Ownership::releasing(columns), &condition)
+    }
+
+    /// A record that `cancel_run` has reached is in no state that the `usual` statements change. It fails
+    /// instead, so that its key stays spent.
+    fn end_with_no_task(&self, mut usual: Vec<Sql>) -> BoxFuture<'static, Result<()>> {
+        usual.push(self.ending(run::FAIL, columns!(), "task_uuid IS NULL"));
+        self.ownership.release(usual)
+    }
+}

@@ -1,0 +1,176 @@
+//! Removes what runs have stored, and keeps their keys spent.
+
+use serde_json::json;
+
+use crate::error::{Error, Result};
+use crate::journal::database::{Lane, Sql, Transaction, row, sql};
+use crate::journal::handle::Journal;
+use crate::journal::names::{check_name, has_prefix, has_prefix_from};
+use crate::journal::queue::queued_runs;
+use crate::journal::states::{call, deferred};
+use crate::journal::stored::{
+    CallRow, DeferredRow, Holder, Key, is_approval_in_doubt, is_call_in_doubt,
+};
+use crate::journal::transitions::{Columns, assignments, columns};
+use crate::text::excerpt;
+
+use super::pruning::BATCH_SIZE;
+
+row! { struct Count { count: i64 = sql!("COUNT(*)"), now: i64 = sql!("{now}") } }
+row! { struct Owned { holder: Holder, run_key: String } }
+row! { struct Erased { id: String, run_key: String } }
+
+impl Journal {
+    /// Removes the inputs, arguments, results, answers, errors and deferred calls of every run whose key
+    /// starts with exactly `prefix`, and gives how many runs that were. On SQLite they are overwritten in
+    /// the file too; for a journal of over 8 MiB, see also [`compact`](Self::compact).
+    ///
+    /// A call in doubt keeps its tool's name and its idempotency key, and stays among the
+    /// [unknown calls](Self::unknown_calls). A run or an approval that begins meanwhile is left whole.
+    ///
+    /// The keys stay, and give [`Erased`](crate::ErrorKind::Erased) until they are
+    /// [pruned](Self::prune), so a late job repeats nothing. It works in small batches; if it is cut
+    /// short, call it again.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput), with nothing changed, if the prefix is empty,
+    /// or one of the runs or an approval of theirs has not ended.
+    /// [`Journal`](crate::ErrorKind::Journal) if the database fails.
+    pub async fn erase(&self, prefix: &str) -> Result<u64> {
+        check_name("prefix", prefix)?;
+        self.index_old_deferred_calls().await?;
+        let Count { count, now: since } = self.count_if_all_ended(prefix).await?;
+        // Erased runs stay, so each batch starts where the one before ended.
+        let mut first_key = Some(prefix.to_owned());
+        while let Some(key) = first_key {
+            let of_keys = has_prefix_from(prefix, &key);
+            first_key = self
+                .batch(async move |transaction| erase_runs(transaction, &of_keys, since).await)
+                .await?;
+        }
+        self.erase_deferred_calls(prefix, since).await?;
+        self.scrub_file().await?;
+        Ok(count.unsigned_abs())
+    }
+
+    /// Counts the runs that there are to erase.
+    async fn count_if_all_ended(&self, prefix: &str) -> Result<Count> {
+        let has_prefix = has_prefix(prefix);
+        let count = sql!("FROM aist_journal_runs WHERE {has_prefix} AND is_erased = 0", has_prefix);
+        let unended = sql!(
+            "FROM (SELECT run_key FROM aist_journal_runs WHERE {has_prefix} AND ended_at + 0 IS NULL
+                   UNION ALL SELECT run_key {queued} AND {has_prefix}) unended LIMIT 1",
+            has_prefix,
+            queued = queued_runs(),
+        );
+        // A handler can outlast the cancel of its run.
+        let owned = [
+            sql!("FROM aist_journal_runs WHERE {has_prefix} AND owner IS NOT NULL", has_prefix),
+            sql!(
+                "FROM aist_journal_deferred WHERE {has_prefix} AND owner IS NOT NULL AND state || '' IN ('undecided', 'started')",
+                has_prefix
+            ),
+        ];
+        let read = self.job(Lane::Reads).run(async move |transaction| {
+            let count: Count =
+                transaction.select(&count).await?.pop().ok_or(sqlx::Error::RowNotFound)?;
+            let mut at_work: Vec<Owned> = Vec::new();
+            for query in &owned {
+                at_work.extend(transaction.select(query).await?);
+            }
+            Ok((count, transaction.select::<Key>(&unended).await?.pop(), at_work))
+        });
+        let (count, unended, owned) = read.await?;
+        let at_work = owned.into_iter().find(|row| self.has_live_owner(&row.holder));
+        match unended.map(|row| row.run_key).or(at_work.map(|row| row.run_key)) {
+            Some(key) => Err(Error::invalid_input(format!(
+                "the run `{}` or its approval has not ended, so nothing was erased; wait for it, or call `cancel_run`",
+                excerpt(&key)
+            ))),
+            None => Ok(count),
+        }
+    }
+
+    /// Spares those that were being approved after `since`, and those of a run that was spared.
+    async fn erase_deferred_calls(&self, prefix: &str, since: i64) -> Result<()> {
+        let (is_idle, in_doubt) = (sql!("owned_until <= {since}", since), is_approval_in_doubt());
+        let erasable = sql!(
+            "FROM aist_journal_deferred WHERE {has_prefix} AND {is_idle} AND NOT EXISTS (
+                 SELECT 1 FROM aist_journal_runs run
+                 WHERE run.account = {account} AND run.run_key = aist_journal_deferred.run_key AND is_erased = 0)",
+            has_prefix = has_prefix(prefix),
+            is_idle,
+        );
+        let batch = sql!(
+            "{is_idle} AND id IN (SELECT id {erasable} AND NOT {in_doubt} LIMIT {BATCH_SIZE})",
+            is_idle,
+            erasable,
+            in_doubt,
+            BATCH_SIZE
+        );
+        self.in_batches(deferred::ERASE.apply(columns!(), &batch)).await?;
+
+        let rows: Vec<DeferredRow> = self
+            .job(Lane::Reads)
+            .select(sql!("{erasable} AND {in_doubt}", erasable, in_doubt))
+            .await?;
+        for row in rows {
+            let blank = columns!(
+                details = json!(row.erased_details()),
+                output = sql!("NULL"),
+                resolution = sql!("NULL"),
+                is_uncertain = false,
+                is_revoked = true,
+            );
+            let is_this_row = sql!("id = {id} AND {is_idle}", id = row.holder.id, is_idle);
+            self.job(Lane::Requests)
+                .execute(deferred::ERASE_DATA.apply(taking_over(blank), &is_this_row))
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+/// `more`, and the columns that keep an owner that was only frozen from storing anything again.
+fn taking_over(more: Columns) -> Columns {
+    [columns!(owner = sql!("NULL"), epoch = sql!("epoch + 1"), updated_at = sql!("{now}")), more]
+        .concat()
+}
+
+/// Erases one batch of the runs that have had no owner after `since`, and gives the last of their keys.
+async fn erase_runs(
+    transaction: &mut Transaction,
+    of_keys: &Sql,
+    since: i64,
+) -> sqlx::Result<Option<String>> {
+    let null = sql!("NULL");
+    let mark = sql!(
+        "UPDATE aist_journal_runs SET {columns} WHERE {is_idle} AND id IN (
+             SELECT id FROM aist_journal_runs WHERE {of_keys} AND {is_idle} AND is_erased = 0
+             ORDER BY run_key {bytewise}, turn LIMIT {BATCH_SIZE})",
+        columns = assignments(taking_over(columns!(
+            is_erased = true,
+            task = null,
+            failure = null,
+            request_digest = null
+        ))),
+        is_idle = sql!("ended_at + 0 IS NOT NULL AND owned_until <= {since}", since),
+        of_keys,
+        BATCH_SIZE,
+    );
+    let runs: Vec<Erased> = transaction.change(&mark).await?;
+    let ids: Vec<_> = runs.iter().map(|run| run.id.clone()).collect();
+    let of_runs = sql!("run_id IN ({ids})", ids);
+    let in_doubt = sql!(
+        "FROM aist_journal_calls WHERE {of_runs} AND {in_doubt}",
+        of_runs,
+        in_doubt = is_call_in_doubt()
+    );
+    for row in transaction.select::<CallRow>(&in_doubt).await? {
+        let blank = columns!(tool_call = row.erased_column(), resolution = null);
+        transaction.execute(&call::ERASE_DATA.apply(blank, &row.is_this_row())).await?;
+    }
+    transaction.execute(&call::ERASE.apply(columns!(), &of_runs)).await?;
+    Ok(runs.into_iter().map(|run| run.run_key).max())
+}
