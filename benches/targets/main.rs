@@ -13,13 +13,16 @@ mod operating;
 mod reading;
 mod replicas;
 mod report;
+mod rounds;
 mod server;
 mod stopping;
 mod wall_time;
 mod workload;
 
 use std::env;
+use std::time::SystemTime;
 
+use aist_client::journal::Journal;
 use report::Report;
 use server::Server;
 
@@ -73,6 +76,16 @@ async fn main() -> anyhow::Result<()> {
         operating::measure_sqlite(&server.url, &mut report).await?;
         if let Ok(database) = env::var("TEST_POSTGRES_URL") {
             operating::measure_postgres(&server.url, &database, &mut report).await?;
+        }
+    }
+    if wants("rounds") {
+        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+        let journal = Journal::open(folder.path().join("runs.db")).await?;
+        rounds::measure(&server.url, journal, "SQLite", &mut report).await?;
+        if let Ok(database) = env::var("TEST_POSTGRES_URL") {
+            let account = format!("rounds-{}", SystemTime::UNIX_EPOCH.elapsed()?.as_micros());
+            let journal = Journal::open(database).await?.account(account);
+            rounds::measure(&server.url, journal, "Postgres", &mut report).await?;
         }
     }
     // Last, because they turn tracing on.

@@ -91,6 +91,8 @@ struct Service {
 struct Task {
     since: Instant,
     waits: VecDeque<Duration>,
+    /// In each round. A request gives it as its second input, unless it is one.
+    calls: usize,
 }
 
 impl Service {
@@ -119,22 +121,24 @@ impl Service {
         let waits = millis
             .map(|wait| wait.parse().ok().map(Duration::from_millis))
             .collect::<Option<_>>()?;
+        let calls = request["input"][1]["text"].as_str().map_or(Ok(1), str::parse).ok()?;
         self.created += 1;
         let uuid = format!("00000000-0000-4000-8000-{:012}", self.created);
-        self.tasks.insert(uuid.clone(), Task { since: Instant::now(), waits });
+        self.tasks.insert(uuid.clone(), Task { since: Instant::now(), waits, calls });
         Some(json!({ "uuid": uuid, "status": "pending" }))
     }
 
     fn read(&mut self, uuid: &str) -> Option<Value> {
-        let Task { since, waits } = self.tasks.get(uuid)?;
+        let Task { since, waits, calls } = self.tasks.get(uuid)?;
         if since.elapsed() < *waits.front()? {
             return Some(json!({ "uuid": uuid, "status": "running" }));
         }
         if waits.len() > 1 {
             let arguments = json!({ "city": "Moscow", "day": waits.len() });
-            let call = json!({ "id": format!("c{}", waits.len()), "name": "get_weather", "arguments": arguments });
+            let call = |n| json!({ "id": format!("c{}", waits.len() + n), "name": "get_weather", "arguments": arguments });
+            let calls: Vec<_> = (0..*calls).map(call).collect();
             return Some(
-                json!({ "uuid": uuid, "status": "interrupted", "pending_tool_calls": [call] }),
+                json!({ "uuid": uuid, "status": "interrupted", "pending_tool_calls": calls }),
             );
         }
         self.tasks.remove(uuid);
