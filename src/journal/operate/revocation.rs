@@ -32,8 +32,9 @@ impl Journal {
         self.index_old_deferred_calls().await?;
         let (lock, statements, owned_key) =
             (key_lock(&self.account, key), revoke_records(key), key.to_owned());
+        // `IS TRUE` leaves the key's index as the only one that can serve this.
         let to_cancel = sql!(
-            "FROM aist_journal_runs WHERE {has_key} AND state || '' = 'canceling' AND task_uuid IS NOT NULL",
+            "FROM aist_journal_runs WHERE {has_key} AND (state = 'canceling' AND task_uuid IS NOT NULL) IS TRUE",
             has_key = has_key(key),
         );
         let revoked = self.job(Lane::Requests).run(async move |transaction| {
