@@ -10,6 +10,7 @@ use secrecy::ExposeSecret;
 
 use super::Settings;
 use crate::error::{Error, Result};
+use crate::text::unquoted;
 
 /// Below common keep-alive limits, so that a connection is seldom reused just as it is closed.
 const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -25,7 +26,7 @@ pub(crate) struct Connectors {
 impl Connectors {
     pub(crate) fn new(settings: &Settings) -> Result<Self> {
         if let Some(url) = &settings.proxy {
-            let usual = build(builder(settings)?.proxy(proxy(url.expose_secret().trim())?))?;
+            let usual = build(builder(settings)?.proxy(proxy(unquoted(url.expose_secret()))?))?;
             return Ok(Self { usual, loopback: None });
         }
         let has_proxy = env::vars_os()

@@ -3,7 +3,7 @@
 use reqwest::Url;
 
 use crate::error::{Error, Result};
-use crate::text::excerpt;
+use crate::text::{excerpt, unquoted};
 
 /// An HTTP or HTTPS URL that paths are added to.
 #[derive(Clone)]
@@ -14,7 +14,7 @@ impl BaseUrl {
     /// caller has swapped two arguments.
     pub(crate) fn parse(text: &str, what: &str) -> Result<Self> {
         let invalid = |problem| Error::invalid_input(format!("the {what} {problem}"));
-        let text = text.trim();
+        let text = unquoted(text);
         if text.is_empty() {
             return Err(invalid("is empty"));
         }

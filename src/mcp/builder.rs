@@ -15,6 +15,7 @@ use super::server::{McpServer, ToolSettings};
 use super::session::{Target, Transport};
 use crate::error::Result;
 use crate::http::{BaseUrl, Token};
+use crate::text::unquoted;
 use crate::tool::ToolContext;
 
 /// Builds an [`McpServer`].
@@ -155,7 +156,7 @@ impl McpServerBuilder {
     /// [`Mcp`](crate::ErrorKind::Mcp) if the server refuses or stays silent.
     pub async fn connect(self, url: impl AsRef<str>) -> Result<McpServer> {
         let token = Token::parse(self.token.expose_secret())?;
-        let url = url.as_ref().trim();
+        let url = unquoted(url.as_ref());
         // Only for the name: a base URL loses its last slash, and a server may need that.
         let name = format!("{:?}", BaseUrl::parse(url, "MCP server's URL")?);
         let endpoint = Endpoint::new(url, token.as_ref(), &self.headers)?;

@@ -17,3 +17,10 @@ pub(crate) fn excerpt(text: &str) -> String {
         [kept, ellipsis].concat()
     }
 }
+
+/// `text` without the white space and the pair of quotes that an env file leaves around a value.
+pub(crate) fn unquoted(text: &str) -> &str {
+    let text = text.trim();
+    let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
+    inside('"').or_else(|| inside('\'')).map_or(text, str::trim)
+}

@@ -5,7 +5,7 @@ mod json;
 mod json_tokens;
 mod names;
 
-pub(crate) use excerpts::{excerpt, prefix};
+pub(crate) use excerpts::{excerpt, prefix, unquoted};
 pub(crate) use json::{
     Unreadable, check_value_count, has_float, may_have_rounded_integer, read_lenient,
 };

@@ -16,6 +16,7 @@ use super::sqlite;
 #[cfg(feature = "postgres")]
 use super::{postgres, postgres_url};
 use crate::error::Result;
+use crate::text::unquoted;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 
@@ -52,6 +53,8 @@ impl Address {
     pub(super) fn parse(location: &OsStr) -> Result<Self> {
         let text =
             location.to_str().ok_or_else(|| unusable("its path is not valid Unicode"))?.trim();
+        // A path keeps its quotes, since a journal may have been made under that name.
+        let text = if text.contains("://") { unquoted(text) } else { text };
         match feature_for(text)? {
             #[cfg(feature = "sqlite")]
             "sqlite" => Ok(Self {

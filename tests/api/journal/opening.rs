@@ -121,3 +121,10 @@ async fn a_urls_scheme_may_be_in_capitals() {
     let _journal = Journal::open(format!("SQLITE://{}", store.location)).await.unwrap();
     assert!(fs::exists(&store.location).unwrap());
 }
+
+#[tokio::test]
+async fn a_url_may_be_in_quotes() {
+    let store = Store::sqlite();
+    let _journal = Journal::open(format!("\"sqlite://{}\"", store.location)).await.unwrap();
+    assert!(fs::exists(&store.location).unwrap());
+}
