@@ -32,7 +32,7 @@ impl StopReason {
             ErrorKind::Cancelled { .. } => Self::Cancelled,
             ErrorKind::Detached { .. } => Self::Detached,
             ErrorKind::TakenOver { .. } => Self::TakenOver,
-            ErrorKind::Journal { .. } => Self::OutOfReach,
+            ErrorKind::Journal { .. } | ErrorKind::Connect { .. } => Self::OutOfReach,
             _ if error.is_transient() || error.is_unauthorized() => Self::OutOfReach,
             _ => Self::Failed,
         }

@@ -20,12 +20,6 @@ pub(crate) const KEY_CONFLICT: &str = "the key was used before with another assi
 pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// The messages of `error` and of its causes, as one line.
-#[cfg(any(
-    feature = "mcp",
-    feature = "sqlite",
-    feature = "postgres",
-    all(feature = "chat", feature = "testing")
-))]
 pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |cause| cause.source());
     chain.map(|cause| excerpt(&cause.to_string())).collect::<Vec<_>>().join(": ")
@@ -56,6 +50,8 @@ pub struct Error(Box<Inner>);
 struct Inner {
     kind: ErrorKind,
     source: Option<BoxError>,
+    /// A likely cause, or what to do, that the kind alone does not tell.
+    hint: Option<&'static str>,
     task_uuid: Option<String>,
     is_unclear_create: bool,
     cleanup: Cleanup,
@@ -220,6 +216,7 @@ impl Error {
         Self(Box::new(Inner {
             kind,
             source: None,
+            hint: None,
             task_uuid: None,
             is_unclear_create: false,
             cleanup: Cleanup::NotNeeded,
@@ -254,10 +251,17 @@ impl Error {
         self
     }
 
+    pub(crate) fn with_hint(mut self, hint: &'static str) -> Self {
+        self.0.hint = Some(hint);
+        self
+    }
+
     /// Changes the kind. The old error becomes the source, unless a token or the timeout caused it.
     pub(crate) fn superseded_by(mut self, kind: ErrorKind) -> Self {
         let mut earlier = Self::new(std::mem::replace(&mut self.0.kind, kind));
-        (earlier.0.source, self.0.retry_advice) = (self.0.source.take(), None);
+        earlier.0.source = self.0.source.take();
+        earlier.0.hint = self.0.hint.take();
+        self.0.retry_advice = None;
         if earlier.is_stop() { self } else { self.caused_by(earlier) }
     }
 
@@ -316,6 +320,9 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.kind())?;
+        if let Some(hint) = self.0.hint {
+            write!(f, "; {hint}")?;
+        }
         for call in self.unfinished_calls() {
             let (tool, id) = (excerpt(&call.name), excerpt(&call.id));
             write!(f, " [tool `{tool}` may have had its effect on call `{id}`]")?;

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use reqwest::Response;
 use reqwest::header::{AsHeaderName, LOCATION, RETRY_AFTER};
+use reqwest::{Response, StatusCode};
 use serde::de::{DeserializeOwned, Error as _};
 use serde_json::Value;
 
@@ -120,14 +120,24 @@ impl<'a> Reply<'a> {
                 (status.is_success() && json.as_ref().is_some_and(names_passing_failure))
                     .then_some(true)
             });
-        Error::new(ErrorKind::Api {
+        let error = Error::new(ErrorKind::Api {
             route: self.request.route(),
             status: status.as_u16(),
             message: self.quote(message),
             body: prefix(&body, ERROR_BYTES_KEPT).into(),
             retry_after: self.retry_after(),
         })
-        .with_retry_advice(advice)
+        .with_retry_advice(advice);
+        let path = self.request.url.path();
+        match status {
+            StatusCode::NOT_FOUND if path.contains("/api/api/") => error.with_hint(
+                "remove `/api` from the end of the base URL, unless the server is under that path",
+            ),
+            StatusCode::NOT_FOUND if path.contains("/api/tasks/api/") => {
+                error.with_hint("remove `/api/tasks` from the end of the base URL")
+            }
+            _ => error,
+        }
     }
 
     fn retry_after(&self) -> Option<Duration> {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use tokio_util::bytes::Bytes;
 
 use crate::context::RunContext;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, with_causes};
 use crate::text::excerpt;
 
 /// When a request that failed for a passing reason may be sent again.
@@ -98,6 +98,10 @@ impl Request {
 
     pub(super) fn failed(&self, error: reqwest::Error) -> Error {
         let route = self.route();
+        // Rustls is no dependency of this crate, so its error is known by its words.
+        let is_certificate_refused = error.is_connect()
+            && std::error::Error::source(&error)
+                .is_some_and(|cause| with_causes(cause).contains("peer certificate"));
         let kind = if error.is_connect() {
             ErrorKind::Connect { route, origin: self.url.origin().ascii_serialization() }
         } else if error.is_builder() {
@@ -105,6 +109,11 @@ impl Request {
         } else {
             ErrorKind::Transport { route }
         };
-        Error::new(kind).caused_by(error.without_url())
+        let error = Error::new(kind).caused_by(error.without_url());
+        if !is_certificate_refused {
+            return error;
+        }
+        let hint = "its certificate is not trusted; check the host's name and the clock, or give `root_certificates`";
+        error.with_hint(hint).with_retry_advice(Some(false))
     }
 }

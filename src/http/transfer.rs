@@ -72,7 +72,14 @@ impl Http {
                 () = stall => Err(self.stalled(request)),
             }
         };
-        self.retrying(request, context, || self.credentials.authorize(attempt)).await
+        let outcome = self.retrying(request, context, || self.credentials.authorize(attempt)).await;
+        // A server that refuses a file early hangs up, and its 413 is often lost with the connection.
+        outcome.map_err(|error| match error.kind() {
+            ErrorKind::Transport { .. } => {
+                error.with_hint("the file may be too large for the server")
+            }
+            _ => error,
+        })
     }
 
     /// Starts a download from another host, so with neither the token nor the extra headers.

@@ -105,7 +105,8 @@ async fn a_private_certificate_is_trusted_only_when_given() {
     let wary = builder(&url, TOKEN).retry_policy(no_retries()).build().unwrap();
     let error = wary.get_task("t1").await.unwrap_err();
     assert_kind!(error, Connect { .. });
-    assert_mentions(with_causes(error), &["certificate"]);
+    assert!(!error.is_transient());
+    assert_mentions(error, &["certificate", "`root_certificates`"]);
 
     let trusting = builder(url, TOKEN).root_certificates(identity.cert.pem()).build().unwrap();
     assert_eq!(trusting.get_task("t1").await.unwrap().uuid, "t1");
@@ -125,4 +126,29 @@ async fn a_socks_proxy_is_spoken_to_and_never_bypassed() {
     let client = builder.proxy(format!("socks5://127.0.0.1:{port}")).build().unwrap();
     assert_kind!(client.get_task("t1").await.unwrap_err(), Connect { .. });
     assert_eq!(versions.entries(), [5]);
+}
+
+#[tokio::test]
+async fn a_url_may_be_in_quotes() {
+    let (server, _) = answering(json_reply(200, &task("pending"))).await;
+    for url in [format!("\"{}\"", server.uri()), format!(" '{}/'\n", server.uri())] {
+        assert_eq!(client_for(&url).get_task("t1").await.unwrap().uuid, "t1");
+        let proxied = builder(server.uri(), TOKEN).proxy(url).build().unwrap();
+        assert_eq!(proxied.get_task("t1").await.unwrap().uuid, "t1");
+    }
+}
+
+#[tokio::test]
+async fn a_404_under_a_base_url_that_ends_in_api_says_to_remove_that() {
+    let (service, client) = fake(one_call()).await;
+    for ending in ["/api", "/api/", "/api/tasks"] {
+        let mistaken = builder(service.url() + ending, service.token()).build().unwrap();
+        let error = mistaken.create_task(&request()).await.unwrap_err();
+        assert_mentions(error, &["404", &format!("remove `{}`", ending.trim_end_matches('/'))]);
+    }
+    assert!(!client.get_task("gone").await.unwrap_err().to_string().contains("remove"));
+
+    let (server, _) = answering(json_reply(200, &task("pending"))).await;
+    client_for(server.uri() + "/api").get_task("t1").await.unwrap();
+    assert_eq!(server.received_requests().await.unwrap()[0].url.path(), "/api/api/tasks/t1");
 }

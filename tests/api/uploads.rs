@@ -143,3 +143,17 @@ async fn a_reply_that_is_the_bare_file_is_read_like_the_item() {
         assert_eq!(*client.upload_bytes("a.txt", "abc").send().await.unwrap().as_json(), item);
     }
 }
+
+#[tokio::test]
+async fn a_server_that_hangs_up_on_a_large_file_gives_its_413_or_a_hint() {
+    for reply in ["HTTP/1.1 413 Payload Too Large\r\ncontent-length: 0\r\n\r\n", ""] {
+        let port = listen(move |mut stream| async move {
+            read_head(&mut stream).await?;
+            stream.write_all(reply.as_bytes()).await
+        });
+        let client = client_for(format!("http://127.0.0.1:{}", port.await));
+        let error = client.upload_bytes("a.pdf", vec![0; 32 << 20]).send().await.unwrap_err();
+        let is_hinted = error.to_string().contains("may be too large");
+        assert!(error.status() == Some(413) || is_hinted, "{error}");
+    }
+}
