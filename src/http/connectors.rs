@@ -4,7 +4,7 @@ use std::env;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use reqwest::header::HeaderValue;
+use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderValue};
 use reqwest::{Certificate, Client, ClientBuilder, Proxy, Url, redirect};
 use secrecy::ExposeSecret;
 
@@ -49,6 +49,11 @@ impl Connectors {
 fn builder(settings: &Settings) -> Result<ClientBuilder> {
     let mut builder = Client::builder()
         .user_agent(HeaderValue::from_static(concat!("aist-client/", env!("CARGO_PKG_VERSION"))))
+        // Compression is not asked for, so that a download keeps its size. Gzip that comes anyway is decoded.
+        .default_headers(HeaderMap::from_iter([(
+            ACCEPT_ENCODING,
+            HeaderValue::from_static("identity"),
+        )]))
         .redirect(if settings.follows_own_redirects {
             within_origin()
         } else {

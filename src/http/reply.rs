@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use reqwest::header::{AsHeaderName, LOCATION, RETRY_AFTER};
+use reqwest::header::{AsHeaderName, CONTENT_ENCODING, LOCATION, RETRY_AFTER};
 use reqwest::{Response, StatusCode};
 use serde::de::{DeserializeOwned, Error as _};
 use serde_json::Value;
@@ -49,6 +49,7 @@ impl<'a> Reply<'a> {
     }
 
     pub(super) async fn with_body(mut self, limit: usize) -> Result<Self> {
+        self.check_encoding()?;
         if self.response.content_length().is_some_and(|length| length > limit as u64) {
             return Err(self.too_large(limit));
         }
@@ -58,8 +59,20 @@ impl<'a> Reply<'a> {
         Ok(self)
     }
 
-    pub(super) fn into_response(self) -> Response {
-        self.response
+    pub(super) fn into_response(self) -> Result<Response> {
+        self.check_encoding().map(|()| self.response)
+    }
+
+    /// Reqwest removes the header from a body that it decodes. Some servers put a charset there, which is
+    /// no compression.
+    fn check_encoding(&self) -> Result<()> {
+        let encoding = self.header(CONTENT_ENCODING).unwrap_or_default().to_lowercase();
+        if !["br", "compress", "deflate", "gzip", "zstd"].iter().any(|name| encoding.contains(name))
+        {
+            return Ok(());
+        }
+        let problem = format!("it has the encoding `{encoding}`, which this client cannot decode");
+        Err(self.decode_error(".", &problem, &problem).with_retry_advice(Some(false)))
     }
 
     /// Reads the body, and stops as soon as it passes `limit`.
@@ -94,11 +107,15 @@ impl<'a> Reply<'a> {
     /// The error for a body of the wrong shape. Its source is a shortened copy of `problem`,
     /// because serde quotes a wrong value in full.
     pub(crate) fn misshapen(&self, path: &str, problem: &str) -> Error {
+        self.decode_error(path, &String::from_utf8_lossy(&self.body), problem)
+    }
+
+    fn decode_error(&self, path: &str, shown: &str, problem: &str) -> Error {
         Error::new(ErrorKind::Decode {
             route: self.request.route(),
             status: self.response.status().as_u16(),
             path: self.quote(path),
-            excerpt: self.quote(&String::from_utf8_lossy(&self.body)),
+            excerpt: self.quote(shown),
         })
         .caused_by(serde_json::Error::custom(self.quote(problem)))
     }

@@ -93,7 +93,7 @@ impl Http {
             let reply = exchange(request, outgoing.timeout(NO_TIME_LIMIT), None);
             timeout(self.stall_timeout, reply).await.map_err(|_| self.stalled(request))?
         };
-        let response = self.retrying(request, context, attempt).await?.into_response();
+        let response = self.retrying(request, context, attempt).await?.into_response()?;
         Ok(IncomingFile { http: self, request, response })
     }
 
