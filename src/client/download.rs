@@ -11,7 +11,7 @@ use super::Client;
 use super::staged_file::StagedFile;
 use crate::context::RunContext;
 use crate::error::{Error, Result};
-use crate::http::{BaseUrl, OnProgress, Progress, Request};
+use crate::http::{BaseUrl, OnProgress, Progress, Reply, Request};
 use crate::task::TaskFile;
 
 impl Client {
@@ -118,9 +118,11 @@ impl Download {
         }
         let shared = &self.client.shared;
         let request = Request::get(shared.base_url.join(&["api", "storage", "base"])?);
-        let reply = shared.http.fetch(&request, &RunContext::default()).await?;
-        let storage = BaseUrl::parse(&reply.json::<Storage>()?.url, "storage URL");
-        let storage = storage.map_err(|error| reply.misshapen("url", &error.to_string()))?;
+        let read = |reply: Reply<'_>| {
+            let storage = BaseUrl::parse(&reply.json::<Storage>()?.url, "storage URL");
+            storage.map_err(|error| reply.misshapen("url", &error.to_string()))
+        };
+        let storage = shared.http.fetch_with(&request, &RunContext::default(), read).await?;
         Ok(Request::get(storage.join(&segments)?))
     }
 }

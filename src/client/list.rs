@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Client;
 use crate::context::RunContext;
 use crate::error::Result;
-use crate::http::Request;
+use crate::http::{Reply, Request};
 use crate::task::Task;
 
 impl Client {
@@ -21,27 +21,30 @@ impl Client {
         let mut url = self.shared.base_url.join(&["api", "tasks"])?;
         url.query_pairs_mut().append_pair("per_page", &per_page.to_string());
         let request = Request::get(url);
-        let reply = self.shared.http.fetch(&request, &RunContext::default()).await?;
-        let body: Value = reply.json()?;
-        let Some(fields) = body.as_object() else { return reply.json() };
-        let mut lists =
-            fields.iter().filter(|(_, value)| value.get(0).is_some_and(resembles_a_task));
-        match (lists.next(), lists.next()) {
-            (Some((name, list)), None) => serde_path_to_error::deserialize(list).map_err(|error| {
-                reply.misshapen(&format!("{name}{}", error.path()), &error.inner().to_string())
-            }),
-            (None, _)
-                if fields.values().any(|value| value.as_array().is_some_and(Vec::is_empty)) =>
-            {
-                Ok(Vec::new())
-            }
-            _ => {
-                let problem = format!(
-                    "not exactly one of its keys has an array of tasks: {:?}",
-                    fields.keys().collect::<Vec<_>>()
-                );
-                Err(reply.misshapen(".", &problem))
-            }
+        self.shared
+            .http
+            .fetch_with(&request, &RunContext::default(), |reply| read_list(&reply))
+            .await
+    }
+}
+
+fn read_list(reply: &Reply<'_>) -> Result<Vec<Task>> {
+    let body: Value = reply.json()?;
+    let Some(fields) = body.as_object() else { return reply.json() };
+    let mut lists = fields.iter().filter(|(_, value)| value.get(0).is_some_and(resembles_a_task));
+    match (lists.next(), lists.next()) {
+        (Some((name, list)), None) => serde_path_to_error::deserialize(list).map_err(|error| {
+            reply.misshapen(&format!("{name}{}", error.path()), &error.inner().to_string())
+        }),
+        (None, _) if fields.values().any(|value| value.as_array().is_some_and(Vec::is_empty)) => {
+            Ok(Vec::new())
+        }
+        _ => {
+            let problem = format!(
+                "not exactly one of its keys has an array of tasks: {:?}",
+                fields.keys().collect::<Vec<_>>()
+            );
+            Err(reply.misshapen(".", &problem))
         }
     }
 }

@@ -22,7 +22,10 @@ struct UnparsedCall {
 pub(super) fn read_task(reply: &Reply<'_>) -> Result<Task> {
     let mut task: Task = reply.json()?;
     if task.pending_tool_calls.iter().any(|call| may_have_rounded_integer(&call.arguments)) {
-        let UnparsedTask { pending_tool_calls } = reply.json()?;
+        // Only this parser can keep a value as text.
+        let UnparsedTask { pending_tool_calls } =
+            serde_json::from_str(&String::from_utf8_lossy(reply.body()))
+                .map_err(|cause| reply.misshapen("pending_tool_calls", &cause.to_string()))?;
         for (call, unparsed) in task.pending_tool_calls.iter_mut().zip(pending_tool_calls) {
             if let Some(text) = unparsed.arguments.filter(|text| has_rounded_integer(text.get())) {
                 call.arguments = text.get().into();

@@ -167,7 +167,7 @@ impl Client {
     }
 
     pub(crate) async fn read(&self, routes: &TaskRoutes, context: &RunContext) -> Result<Task> {
-        read_task(&self.shared.http.fetch(&routes.read, context).await?)
+        self.shared.http.fetch_with(&routes.read, context, |reply| read_task(&reply)).await
     }
 
     pub(crate) async fn cancel(

@@ -90,7 +90,7 @@ impl Error {
     }
 
     /// Whether the cause may pass by itself: a failed or stalled connection, HTTP 408, 429 or 5xx,
-    /// a journal out of reach, or a takeover. A server that says otherwise is believed, as when the
+    /// a read that got no JSON, a journal out of reach, or a takeover. A server that says otherwise is believed, as when the
     /// quota is spent.
     ///
     /// That does not make a new run safe; see
@@ -186,6 +186,11 @@ impl Error {
     pub(crate) fn is_lost_call(&self) -> bool {
         let cause = self.0.source.as_ref().and_then(|source| source.downcast_ref::<Self>());
         cause.is_some_and(|cause| matches!(cause.kind(), ErrorKind::Mcp { may_have_run: true, .. }))
+    }
+
+    /// Whether a reply could not be read, and nothing says that the next will be the same.
+    pub(crate) fn is_odd_reply(&self) -> bool {
+        matches!(self.kind(), ErrorKind::Decode { .. }) && self.0.retry_advice != Some(false)
     }
 
     /// Whether the server does not know what was asked for, or has removed it.

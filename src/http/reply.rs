@@ -4,14 +4,14 @@ use std::time::{Duration, SystemTime};
 
 use reqwest::header::{AsHeaderName, CONTENT_ENCODING, LOCATION, RETRY_AFTER};
 use reqwest::{Response, StatusCode};
-use serde::de::{DeserializeOwned, Error as _};
+use serde::de::{DeserializeOwned, Error as _, IgnoredAny};
 use serde_json::Value;
 
 use super::explanation::{explanation, is_permanent, names_passing_failure};
 use super::settings::DEFAULT_MAX_REPLY_BYTES;
-use super::{Request, Token};
+use super::{Repeat, Request, Token};
 use crate::error::{Error, ErrorKind, Result};
-use crate::text::{check_value_count, excerpt, prefix};
+use crate::text::{check_value_count, excerpt, field_at_fault, prefix, read_lossy};
 
 const ERROR_BYTES_READ: usize = 64 * 1024;
 const ERROR_BYTES_KEPT: usize = 4 * 1024;
@@ -54,8 +54,9 @@ impl<'a> Reply<'a> {
             return Err(self.too_large(limit));
         }
         self.read(limit).await?;
-        check_value_count(&self.body, limit.div_ceil(DEFAULT_MAX_REPLY_BYTES))
-            .map_err(|cause| self.misshapen(".", &cause.to_string()))?;
+        check_value_count(&self.body, limit.div_ceil(DEFAULT_MAX_REPLY_BYTES)).map_err(
+            |cause| self.misshapen(".", &cause.to_string()).with_retry_advice(Some(false)),
+        )?;
         Ok(self)
     }
 
@@ -95,13 +96,20 @@ impl<'a> Reply<'a> {
     }
 
     pub(crate) fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_slice(&self.body).map_err(|error| {
+        read_lossy(&self.body).map_err(|cause| {
             // Tracking the path costs time, so only a reply that failed is read again for it.
-            let mut again = serde_json::Deserializer::from_slice(&self.body);
-            let path = serde_path_to_error::deserialize::<_, T>(&mut again)
-                .map_or_else(|error| error.path().to_string(), |_| ".".into());
-            self.misshapen(&path, &error.to_string())
+            let error = self.misshapen(&field_at_fault::<T>(&self.body), &cause.to_string());
+            // An empty body or a web page is a gateway's, and so may pass as a 502 does.
+            let is_json = serde_json::from_slice::<IgnoredAny>(&self.body).is_ok();
+            let is_repeatable =
+                !matches!(self.request.repeat, Repeat::IfNotAccepted | Repeat::Never);
+            error.with_retry_advice((!is_json && is_repeatable).then_some(true))
         })
+    }
+
+    /// The body as it came.
+    pub(crate) fn body(&self) -> &[u8] {
+        &self.body
     }
 
     /// The error for a body of the wrong shape. Its source is a shortened copy of `problem`,
@@ -124,7 +132,7 @@ impl<'a> Reply<'a> {
     pub(crate) fn refusal(&self) -> Error {
         let status = self.response.status();
         let body = self.redact(&String::from_utf8_lossy(&self.body));
-        let json = serde_json::from_str::<Value>(&body).ok();
+        let json = read_lossy::<Value>(body.as_bytes()).ok();
         let explained = json.as_ref().and_then(explanation);
         let message = match &explained {
             Some(message) => message,

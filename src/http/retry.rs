@@ -17,7 +17,7 @@ const MAX_DELAY: Duration = Duration::from_secs(24 * 3600);
 /// How failed requests are repeated.
 ///
 /// Reads, downloads, chat requests and the cancel of one task repeat after a failed connection and
-/// HTTP 408, 429 and 5xx. A create, an upload, `submit_tool_results` and `cancel_interrupted_tasks`
+/// HTTP 408, 429 and 5xx. A read also repeats if its reply is unreadable. A create, an upload, `submit_tool_results` and `cancel_interrupted_tasks`
 /// repeat only if they surely were not accepted: no connection, or 429.
 ///
 /// ```
@@ -120,7 +120,9 @@ impl<'a> Retries<'a> {
             Repeat::IfNotAccepted | Repeat::Never => return None,
         };
         let is_spent = self.first_failure.elapsed() >= budget;
-        if is_spent || !error.is_transient() || self.policy.is_too_long_a_wait(error) {
+        let may_pass =
+            error.is_transient() || (self.repeat == Repeat::Always && error.is_odd_reply());
+        if is_spent || !may_pass || self.policy.is_too_long_a_wait(error) {
             return None;
         }
         Some(self.backoff.next_backoff()?.max(error.retry_after().unwrap_or_default()))

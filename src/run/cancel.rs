@@ -38,7 +38,9 @@ pub(super) async fn cancel_and_confirm(
                 Ok(_) if !refusal.is_unauthorized() => false,
                 Err(error) if error.is_not_found() => true,
                 // The task cannot be read, so the refusal is taken as the sign that it has ended.
-                Err(error) if is_unreadable(&error) && !refusal.is_unauthorized() => true,
+                Err(error) if is_unreadable(&error) && !refusal.is_unauthorized() => {
+                    return Ok(Cleanup::NotNeeded);
+                }
                 Err(_) if refusal.status() == Some(410) => true,
                 _ => return Err(refusal),
             };
@@ -57,6 +59,7 @@ pub(super) fn is_refusal(error: &Error) -> bool {
 
 fn is_unreadable(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::ReplyTooLarge { .. } | ErrorKind::Decode { .. })
+        && !error.is_transient()
 }
 
 /// What the service is told. The texts are fixed, because an error's own can hold what the service

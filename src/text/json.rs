@@ -2,6 +2,8 @@
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json_lenient::Deserializer;
+use serde_json_lenient::de::SliceRead;
 
 use super::excerpts::excerpt;
 use super::json_tokens::tidied;
@@ -23,7 +25,37 @@ pub(crate) enum Unreadable {
     Invalid(String),
 }
 
-/// Reads one whole value. It forgives trailing commas, comments, raw line breaks in strings, and
+/// A parser for JSON from a server. Half a character, as where a text was cut inside an emoji, becomes
+/// U+FFFD.
+fn lossy_parser(text: &[u8]) -> Deserializer<SliceRead<'_>> {
+    let mut parser = Deserializer::from_slice_with_options(text, true, false, false, false, false);
+    parser.set_allow_comments(false);
+    parser.set_ignore_trailing_commas(false);
+    parser
+}
+
+/// Reads one whole value that a server has sent.
+pub(crate) fn read_lossy<T: DeserializeOwned>(text: &[u8]) -> serde_json_lenient::Result<T> {
+    let mut parser = lossy_parser(text);
+    let value = T::deserialize(&mut parser)?;
+    parser.end().map(|()| value)
+}
+
+/// The field at which [`read_lossy`] fails, such as `calls[0].id`, or `.` for the whole text.
+pub(crate) fn field_at_fault<T: DeserializeOwned>(text: &[u8]) -> String {
+    let Err(error) = serde_path_to_error::deserialize::<_, T>(&mut lossy_parser(text)) else {
+        return ".".into();
+    };
+    // For a field that is missing, the path ends at the object that lacks it.
+    let (path, problem) = (error.path().to_string(), error.inner().to_string());
+    match problem.strip_prefix("missing field `").and_then(|rest| rest.split_once('`')) {
+        Some((field, _)) if path == "." => field.into(),
+        Some((field, _)) => format!("{path}.{field}"),
+        None => path,
+    }
+}
+
+/// Reads one whole value that a model has written. It forgives trailing commas, comments, raw line breaks in strings, and
 /// `30.0` for an integer.
 pub(crate) fn read_lenient<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
     check_value_count(text.as_bytes(), 1)?;
@@ -39,14 +71,8 @@ pub(crate) fn read_lenient<T: DeserializeOwned>(text: &str) -> Result<T, Unreada
 
 fn parse_lenient<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
     // `\v` and `\x` stay errors: in a Windows path or a pattern they would have a second reading.
-    let mut parser = serde_json_lenient::Deserializer::from_slice_with_options(
-        text.as_bytes(),
-        false,
-        true,
-        true,
-        false,
-        false,
-    );
+    let mut parser =
+        Deserializer::from_slice_with_options(text.as_bytes(), true, true, true, false, false);
     let value =
         serde_path_to_error::deserialize(&mut parser).map_err(|error| match error.inner() {
             cause if cause.is_eof() => Unreadable::CutOff,

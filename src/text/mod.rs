@@ -7,7 +7,8 @@ mod names;
 
 pub(crate) use excerpts::{excerpt, prefix, unquoted};
 pub(crate) use json::{
-    Unreadable, check_value_count, has_float, may_have_rounded_integer, read_lenient,
+    Unreadable, check_value_count, field_at_fault, has_float, may_have_rounded_integer,
+    read_lenient, read_lossy,
 };
 pub(crate) use json_tokens::{exact_integer, has_rounded_integer, keeps_its_digits};
 #[cfg(feature = "mcp")]

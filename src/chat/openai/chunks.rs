@@ -11,7 +11,7 @@ use super::wire::{has_failed, is_an_error};
 use crate::chat::Message;
 use crate::chat::text_stream::TextStream;
 use crate::http::{EventOutcome, EventReader};
-use crate::text::check_value_count;
+use crate::text::{check_value_count, read_lossy};
 
 /// A model that loops can stream calls without end.
 const MAX_CALLS: usize = 1000;
@@ -61,7 +61,7 @@ impl EventReader for ReplyAssembler<'_> {
         }
         let counted = check_value_count(data.as_bytes(), 1).map_err(|cause| cause.to_string());
         let chunk: Chunk = match counted
-            .and_then(|()| serde_json::from_str(data).map_err(|cause| cause.to_string()))
+            .and_then(|()| read_lossy(data.as_bytes()).map_err(|cause| cause.to_string()))
         {
             Ok(chunk) => chunk,
             Err(problem) => return EventOutcome::Misshapen(problem),
