@@ -44,6 +44,7 @@ pub(crate) struct RunContext {
 }
 
 /// What the run has seen so far.
+#[expect(clippy::struct_excessive_bools, reason = "they are separate facts, and no state machine")]
 pub(crate) struct RunProgress {
     /// The timeout counts from here.
     started: Instant,
@@ -53,6 +54,8 @@ pub(crate) struct RunProgress {
     /// The message of the last request's failure, until a request succeeds.
     pub(crate) last_failure: Option<String>,
     pub(crate) was_rate_limited: bool,
+    /// Whether the latest read of the task has failed for good.
+    pub(crate) has_failed_to_read: bool,
     /// Whether the journal is known to have an error as the outcome of the key.
     pub(crate) is_key_spent: bool,
     /// The calls whose handlers were dropped before they had ended.
@@ -79,6 +82,7 @@ impl RunContext {
             last_status: None,
             last_failure: None,
             was_rate_limited: false,
+            has_failed_to_read: false,
             is_key_spent: false,
             unfinished_calls: Vec::new(),
             calls_under_way: 0,

@@ -138,6 +138,8 @@ pub(crate) enum Entry<'a> {
     CancelOwed,
     /// The task has ended by itself.
     Finished(&'a Task),
+    /// The run has failed on a read, and its task has turned out to have ended by itself.
+    Recovered(&'a Task),
     /// The run has no result that it can use, and this is what became of its task.
     Failed(Cleanup),
     /// The task stays as it is, for the next owner.

@@ -7,7 +7,22 @@ use super::options::RunOptions;
 use crate::client::Client;
 use crate::context::RunContext;
 use crate::error::{Cleanup, Error, ErrorKind, Result};
-use crate::task::TaskStatus;
+use crate::task::{Task, TaskStatus};
+
+/// What became of a task that was to be canceled.
+pub(super) enum Fate {
+    Canceled,
+    /// It had ended by itself.
+    Ended(Box<Task>),
+    /// The service does not know it, or it cannot be read.
+    Gone,
+}
+
+impl Fate {
+    pub(super) fn cleanup(&self) -> Cleanup {
+        if matches!(self, Self::Canceled) { Cleanup::Confirmed } else { Cleanup::NotNeeded }
+    }
+}
 
 /// Cancels the task, and gives what became of it. A refusal can mean that the task ended by itself,
 /// that an attempt whose reply was lost canceled it, or that the service does not know it. Reads
@@ -18,7 +33,7 @@ pub(super) async fn cancel_and_confirm(
     options: &RunOptions,
     uuid: &str,
     reason: &str,
-) -> Result<Cleanup> {
+) -> Result<Fate> {
     let mut streak = Streak::new();
     let mut earlier_refusal: Option<Error> = None;
     loop {
@@ -26,26 +41,23 @@ pub(super) async fn cancel_and_confirm(
         let refusal = match earlier_refusal.take().filter(|refusal| refusal.status() != Some(404)) {
             Some(refusal) => refusal,
             None => match client.cancel(uuid, reason, context).await {
-                Ok(()) => return Ok(Cleanup::Confirmed),
+                Ok(()) => return Ok(Fate::Canceled),
                 Err(refusal) if is_refusal(&refusal) => refusal,
                 Err(error) => return Err(error),
             },
         };
-        let is_gone =
-            match client.read(&client.routes_of(uuid)?, context).await.map(|task| task.status) {
-                Ok(TaskStatus::CANCELED) => return Ok(Cleanup::Confirmed),
-                Ok(status) if status.is_terminal() => return Ok(Cleanup::NotNeeded),
-                Ok(_) if !refusal.is_unauthorized() => false,
-                Err(error) if error.is_not_found() => true,
-                // The task cannot be read, so the refusal is taken as the sign that it has ended.
-                Err(error) if is_unreadable(&error) && !refusal.is_unauthorized() => {
-                    return Ok(Cleanup::NotNeeded);
-                }
-                Err(_) if refusal.status() == Some(410) => true,
-                _ => return Err(refusal),
-            };
+        let is_gone = match client.read(&client.routes_of(uuid)?, context).await {
+            Ok(task) if task.status == TaskStatus::CANCELED => return Ok(Fate::Canceled),
+            Ok(task) if task.status.is_terminal() => return Ok(Fate::Ended(task.into())),
+            Err(error) if error.is_not_found() || refusal.status() == Some(410) => true,
+            _ if refusal.is_unauthorized() => return Err(refusal),
+            Ok(_) => false,
+            // The task cannot be read, so the refusal is taken as the sign that it has ended.
+            Err(error) if is_unreadable(&error) => return Ok(Fate::Gone),
+            Err(_) => return Err(refusal),
+        };
         if streak.confirms((), Instant::now().into_std(), options.grace) {
-            return if is_gone { Ok(Cleanup::NotNeeded) } else { Err(refusal) };
+            return if is_gone { Ok(Fate::Gone) } else { Err(refusal) };
         }
         earlier_refusal = Some(refusal);
         sleep(options.grace.gap(options.poll_interval)).await;

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use tokio::time::timeout;
 
 use super::answering::answer_round;
-use super::cancel::{cancel_and_confirm, is_refusal};
+use super::cancel::{Fate, cancel_and_confirm, is_refusal};
 use super::guard::RunGuard;
 use super::options::RunOptions;
 use super::owned_run::OwnedRun;
@@ -15,7 +15,7 @@ use super::setup::Run;
 use super::start::{Start, start};
 use crate::client::Client;
 use crate::context::RunContext;
-use crate::error::{Cleanup, Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::journal::{StoredRun, TaskToCancel};
 use crate::lease::{CallState, Subject};
 use crate::task::ToolOutput;
@@ -100,9 +100,7 @@ impl Client {
     async fn cancel_revoked_task(self, task: TaskToCancel, options: Arc<RunOptions>) -> Result<()> {
         let (context, reason) = (RunContext::default(), "the client cancelled the run");
         match cancel_and_confirm(&self, &context, &options, &task.task_uuid, reason).await {
-            Ok(cleanup) => {
-                self.journal()?.settle_cancel(&task, cleanup == Cleanup::Confirmed).await
-            }
+            Ok(fate) => self.journal()?.settle_cancel(&task, matches!(fate, Fate::Canceled)).await,
             // A reclaim ends the run if its cancel has been refused for too long.
             Err(error) if is_refusal(&error) => reclaim(&self, &options, &task.id).await.map(drop),
             Err(error) => Err(error),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 
-use super::cancel::{cancel_and_confirm, is_refusal};
+use super::cancel::{Fate, cancel_and_confirm, is_refusal};
 use super::ending::{Cause, Ending, decide};
 use super::options::RunOptions;
 use crate::client::Client;
@@ -169,17 +169,24 @@ impl OwnedRun {
 
     async fn cancel(&mut self, reason: &str) -> Result<Cleanup> {
         let is_keyed = self.context.is_keyed();
-        let canceled = match self.lease.write(Entry::CancelOwed).await {
-            Err(error) if StopReason::of(&error) == StopReason::TakenOver => Ok(Cleanup::NotNeeded),
-            // Without the journal, nothing shows that another process has not taken the key.
-            Err(error) if is_keyed => Err(error),
-            written => {
-                self.context.progress().is_key_spent |= written.is_ok() && is_keyed;
-                self.send_cancel(reason).await
+        match self.lease.write(Entry::CancelOwed).await {
+            Err(error) if StopReason::of(&error) == StopReason::TakenOver => {
+                return Ok(Cleanup::NotNeeded);
             }
-        };
-        let last_entry = match (&canceled, self.owed_cancel) {
-            (Ok(cleanup), _) => Entry::Failed(*cleanup),
+            // Without the journal, nothing shows that another process has not taken the key.
+            Err(error) if is_keyed => {
+                let _ = self.lease.write(Entry::Released).await;
+                return Err(error);
+            }
+            _ => {}
+        }
+        // If all that failed was a read, a task that has ended is still the key's outcome.
+        let has_failed_to_read = self.context.progress().has_failed_to_read;
+        self.context.progress().is_key_spent |= is_keyed && !has_failed_to_read;
+        let fate = self.send_cancel(reason).await;
+        let last_entry = match (&fate, self.owed_cancel) {
+            (Ok(Fate::Ended(task)), _) if has_failed_to_read => Entry::Recovered(task),
+            (Ok(fate), _) => Entry::Failed(fate.cleanup()),
             (Err(error), OwedCancel::Overdue) if is_refusal(error) => {
                 return self
                     .lease
@@ -192,8 +199,10 @@ impl OwnedRun {
             // Nor does this try put off the time at which it is overdue.
             (Err(_), _) => Entry::Withdrawn,
         };
+        self.context.progress().is_key_spent |=
+            is_keyed && !matches!(last_entry, Entry::Recovered(_));
         let _ = self.lease.write(last_entry).await;
-        canceled
+        Ok(fate?.cleanup())
     }
 
     /// The journal refuses the uuid for good, so no later try could find this task.
@@ -201,10 +210,10 @@ impl OwnedRun {
         let canceled = self.send_cancel(reason).await;
         let last_entry = if canceled.is_ok() { Entry::Withdrawn } else { Entry::CreateLost };
         let _ = self.lease.write(last_entry).await;
-        canceled
+        Ok(canceled?.cleanup())
     }
 
-    async fn send_cancel(&mut self, reason: &str) -> Result<Cleanup> {
+    async fn send_cancel(&mut self, reason: &str) -> Result<Fate> {
         let uuid = self.uuid();
         cancel_and_confirm(&self.client, &self.context, &self.options, &uuid, reason).await
     }

@@ -31,7 +31,9 @@ impl<'a> Run<'a> {
 
     /// Reads the task, and shows it to `on_status`.
     pub(super) async fn read(&self, routes: &TaskRoutes) -> Result<Task> {
-        let task = self.client.read(routes, self.context).await?;
+        let read = self.client.read(routes, self.context).await;
+        self.context.progress().has_failed_to_read = read.is_err();
+        let task = read?;
         self.context.progress().last_status = Some(task.status.clone());
         if let Some(on_status) = &self.options.on_status {
             ignore_panic(|| on_status(&task));

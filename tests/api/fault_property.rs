@@ -16,6 +16,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use crate::support::drawn::check_some;
+use crate::support::garbling::{UNREADABLE, garbling};
 use crate::support::*;
 
 /// As many stale reads in a row as the grace of `options()` covers.
@@ -38,6 +39,8 @@ struct Case {
     /// Whether the assistant thinks first, and the argument of each call.
     rounds: Vec<(bool, Vec<u8>)>,
     faults: [(Route, Vec<Fault>); 4],
+    /// What a gateway puts in place of the bodies of successful replies.
+    bodies: [(Route, Vec<Option<&'static str>>); 4],
     stop: Stop,
     /// The stop comes at this callback, or after this many milliseconds.
     at_callback: usize,
@@ -65,6 +68,11 @@ fn faults(route: Route, most: usize) -> impl Strategy<Value = (Route, Vec<Fault>
     })
 }
 
+fn bodies(route: Route, most: usize) -> impl Strategy<Value = (Route, Vec<Option<&'static str>>)> {
+    let body = prop::option::weighted(0.25, prop::sample::select(&UNREADABLE[..]));
+    vec(body, 0..=most).prop_map(move |bodies| (route, bodies))
+}
+
 fn cases() -> impl Strategy<Value = Case> {
     let rounds = vec((any::<bool>(), vec(0..2_u8, 1..3)), 0..5).prop_map(|mut rounds| {
         // The same round twice in a row cannot be told from one that was never answered.
@@ -76,6 +84,12 @@ fn cases() -> impl Strategy<Value = Case> {
         faults(Route::GetTask, 12),
         faults(Route::SubmitToolResults, 5),
         faults(Route::CancelTask, 3),
+    ];
+    let bodies = [
+        bodies(Route::CreateTask, 1),
+        bodies(Route::GetTask, 12),
+        bodies(Route::SubmitToolResults, 5),
+        bodies(Route::CancelTask, 3),
     ];
     let stops = vec![
         Stop::Never,
@@ -90,7 +104,7 @@ fn cases() -> impl Strategy<Value = Case> {
     ];
     (
         rounds,
-        faults,
+        (faults, bodies),
         prop::sample::select(stops),
         0..12_usize,
         0..150_u64,
@@ -98,9 +112,18 @@ fn cases() -> impl Strategy<Value = Case> {
         0..=MAX_STALE_READS,
     )
         .prop_map(
-            |(rounds, faults, stop, at_callback, at_millis, keep, stale_reads_on_resume)| Case {
+            |(
+                rounds,
+                (faults, bodies),
+                stop,
+                at_callback,
+                at_millis,
+                keep,
+                stale_reads_on_resume,
+            )| Case {
                 rounds,
                 faults,
+                bodies,
                 stop,
                 at_callback,
                 at_millis,
@@ -185,7 +208,10 @@ impl Case {
     }
 
     async fn check(self) {
-        let (service, client) = fake(self.script()).await;
+        let service = FakeService::start(self.script()).await;
+        let client = builder(garbling(&service, self.bodies.clone()).await, service.token())
+            .build()
+            .unwrap();
         for (route, faults) in self.faults.clone() {
             service.inject(route, faults);
         }
@@ -211,6 +237,9 @@ impl Case {
 
         let tasks = service.tasks();
         let story = format!("{self:?}\n{outcome:?}\n{:?}\n{tasks:?}", events.entries());
+        let has_failed_to_read = |error: &aist_client::Error| matches!(error.kind(), ErrorKind::Decode { route, .. } if route.starts_with("GET"));
+        let error = outcome.as_ref().and_then(|outcome| outcome.as_ref().err());
+        assert!(!error.is_some_and(has_failed_to_read), "an odd reply cost the task: {story}");
         assert!(tasks.len() <= 1, "two creates were accepted: {story}");
         match tasks.first() {
             Some(task) => {
@@ -243,17 +272,15 @@ impl Case {
         let was_injected = |route, fault| {
             self.faults.iter().any(|(on, faults)| *on == route && faults.contains(&fault))
         };
+        let is_unnamed = was_injected(Route::CreateTask, Fault::LostReply)
+            || self.bodies[0].1.iter().any(Option::is_some);
         let is_excused = match cleanup {
             Cleanup::Kept => {
                 self.keep
                     || self.stop == Stop::Detach
-                    || (self.stop == Stop::DetachAndResume
-                        && was_injected(Route::CreateTask, Fault::LostReply))
+                    || (self.stop == Stop::DetachAndResume && is_unnamed)
             }
-            Cleanup::Failed => {
-                was_injected(Route::CreateTask, Fault::LostReply)
-                    || was_injected(Route::CancelTask, Fault::Status(409))
-            }
+            Cleanup::Failed => is_unnamed || was_injected(Route::CancelTask, Fault::Status(409)),
             _ => false,
         };
         assert!(is_excused || service.tasks()[0].status.is_terminal(), "the task leaked: {story}");

@@ -33,6 +33,7 @@ mod mcp;
 mod mending;
 mod mending_property;
 mod numbers;
+mod odd_replies;
 mod polling;
 mod reading_tasks;
 mod restarts;

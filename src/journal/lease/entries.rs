@@ -67,6 +67,14 @@ impl RunWriter {
                 self.ending(run::FINISH, columns!(task = json!(task)), "failure IS NULL"),
                 self.ending(run::FAIL, columns!(), "TRUE"),
             ]),
+            Entry::Recovered(task) => ownership.release(vec![
+                self.ending(
+                    run::FINISH,
+                    columns!(task = json!(task), failure = sql!("NULL")),
+                    "is_revoked = 0",
+                ),
+                self.ending(run::FAIL, columns!(), "TRUE"),
+            ]),
             Entry::Failed(cleanup) => {
                 let failure = if cleanup == Cleanup::Failed {
                     sql!(

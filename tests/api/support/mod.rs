@@ -3,6 +3,7 @@
 pub(crate) mod chat;
 pub(crate) mod drawn;
 pub(crate) mod example;
+pub(crate) mod garbling;
 pub(crate) mod socket;
 
 use std::sync::{Arc, Mutex};
