@@ -31,6 +31,9 @@ impl Run<'_> {
         instruction: Option<Item>,
         earlier_tasks: &[String],
     ) -> Result<Task> {
+        if request.client_tools.is_empty() && self.options.shared.tools.has_bare_handlers() {
+            tracing::warn!("the model is told of no tool in the `HandlerMap`; define them in the request's `client_tools`");
+        }
         let mut request = request.client_tools(self.options.shared.tools.definitions());
         let own_items = request.input.len();
         request.input.extend(instruction);

@@ -57,9 +57,16 @@ impl IntoToolOutput for () {
     }
 }
 
-/// The model reads the JSON, or the bare text if the value is a string.
+/// The model reads the JSON, or the bare text if the value is a string. That is a success even for
+/// `{"error": …}`; a tool error is [`ToolOutput::error`].
 impl IntoToolOutput for Value {
     fn into_tool_output(self) -> HandlerResult<ToolOutput> {
+        if let Self::Object(fields) = &self
+            && fields.get("error").is_some_and(Self::is_string)
+            && fields.keys().all(|key| key == "error" || key == "reason")
+        {
+            tracing::warn!("a handler's JSON looks like an error, but is sent as a success; for a tool error, return `ToolOutput::error`");
+        }
         Json(self).into_tool_output()
     }
 }
