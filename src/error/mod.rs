@@ -47,6 +47,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// ```
 pub struct Error(Box<Inner>);
 
+#[expect(clippy::struct_excessive_bools, reason = "they are separate facts, and no state machine")]
 struct Inner {
     kind: ErrorKind,
     source: Option<BoxError>,
@@ -63,6 +64,8 @@ struct Inner {
     /// Whether a key leads back to the task, which changes the advice on a kept one.
     is_keyed: bool,
     is_key_spent: bool,
+    /// Whether this is the failure of an MCP call that surely did not run.
+    is_unsent_call: bool,
     #[cfg(feature = "chat")]
     usage: Option<Usage>,
 }
@@ -184,8 +187,17 @@ impl Error {
 
     /// Whether a handler failed because an MCP server may have run its call, and did not answer.
     pub(crate) fn is_lost_call(&self) -> bool {
-        let cause = self.0.source.as_ref().and_then(|source| source.downcast_ref::<Self>());
-        cause.is_some_and(|cause| matches!(cause.kind(), ErrorKind::Mcp { may_have_run: true, .. }))
+        self.own_cause()
+            .is_some_and(|cause| matches!(cause.kind(), ErrorKind::Mcp { may_have_run: true, .. }))
+    }
+
+    /// If a handler failed because an MCP server surely did not run its call: that failure.
+    pub(crate) fn unsent_call(&self) -> Option<&Self> {
+        self.own_cause().filter(|cause| cause.0.is_unsent_call)
+    }
+
+    fn own_cause(&self) -> Option<&Self> {
+        self.0.source.as_ref()?.downcast_ref()
     }
 
     /// Whether a reply could not be read, and nothing says that the next will be the same.
@@ -231,6 +243,7 @@ impl Error {
             unfinished_calls: Vec::new(),
             is_keyed: false,
             is_key_spent: false,
+            is_unsent_call: false,
             #[cfg(feature = "chat")]
             usage: None,
         }))
@@ -308,6 +321,12 @@ impl Error {
 
     pub(crate) fn of_keyed_run(mut self, is_keyed: bool) -> Self {
         self.0.is_keyed = is_keyed;
+        self
+    }
+
+    #[cfg(feature = "mcp")]
+    pub(crate) fn of_unsent_call(mut self) -> Self {
+        self.0.is_unsent_call = true;
         self
     }
 

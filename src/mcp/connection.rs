@@ -4,17 +4,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::ServiceError;
-use rmcp::model::{CallToolRequestParams, CallToolResult};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, DEFAULT_MRTR_MAX_ROUNDS,
+};
 use tokio::sync::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
-use super::failure::{Delivery, Failure, is_servers_own};
+use super::failure::{Delivery, Failure};
 use super::listing::{ListedTool, list_tools};
 use super::session::{Diagnostics, Session, Target};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 const MAX_RESTARTS: usize = 5;
 const RESTART_WINDOW: Duration = Duration::from_secs(60);
+
+/// Between the parts of a call that the server carries out in several.
+const PAUSE_BETWEEN_PARTS: Duration = Duration::from_millis(100);
 
 pub(super) struct Connection {
     pub(super) target: Target,
@@ -55,16 +60,9 @@ impl Connection {
     /// If this is dropped, rmcp tells the server to cancel the call.
     pub(super) async fn call(&self, call: CallToolRequestParams) -> Result<Reply> {
         loop {
-            let session = self.session("did not run a call").await?;
-            let request = async {
-                match session.peer.call_tool(call.clone()).await {
-                    Err(ServiceError::McpError(error)) if is_servers_own(&error) => {
-                        Ok(Reply::Refusal(error.message.into()))
-                    }
-                    outcome => outcome.map(Reply::Result),
-                }
-            };
-            match session.request(request).await {
+            let session =
+                self.session("did not run a call").await.map_err(Error::of_unsent_call)?;
+            match call_in_parts(&session, call.clone()).await {
                 // The child was dead already, and none of the call was written to it.
                 Err(failure)
                     if self.restarts
@@ -111,4 +109,40 @@ impl Connection {
         state.session = Some(Arc::clone(&session));
         Ok(session)
     }
+}
+
+/// A server may answer with only a state, and go on with the call when it gets that back.
+async fn call_in_parts(
+    session: &Session,
+    mut call: CallToolRequestParams,
+) -> Result<Reply, Failure> {
+    for part in 0..DEFAULT_MRTR_MAX_ROUNDS {
+        let request = async {
+            match session.peer.call_tool_once(call.clone()).await {
+                Err(ServiceError::McpError(error)) if session.is_servers_own(&error) => {
+                    Ok(Err(error.message))
+                }
+                outcome => outcome.map(Ok),
+            }
+        };
+        call.request_state = match session.request(request).await {
+            Ok(Ok(CallToolResponse::Complete(result))) => return Ok(Reply::Result(result)),
+            Ok(Ok(CallToolResponse::InputRequired(wanted)))
+                if wanted.request_state.is_some()
+                    && wanted.input_requests.iter().all(|asked| asked.is_empty()) =>
+            {
+                wanted.request_state
+            }
+            Ok(Ok(_)) => return Err(ServiceError::UnexpectedResponse.into()),
+            Ok(Err(message)) => return Ok(Reply::Refusal(message.into())),
+            Err(failure) if part == 0 => return Err(failure),
+            // The parts before this one have run.
+            Err(failure) => return Err(Failure { delivery: Delivery::MayHaveRun, ..failure }),
+        };
+        sleep(PAUSE_BETWEEN_PARTS).await;
+    }
+    Err(Failure::new(
+        Delivery::MayHaveRun,
+        format!("it has no result after {DEFAULT_MRTR_MAX_ROUNDS} requests"),
+    ))
 }

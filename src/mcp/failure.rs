@@ -2,12 +2,12 @@
 
 use std::error::Error as StdError;
 
+use rmcp::ServiceError;
 use rmcp::model::ErrorCode;
 use rmcp::service::ClientInitializeError;
 use rmcp::transport::DynamicTransportError;
 use rmcp::transport::async_rw::DEFAULT_MAX_LINE_LENGTH;
 use rmcp::transport::streamable_http_client::StreamableHttpError;
-use rmcp::{ErrorData, ServiceError};
 
 use crate::error::{BoxError, with_causes};
 
@@ -16,15 +16,18 @@ pub(super) type HttpError = StreamableHttpError<reqwest::Error>;
 /// The code of an error reply that this crate makes up, in place of a reply that it cannot use.
 pub(super) const UNUSABLE_REPLY: ErrorCode = ErrorCode(i32::MIN);
 
-/// Rmcp gives these to a call whose session has ended, in the same form as a server's own errors.
-const LOST_SESSION_MESSAGES: [&str; 2] = [
-    "Session expired (HTTP 404)",
-    "streamable HTTP session was re-initialized before the response arrived",
-];
+pub(super) const MAX_REPLY_BYTES: usize = DEFAULT_MAX_LINE_LENGTH;
 
-/// Whether the server itself sent this error, as its answer to the request.
-pub(super) fn is_servers_own(error: &ErrorData) -> bool {
-    error.code != UNUSABLE_REPLY && !LOST_SESSION_MESSAGES.contains(&&*error.message)
+#[derive(Debug, thiserror::Error)]
+#[error("its reply is over the maximum size of {} MiB", MAX_REPLY_BYTES >> 20)]
+pub(super) struct TooLarge;
+
+/// An HTTP status that is no success, with the server's words.
+#[derive(Debug, thiserror::Error)]
+#[error("it answered HTTP {status}{}{detail}", if detail.is_empty() { "" } else { ": " })]
+pub(super) struct RefusalStatus {
+    pub(super) status: u16,
+    pub(super) detail: String,
 }
 
 /// Why a request to a server failed, before the server is named in an error.
@@ -39,6 +42,8 @@ pub(super) struct Failure {
 pub(super) enum Delivery {
     /// It did not reach the server, or did not pass its check of credentials.
     NotDelivered,
+    /// The server is too busy for it now.
+    RateLimited,
     /// The server said that it will not carry it out.
     Refused,
     MayHaveRun,
@@ -57,39 +62,33 @@ impl Failure {
     }
 
     pub(super) fn too_large() -> Self {
-        let limit = DEFAULT_MAX_LINE_LENGTH >> 20;
-        Self::new(Delivery::MayHaveRun, format!("its reply is over the limit of {limit} MiB"))
+        Self::new(Delivery::MayHaveRun, TooLarge.to_string())
     }
+}
 
-    fn with_status(status: u16, detail: &str) -> Self {
-        let delivery = match status {
+impl From<RefusalStatus> for Failure {
+    fn from(refusal: RefusalStatus) -> Self {
+        let delivery = match refusal.status {
             401 | 403 | 307 | 308 => Delivery::NotDelivered,
+            429 => Delivery::RateLimited,
             400..=407 | 409..=499 => Delivery::Refused,
             _ => Delivery::MayHaveRun,
         };
-        let advice = match status {
+        let advice = match refusal.status {
             401 | 403 => "; check `token` and `header`",
             300..=399 => "; only 307 and 308 within one origin are followed",
             _ => "",
         };
-        let detail = detail.trim_end_matches([':', ' ']);
-        Self::new(delivery, format!("it answered HTTP {status}{detail}{advice}"))
+        Self::new(delivery, format!("{refusal}{advice}"))
     }
 }
 
+/// For an error that is not the server's own answer.
 impl From<ServiceError> for Failure {
     fn from(error: ServiceError) -> Self {
         let may_have_run = |problem: &str| Self::new(Delivery::MayHaveRun, problem);
         match error {
-            ServiceError::McpError(error) if is_servers_own(&error) => {
-                Self::new(Delivery::Refused, error.message)
-            }
-            ServiceError::McpError(error) if error.code == UNUSABLE_REPLY => {
-                may_have_run(&error.message)
-            }
-            ServiceError::McpError(_) => {
-                may_have_run("it lost the session (HTTP 404), as after a restart")
-            }
+            ServiceError::McpError(error) => may_have_run(&error.message),
             ServiceError::TransportSend(error) => error.into(),
             ServiceError::TransportClosed => may_have_run("the connection closed"),
             ServiceError::ResponseTooLarge { .. } => Self::too_large(),
@@ -134,22 +133,12 @@ impl From<HttpError> for Failure {
                 Self::caused_by(Delivery::NotDelivered, error.without_url())
             }
             HttpError::Client(error) => Self::caused_by(Delivery::MayHaveRun, error.without_url()),
-            HttpError::HttpStatus(error) => Self::with_status(error.status, ""),
-            HttpError::AuthRequired(_) => Self::with_status(401, ""),
-            HttpError::InsufficientScope(_) => Self::with_status(403, ""),
+            HttpError::Io(error) => match error.downcast::<RefusalStatus>() {
+                Ok(refusal) => refusal.into(),
+                Err(other) => Self::caused_by(Delivery::MayHaveRun, other),
+            },
             HttpError::SessionExpired | HttpError::ReinitializationFailed(_) => {
                 Self::new(Delivery::NotDelivered, "it lost the session, and gave no new one")
-            }
-            HttpError::ResponseBodyTooLarge { .. } => Self::too_large(),
-            // Rmcp keeps other statuses only in this text, as in "HTTP 400 Bad Request: body".
-            HttpError::UnexpectedServerResponse(text) => {
-                let parts = text.strip_prefix("HTTP ").and_then(|rest| rest.split_at_checked(3));
-                match parts.and_then(|(status, detail)| Some((status.parse().ok()?, detail))) {
-                    Some((status, detail)) => Self::with_status(status, detail),
-                    None => {
-                        Self::new(Delivery::MayHaveRun, format!("its reply cannot be read: {text}"))
-                    }
-                }
             }
             HttpError::UnexpectedContentType(kind) => {
                 let kind = kind.as_deref().unwrap_or("no content type");

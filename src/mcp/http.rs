@@ -1,6 +1,6 @@
 //! An MCP server over streamable HTTP.
 //!
-//! Rmcp sends a request again only if the server refused it for its session (HTTP 404), and then
+//! Rmcp sends a request again only if the server refused it for its session (HTTP 404 or 400), and then
 //! after a new handshake. A broken stream of events is resumed, which does not repeat its request.
 
 use std::collections::HashMap;
@@ -10,8 +10,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use reqwest::header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Url};
-use rmcp::ErrorData;
-use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, RequestId, ServerJsonRpcMessage};
+use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, RequestId};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::common::client_side_sse::{BoxedSseResponse, ExponentialBackoff};
 use rmcp::transport::streamable_http_client::{
@@ -19,8 +18,9 @@ use rmcp::transport::streamable_http_client::{
 };
 use secrecy::{ExposeSecret, SecretString};
 
-use super::failure::{Failure, HttpError};
-use super::inbox::{Inbox, stray_error, unusable_reply};
+use super::failure::{HttpError, TooLarge};
+use super::inbox::Inbox;
+use super::post::{Event, SESSION_HEADER, post};
 use crate::error::{Error, Result, with_causes};
 use crate::http::{Connectors, NO_TIME_LIMIT, Settings, Token, parse_header};
 
@@ -29,7 +29,7 @@ const RESUME_ATTEMPTS: usize = 4;
 const FIRST_RESUME_WAIT: Duration = Duration::from_millis(250);
 const OLD_TRANSPORT_PROBE_LIMIT: Duration = Duration::from_secs(2);
 const PROTOCOL_HEADERS: [&str; 5] =
-    ["accept", "content-type", "last-event-id", "mcp-protocol-version", "mcp-session-id"];
+    ["accept", "content-type", "last-event-id", "mcp-protocol-version", SESSION_HEADER];
 /// Replacing a shorter value, such as `1`, would shred a message.
 const SHORTEST_SECRET: usize = 4;
 
@@ -119,14 +119,10 @@ impl CheckedClient {
         let events = events.map(move |event| {
             let (mut event, problem) = match event {
                 Ok(event) => (event, None),
-                // Rmcp would report only that the stream closed. It has no public type for this error.
-                Err(error) if with_causes(&error).contains("maximum size") =>
-                {
-                    #[expect(
-                        clippy::default_trait_access,
-                        reason = "rmcp does not export the type"
-                    )]
-                    (Default::default(), Some(Failure::too_large().problem))
+                // Rmcp would report only that the stream closed. Its own error of this kind has no public
+                // type. If it is reworded, the call still counts as one that may have run.
+                Err(error) if with_causes(&error).contains("maximum size") => {
+                    (Event::default(), Some(TooLarge.to_string()))
                 }
                 Err(error) => return Err(error),
             };
@@ -152,26 +148,29 @@ impl StreamableHttpClient for CheckedClient {
         auth: Option<String>,
         headers: Headers,
     ) -> Result<Posted, HttpError> {
-        let request = if let JsonRpcMessage::Request(request) = &message {
-            Some(request.id.clone())
-        } else {
-            None
+        let JsonRpcMessage::Request(request) = &message else {
+            let posted = self.client.post_message(uri, message, session, auth, headers).await;
+            self.inbox.note_delivery();
+            return posted;
         };
-        let has_session = session.is_some();
-        let posted = self.client.post_message(uri, message, session, auth, headers).await;
+        let mut outgoing = self.client.post(&*uri).headers(HeaderMap::from_iter(headers));
+        if let Some(session) = &session {
+            outgoing = outgoing.header(SESSION_HEADER, &**session);
+        }
+        let posted = post(
+            outgoing.body(serde_json::to_vec(&message)?),
+            request.id.clone(),
+            session.is_some(),
+        )
+        .await;
         self.inbox.note_delivery();
-        let Some(id) = request else { return posted };
         Ok(match posted? {
-            Posted::Json(JsonRpcMessage::Error(reply), _)
-                if has_session && is_unknown_session(&reply.error) =>
-            {
-                return Err(HttpError::SessionExpired);
+            Posted::Json(JsonRpcMessage::Error(reply), session) => {
+                self.inbox.note_error(&reply.error);
+                Posted::Json(JsonRpcMessage::Error(reply), session)
             }
-            Posted::Json(message, session) => Posted::Json(as_reply_to(id, message), session),
-            Posted::Sse(events, session) => Posted::Sse(self.checked(events, Some(id)), session),
-            // With a session, the reply may still come on that session's own stream.
-            Posted::Accepted if !has_session => {
-                Posted::Json(unusable_reply(id, "it sent no reply".into()), None)
+            Posted::Sse(events, session) => {
+                Posted::Sse(self.checked(events, Some(request.id.clone())), session)
             }
             other => other,
         })
@@ -199,23 +198,5 @@ impl StreamableHttpClient for CheckedClient {
         headers: Headers,
     ) -> Result<(), HttpError> {
         self.client.delete_session(uri, session, auth, headers).await
-    }
-}
-
-/// Servers built on the TypeScript SDK refuse an unknown session with HTTP 400, and not with 404.
-fn is_unknown_session(error: &ErrorData) -> bool {
-    ["Bad Request: No valid session ID", "Bad Request: Server not initialized"]
-        .iter()
-        .any(|start| error.message.starts_with(start))
-}
-
-/// The JSON body of a POST is the only reply that its request will get.
-fn as_reply_to(id: RequestId, message: ServerJsonRpcMessage) -> ServerJsonRpcMessage {
-    let is_own = |other: &RequestId| other.to_string() == id.to_string();
-    match &message {
-        JsonRpcMessage::Response(reply) if is_own(&reply.id) => message,
-        JsonRpcMessage::Error(reply) if reply.id.as_ref().is_some_and(is_own) => message,
-        JsonRpcMessage::Error(reply) => unusable_reply(id, stray_error(&reply.error)),
-        _ => unusable_reply(id, "its reply cannot be read as the one to this request".into()),
     }
 }

@@ -8,19 +8,21 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rmcp::ErrorData;
-use rmcp::model::{JsonRpcMessage, RequestId, ServerJsonRpcMessage};
+use rmcp::model::{ErrorCode, JsonRpcMessage, RequestId, ServerJsonRpcMessage};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::failure::UNUSABLE_REPLY;
 use crate::recovery::locked;
-use crate::text::excerpt;
+use crate::text::{excerpt, read_lossy};
 
 /// Past this many, a server's requests are dropped until it reads our answers.
 const MAX_UNANSWERED_REQUESTS: usize = 1024;
 const NOISE_LINES_KEPT: usize = 5;
+/// An error that is pushed out before its call has read it counts as one after which the call may have run.
+const ERRORS_KEPT: usize = 1024;
 
 /// What one session has received, beyond its valid messages.
 #[derive(Default)]
@@ -29,6 +31,8 @@ pub(super) struct Inbox {
     pub(super) stray_reply: watch::Sender<String>,
     /// The latest lines that were not the protocol.
     noise: Mutex<VecDeque<String>>,
+    /// The latest errors that the server has answered with.
+    errors: Mutex<VecDeque<(ErrorCode, String)>>,
     unanswered_requests: AtomicUsize,
 }
 
@@ -46,6 +50,12 @@ impl Inbox {
         let text = text.trim_start_matches('\u{feff}').trim();
         if let Ok(message) = serde_json::from_str(text) {
             return self.admit_message(&message, text, request);
+        }
+        // Rmcp cannot read half a character, so it gets a copy in which that is mended.
+        if let Ok(mended) = read_lossy::<Value>(text.as_bytes())
+            && let Ok(message) = ServerJsonRpcMessage::deserialize(&mended)
+        {
+            return self.admit_message(&message, &mended.to_string(), request);
         }
         // A server that prints with no line break puts its noise in front of its next reply.
         let json = text.find("{\"").and_then(|start| text.get(start..)).unwrap_or_default();
@@ -84,6 +94,10 @@ impl Inbox {
             JsonRpcMessage::Error(reply) if reply.id.is_none() => {
                 self.fail(request.cloned(), stray_error(&reply.error))
             }
+            JsonRpcMessage::Error(reply) => {
+                self.note_error(&reply.error);
+                Some(text.into())
+            }
             JsonRpcMessage::Request(_) => {
                 let count_one = |count| (count < MAX_UNANSWERED_REQUESTS).then_some(count + 1);
                 self.unanswered_requests
@@ -93,6 +107,19 @@ impl Inbox {
             }
             _ => Some(text.into()),
         }
+    }
+
+    pub(super) fn note_error(&self, error: &ErrorData) {
+        let mut errors = locked(&self.errors);
+        errors.push_front((error.code, excerpt(&error.message)));
+        errors.truncate(ERRORS_KEPT);
+    }
+
+    /// Whether the server itself has sent `error`. Rmcp makes up errors of the same form, as for a call
+    /// whose session has ended, and that call may have run.
+    pub(super) fn is_servers_own(&self, error: &ErrorData) -> bool {
+        error.code != UNUSABLE_REPLY
+            && locked(&self.errors).contains(&(error.code, excerpt(&error.message)))
     }
 
     /// Fails the request with this id or, with no id, every call that waits.

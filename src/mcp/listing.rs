@@ -21,27 +21,30 @@ pub(super) struct ListedTool {
 
 /// Leaves out a tool with no name, and the second of two with one name.
 pub(super) async fn list_tools(session: &Session) -> Result<Vec<ListedTool>, Failure> {
-    let (mut tools, mut names, mut cursor) = (Vec::new(), HashSet::new(), None);
+    let (mut tools, mut names, mut cursor) = (Vec::new(), HashSet::new(), None::<String>);
     for _ in 0..MAX_PAGES {
+        // An empty cursor is a cursor. A server that means "the end" by it refuses it, or starts again.
+        let may_be_the_end = cursor.as_ref().is_some_and(String::is_empty);
         let request =
             ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
-        let page = json!(
-            session
-                .request(session.peer.send_request(ClientRequest::ListToolsRequest(request)))
-                .await?
-        );
+        let page = match session
+            .request(session.peer.send_request(ClientRequest::ListToolsRequest(request)))
+            .await
+        {
+            Err(failure) if may_be_the_end && failure.delivery == Delivery::Refused => {
+                return Ok(tools);
+            }
+            page => json!(page?),
+        };
+        let count_before = tools.len();
         let Some(listed) = page.get("tools").and_then(Value::as_array) else {
             return Err(Failure::new(Delivery::MayHaveRun, "its reply has no list of tools"));
         };
         tools.extend(
             listed.iter().filter_map(read_tool).filter(|tool| names.insert(tool.name.clone())),
         );
-        cursor = page
-            .get("nextCursor")
-            .and_then(Value::as_str)
-            .filter(|next| !next.is_empty())
-            .map(Into::into);
-        if cursor.is_none() {
+        cursor = page.get("nextCursor").and_then(Value::as_str).map(Into::into);
+        if cursor.is_none() || (may_be_the_end && tools.len() == count_before) {
             return Ok(tools);
         }
     }

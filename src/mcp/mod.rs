@@ -23,6 +23,7 @@ mod http;
 mod inbox;
 mod listing;
 mod names;
+mod post;
 mod server;
 mod session;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rmcp::model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion};
 use rmcp::service::RunningService;
-use rmcp::{ClientLifecycleMode, ClientServiceExt, Peer, RoleClient, ServiceError};
+use rmcp::{ClientLifecycleMode, ClientServiceExt, ErrorData, Peer, RoleClient, ServiceError};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
@@ -66,10 +66,18 @@ impl Target {
             let mode =
                 ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
             let time_left = self.startup_timeout.saturating_sub(started.elapsed());
-            if let Ok(Ok(service)) =
-                timeout(time_left, self.handshake(mode, &mut diagnostics)).await
-            {
-                return Ok(Session::new(service, diagnostics));
+            match timeout(time_left, self.handshake(mode, &mut diagnostics)).await {
+                Ok(Ok(service)) => return Ok(Session::new(service, diagnostics)),
+                // Such as a 401, which tells more than that the first handshake was refused.
+                Ok(Err(second))
+                    if matches!(
+                        second.delivery,
+                        Delivery::NotDelivered | Delivery::RateLimited
+                    ) =>
+                {
+                    failure = second
+                }
+                _ => {}
             }
         }
         if let Transport::Http(endpoint) = &self.transport
@@ -138,7 +146,8 @@ impl Target {
         } else {
             "did not run a call"
         };
-        self.describe(what, failure, diagnostics, may_have_run)
+        let error = self.describe(what, failure, diagnostics, may_have_run);
+        if may_have_run { error } else { error.of_unsent_call() }
     }
 
     fn describe(
@@ -166,7 +175,8 @@ impl Target {
             stderr = child.end_of_stderr();
         }
         let (server, problem) = (self.name.clone(), format!("{what}: {cause}"));
-        let error = Error::new(ErrorKind::Mcp { server, problem, stderr, may_have_run });
+        let error = Error::new(ErrorKind::Mcp { server, problem, stderr, may_have_run })
+            .with_retry_advice(Some(failure.delivery == Delivery::RateLimited));
         match source {
             Some(source) => error.caused_by(source),
             None => error,
@@ -181,6 +191,10 @@ impl Session {
 
     pub(super) fn has_ended(&self) -> bool {
         self.peer.is_transport_closed()
+    }
+
+    pub(super) fn is_servers_own(&self, error: &ErrorData) -> bool {
+        self.diagnostics.inbox.is_servers_own(error)
     }
 
     /// Awaits a request, and fails it if a reply comes that cannot be matched to any request.
@@ -199,6 +213,9 @@ impl Session {
             biased;
             outcome = request => match outcome {
                 Ok(reply) => return Ok(reply),
+                Err(ServiceError::McpError(error)) if self.is_servers_own(&error) => {
+                    return Err(Failure::new(Delivery::Refused, error.message));
+                }
                 Err(error) => error,
             },
             Ok(()) = stray_reply.changed() => return Err(Failure::new(Delivery::MayHaveRun, &*stray_reply.borrow())),

@@ -32,7 +32,9 @@ impl Run<'_> {
         earlier_tasks: &[String],
     ) -> Result<Task> {
         if request.client_tools.is_empty() && self.options.shared.tools.has_bare_handlers() {
-            tracing::warn!("the model is told of no tool in the `HandlerMap`; define them in the request's `client_tools`");
+            tracing::warn!(
+                "the model is told of no tool in the `HandlerMap`; define them in the request's `client_tools`"
+            );
         }
         let mut request = request.client_tools(self.options.shared.tools.definitions());
         let own_items = request.input.len();

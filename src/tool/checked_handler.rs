@@ -112,7 +112,9 @@ impl CheckedHandler {
         let tool = excerpt(context.tool_name());
         let fault = |cause| {
             let kind = ErrorKind::Handler { tool: tool.clone(), call_id: excerpt(&call.id) };
-            Error::new(kind).caused_by(cause)
+            let error = Error::new(kind).caused_by(cause);
+            let may_pass = error.unsent_call().is_some_and(Error::is_transient);
+            error.with_retry_advice(Some(may_pass))
         };
         let asked = (!run.guards.is_empty() || !self.guards.is_empty()).then(Instant::now);
         let admission = catch_panic(self.admit(call, &context, &run)).await;

@@ -246,7 +246,12 @@ impl<'a> Dispatcher<'a> {
             report.note_handler_started();
             Ok(())
         };
+        let was_in_doubt = ledger.state(index) == CallState::Started;
         match handler.perform(call, context, checks, before_handler).await {
+            // This is the own answer of an MCP tool's handler, about this try alone.
+            Err(error) if error.unsent_call().is_some() && !was_in_doubt => {
+                ledger.take_start_back(index).await.and(Err(error))
+            }
             Err(error) if error.is_lost_call() && round.on_defer.has_journal() => {
                 Err(self.outcome_unknown(index, call, ledger).caused_by(error))
             }

@@ -65,7 +65,9 @@ impl IntoToolOutput for Value {
             && fields.get("error").is_some_and(Self::is_string)
             && fields.keys().all(|key| key == "error" || key == "reason")
         {
-            tracing::warn!("a handler's JSON looks like an error, but is sent as a success; for a tool error, return `ToolOutput::error`");
+            tracing::warn!(
+                "a handler's JSON looks like an error, but is sent as a success; for a tool error, return `ToolOutput::error`"
+            );
         }
         Json(self).into_tool_output()
     }

@@ -2,6 +2,7 @@
 
 mod calls;
 mod headers;
+mod http_statuses;
 mod lost_calls;
 mod odd_servers;
 #[cfg(unix)]
