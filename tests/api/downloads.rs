@@ -114,7 +114,9 @@ async fn a_failed_download_leaves_no_partial_file_and_the_older_one_whole() {
         (missing.uri(), HOUR, "404"),
         ("not a URL".into(), HOUR, "`url`"),
     ] {
-        let (_api, client) = with_storage(&url, stall_timeout).await;
+        let (api, _) = with_storage(&url, stall_timeout).await;
+        let builder = builder(api.uri(), TOKEN).stall_timeout(stall_timeout);
+        let client = builder.retry_policy(no_retries()).build().unwrap();
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("report");
         fs::write(&path, "older").unwrap();

@@ -64,7 +64,8 @@ async fn a_misshapen_reply_names_the_route_the_status_and_the_field() {
         (interrupt(&json!([{ "id": 7, "name": long }])).to_string(), "`pending_tool_calls[0].id`"),
         (interrupt(&json!(long)).to_string(), "`pending_tool_calls`"),
     ] {
-        let (_server, client) = answering(ResponseTemplate::new(200).set_body_string(body)).await;
+        let (_server, client) =
+            answering_once(ResponseTemplate::new(200).set_body_string(body)).await;
         let error = client.get_task("t1").await.unwrap_err();
         assert_kind!(error, Decode { .. });
         assert!(format!("{error:?}").len() < 2000);
@@ -74,7 +75,8 @@ async fn a_misshapen_reply_names_the_route_the_status_and_the_field() {
 
 #[tokio::test]
 async fn a_misshapen_create_that_has_a_uuid_is_still_cleaned_up() {
-    let (server, client) = answering(json_reply(200, &json!({ "uuid": "t1", "status": 5 }))).await;
+    let (server, client) =
+        answering_once(json_reply(200, &json!({ "uuid": "t1", "status": 5 }))).await;
     let error = client.run_task(request(), options()).await.unwrap_err();
     assert_kind!(error, Decode { .. });
     assert_eq!(
@@ -88,7 +90,7 @@ async fn the_token_is_in_no_output_even_when_the_server_echoes_it() {
     let echo = json!({ "message": format!("bad token {TOKEN}"), "uuid": [TOKEN] });
     let moved = ResponseTemplate::new(302).insert_header("location", format!("/login?t={TOKEN}"));
     for reply in [json_reply(401, &echo), json_reply(200, &echo), moved] {
-        let (server, client) = answering(reply).await;
+        let (server, client) = answering_once(reply).await;
         let error = client.get_task("t1").await.unwrap_err();
         let builder = builder(server.uri(), TOKEN).header("x-key", TOKEN);
         let shown = format!(

@@ -27,7 +27,7 @@ async fn one_array_of_tasks_is_found_and_anything_else_shows_the_keys() {
         (json!({ "total": 0 }), Err("total")),
         (json!({ "data": [{ "id": 1 }], "errors": [] }), Err("data[0]")),
     ] {
-        let (_server, client) = answering(json_reply(200, &body)).await;
+        let (_server, client) = answering_once(json_reply(200, &body)).await;
         match (client.list_tasks(5).await, expected) {
             (Err(error), Err(word)) => assert_mentions(with_causes(error), &[word]),
             (outcome, expected) => assert_eq!(Ok(outcome.unwrap().len()), expected),

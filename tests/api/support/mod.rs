@@ -109,6 +109,13 @@ pub(crate) async fn answering(reply: ResponseTemplate) -> (MockServer, Client) {
     (server, client)
 }
 
+/// Like `answering`, with a client that does not ask again.
+pub(crate) async fn answering_once(reply: ResponseTemplate) -> (MockServer, Client) {
+    let (server, _) = answering(reply).await;
+    let client = builder(server.uri(), TOKEN).retry_policy(no_retries()).build().unwrap();
+    (server, client)
+}
+
 /// A server whose task `t1` reads as each of `polls` in turn, and as the last one for ever.
 pub(crate) async fn polled_as(polls: impl IntoIterator<Item = Value>) -> (MockServer, Client) {
     let (server, client) = answering(ResponseTemplate::new(200)).await;
