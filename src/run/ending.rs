@@ -10,6 +10,9 @@ use crate::task::Task;
 pub(super) enum Cause<'a> {
     TaskEnded(&'a Task),
     Stopped(StopReason),
+    /// It has no task to see to: its outcome was stored already, it has answered an approved call, or
+    /// another run has its task.
+    NothingLeft,
 }
 
 /// What is done with the task and with the run's record.
@@ -38,6 +41,7 @@ pub(super) fn decide(
     use StopReason::{Abandoned, Detached, Dropped, OutOfReach, Revoked, TakenOver};
     let reason = match cause {
         Cause::TaskEnded(task) => return (Ending::Store(task), Cleanup::NotNeeded),
+        Cause::NothingLeft => return (Ending::Release, Cleanup::NotNeeded),
         Cause::Stopped(reason) => reason,
     };
     let keep = (Ending::Release, Cleanup::Kept);

@@ -1,4 +1,4 @@
-//! The one way out of a run. It finishes, fails or is dropped, and each leads to [`OwnedRun::end`].
+//! The one way out of a run. It finishes, leaves, fails or is dropped, and each leads to [`OwnedRun::end`].
 //! An early end goes on in the background, where nothing that the caller does can cut it short.
 
 use futures_util::FutureExt;
@@ -13,6 +13,7 @@ use super::ending::{Cause, Ending};
 use super::owned_run::OwnedRun;
 use crate::context::StopReason;
 use crate::error::{Cleanup, Error, Result};
+use crate::lease::Entry;
 use crate::task::Task;
 
 /// Ends the run that it holds when it is dropped.
@@ -37,6 +38,14 @@ impl RunGuard {
     /// For a run that has ended already.
     pub(super) fn dismiss(mut self) {
         self.owned = None;
+    }
+
+    /// Lets go of the lease of a run that has nothing left to do.
+    pub(super) async fn leave(mut self) {
+        let Some(mut owned) = self.owned.take() else { return };
+        let limit = owned.options.cleanup_timeout;
+        // The journal goes on with a write that takes longer.
+        let _ = timeout(limit, Box::pin(owned.end(Cause::NothingLeft, ""))).await;
     }
 
     /// Stores a task that has ended. If the journal misses this, the next owner reads it again.
@@ -74,21 +83,22 @@ impl RunGuard {
     pub(super) async fn fail(mut self, error: Error) -> Error {
         let Some(mut owned) = self.owned.take() else { return error };
         owned.lease.note_failure(&error);
-        let (context, is_keyed) = (owned.context.clone(), owned.context.is_keyed());
-        let (limit, (told, was_told)) = (owned.options.cleanup_timeout, oneshot::channel());
+        let context = owned.context.clone();
+        let is_keyed = context.is_keyed();
+        let limit = owned.options.cleanup_timeout;
+        let (told, was_told) = oneshot::channel();
         let mut progress =
             self.start_cleanup(owned, StopReason::of(&error), cancel_reason(&error), was_told);
         let _ = timeout(limit, async { while progress.changed().await.is_ok() {} }).await;
         let _ = told.send(());
         let cleanup = *progress.borrow();
         let error = error.with_key_spent(context.progress().is_key_spent);
-        match &context.progress().task_uuid {
+        let error = match &context.progress().task_uuid {
             Some(uuid) => error.about_task(uuid),
             None if cleanup == Cleanup::NotNeeded => return error,
             None => error.after_unclear_create(),
-        }
-        .with_cleanup(cleanup)
-        .of_keyed_run(is_keyed)
+        };
+        error.with_cleanup(cleanup).of_keyed_run(is_keyed)
     }
 
     /// The channel shows how the clean-up stands, and closes when it is over.
@@ -120,12 +130,11 @@ impl Drop for RunGuard {
     fn drop(&mut self) {
         if let Some(owned) = self.owned.take() {
             let (_, never_told) = oneshot::channel();
-            self.start_cleanup(owned, StopReason::Dropped, DROPPED, never_told);
+            let reason = "the client dropped the run";
+            self.start_cleanup(owned, StopReason::Dropped, reason, never_told);
         }
     }
 }
-
-const DROPPED: &str = "the client dropped the run";
 
 async fn clean_up(
     mut owned: OwnedRun,
@@ -150,6 +159,7 @@ async fn clean_up(
     let _ = owned.end(Cause::Stopped(reason), cancel_reason).await;
     drop(report);
     if caller_was_told.await.is_err() {
-        let _ = owned.end(Cause::Stopped(StopReason::Dropped), DROPPED).await;
+        // The key was freed for a caller that has left without its error, so the key's next use is told.
+        let _ = owned.lease.write(Entry::CreateLost).await;
     }
 }

@@ -65,7 +65,7 @@ impl Run<'_> {
         let ledger = match start(owned).await {
             Ok(Start::Owner(grant)) => grant.ledger,
             Ok(Start::Stored(outcome)) => {
-                owned.task = TaskState::Absent;
+                guard.leave().await;
                 let uuid = outcome.as_ref().map_or_else(Error::task_uuid, |task| Some(&task.uuid));
                 self.context.progress().task_uuid = uuid.map(Into::into);
                 self.context.emit(|origin| Event::Replayed { origin });
@@ -95,7 +95,7 @@ impl Run<'_> {
             }
             Ok(None) => {
                 let uuid = owned.uuid();
-                drop(guard);
+                guard.leave().await;
                 Box::pin(self.resume(&uuid)).await
             }
             Err(error) => {

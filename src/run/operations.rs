@@ -151,7 +151,10 @@ impl Client {
         let (run, mut guard) = (Run::new(self, &options, &context, &[])?, RunGuard::new()?);
         let subject = Subject::DeferredCall(id.as_ref());
         match run.approve(guard.hold(OwnedRun::new(self, &context, &options, subject)?)).await {
-            Ok(output) => Ok(output),
+            Ok(output) => {
+                guard.leave().await;
+                Ok(output)
+            }
             Err(error) => {
                 // The task that deferred the call has nothing to do with this failure.
                 context.forget_task();

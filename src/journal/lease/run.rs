@@ -76,7 +76,7 @@ impl RunLease {
                     abandoned: place.take_abandoned_runs(),
                 }));
             } else if kind == SubjectKind::Abandoned {
-                return Ok(LeaseAnswer::Wait(Obstacle::Owner));
+                return Ok(no_longer_abandoned());
             }
         }
     }
@@ -174,7 +174,11 @@ impl RunLease {
         let answer = match row.state()? {
             RunState::Finished | RunState::Failed => LeaseAnswer::Stored(row.outcome()),
             _ if !is_mine && ownership.journal.has_live_owner(&row.holder) => {
-                LeaseAnswer::Wait(Obstacle::Owner)
+                if is_reclaim {
+                    no_longer_abandoned()
+                } else {
+                    LeaseAnswer::Wait(Obstacle::Owner)
+                }
             }
             RunState::Canceling if !is_reclaim && !is_mine => {
                 ownership.run.progress().is_key_spent =
@@ -220,6 +224,11 @@ impl RunLease {
         };
         Grant { task, task_uuid, key, on_defer: OnDefer::Store, ..Grant::default() }
     }
+}
+
+/// Someone else has taken the run or has ended it, so a reclaim has nothing to wait for.
+fn no_longer_abandoned() -> LeaseAnswer {
+    LeaseAnswer::Stored(Err(Error::new(ErrorKind::TakenOver {})))
 }
 
 /// Schema version 1 could leave a typed run's later task behind when its key was forgotten.
