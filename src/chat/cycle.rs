@@ -10,7 +10,7 @@ use super::text_stream::TextStream;
 use super::{ChatOptions, ChatRequest, Completion, Conversation, Message, Provider, Usage};
 use crate::context::{Event, RunContext, telemetry};
 use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::lease::OnDefer;
+use crate::lease::RoundKind;
 use crate::task::ToolDefinition;
 use crate::tool::{Dispatcher, Round};
 
@@ -92,7 +92,7 @@ async fn cycle(
             return Ok(reply);
         }
         let round =
-            Round { number: iteration, calls: &calls, run: context, on_defer: OnDefer::Fail };
+            Round { number: iteration, calls: &calls, run: context, kind: RoundKind::Unstored };
         tools.answer(round, &ResultMessages::add_to(conversation, round)).await?;
         context.emit(|origin| Event::ResultsSent { origin, round: iteration, count: calls.len() });
     }

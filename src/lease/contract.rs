@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::ledger::{CallChange, CallPosition, Ledger, LedgerRound, OnDefer};
+use super::ledger::{CallChange, CallPosition, Ledger, LedgerRound, RoundKind};
 use crate::context::RunContext;
 use crate::error::{Cleanup, Error, Result};
 use crate::task::{Task, TaskRequest};
@@ -90,7 +90,7 @@ pub(crate) struct Grant {
     /// The key that leads a later try back to this run.
     pub(crate) key: Option<String>,
     pub(crate) owed_cancel: OwedCancel,
-    pub(crate) on_defer: OnDefer,
+    pub(crate) round_kind: RoundKind,
     /// Whether the call that is being approved was meant for `on_missing_tool`.
     pub(crate) is_for_fallback: bool,
     pub(crate) ledger: Ledger,

@@ -121,21 +121,15 @@ pub(crate) struct Deferral {
     pub(crate) is_for_fallback: bool,
 }
 
-/// What it means when a guard defers a call.
+/// Whether a round's calls outlive their run. Only a stored call can wait for a person, to be approved or
+/// to be settled.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum OnDefer {
-    /// It is a fault, since there is no journal to store the call in.
+pub(crate) enum RoundKind {
     #[default]
-    Fail,
-    Store,
-    /// The call is being approved, so it goes on.
-    Allow,
-}
-
-impl OnDefer {
-    pub(crate) fn has_journal(self) -> bool {
-        self != Self::Fail
-    }
+    Unstored,
+    Stored,
+    /// One stored call, which a person has approved.
+    Approval,
 }
 
 /// `ledger_id` is the record's id or, without a journal, the run's.

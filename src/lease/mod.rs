@@ -2,7 +2,8 @@
 //! whether it is still the owner.
 //!
 //! This folder says what a lease is, and has the kind that lives in memory. The journal has the kind
-//! that lives in a database. A run never asks which kind it has.
+//! that lives in a database. A run works the same with both. All that it learns of the difference is
+//! the [`RoundKind`] in its grant.
 
 #![cfg_attr(
     not(any(feature = "sqlite", feature = "postgres")),
@@ -27,7 +28,7 @@ pub(crate) use ledger::CallState;
 pub(crate) use ledger::idempotency_key;
 pub(crate) use ledger::{
     CallChange, CallPosition, CallRecord, CallResult, Deferral, History, Ledger, LedgerRound,
-    OnDefer,
+    RoundKind,
 };
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub(crate) use ledger::{Repeat, Standing};

@@ -55,7 +55,7 @@ pub(super) async fn answer_round(
         return Ok(Answered::Earlier);
     };
     let (number, calls) = (latest.number, Arc::clone(&latest.calls));
-    let round = Round { number, calls: &calls, run: run.context, on_defer: owned.on_defer };
+    let round = Round { number, calls: &calls, run: run.context, kind: owned.round_kind };
     let writer = RoundWriter {
         run,
         routes,

@@ -16,7 +16,7 @@ use super::schema::Schema;
 use super::{HandlerResult, ToolContext};
 use crate::context::ToolOutcome;
 use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::lease::{Deferral, OnDefer};
+use crate::lease::{Deferral, RoundKind};
 use crate::recovery::catch_panic;
 use crate::task::{Resolution, ToolCall, ToolOutput};
 use crate::text::excerpt;
@@ -51,7 +51,7 @@ pub(super) struct RunChecks<'a> {
     /// From the request's definition, for a handler that has no schema of its own.
     pub(super) input_schema: Option<&'a Schema>,
     pub(super) guards: &'a [Guard],
-    pub(super) on_defer: OnDefer,
+    pub(super) round_kind: RoundKind,
     /// Whether the handler is `on_missing_tool`.
     pub(super) is_fallback: bool,
 }
@@ -168,15 +168,15 @@ impl CheckedHandler {
         };
         for guard in run.guards.iter().chain(&self.guards) {
             let verdict = guard(ToolCall::clone(&call), context.clone()).await?;
-            let answer = match (verdict.0, run.on_defer) {
-                (Decision::Allow, _) | (Decision::Defer { .. }, OnDefer::Allow) => continue,
+            let answer = match (verdict.0, run.round_kind) {
+                (Decision::Allow, _) | (Decision::Defer { .. }, RoundKind::Approval) => continue,
                 (Decision::Refuse(message), _) => {
                     CallAnswer::failure(ToolOutcome::Refused, message)
                 }
-                (Decision::Defer { message, data }, OnDefer::Store) => {
+                (Decision::Defer { message, data }, RoundKind::Stored) => {
                     deferred(call.into_owned(), message, data, context, run.is_fallback)
                 }
-                (Decision::Defer { .. }, OnDefer::Fail) => {
+                (Decision::Defer { .. }, RoundKind::Unstored) => {
                     return Err(
                         "`Verdict::defer` needs a client with a journal to store the call in"
                             .into(),

@@ -17,7 +17,7 @@ use super::schema::Schema;
 use super::{LoopSettings, ToolContext};
 use crate::context::{RunContext, ToolOutcome};
 use crate::error::{Error, ErrorKind, Result};
-use crate::lease::{CallResult, CallState, History, OnDefer};
+use crate::lease::{CallResult, CallState, History, RoundKind};
 use crate::task::{ToolCall, ToolDefinition};
 use crate::text::excerpt;
 
@@ -37,7 +37,7 @@ pub(crate) struct Round<'a> {
     pub(crate) number: u32,
     pub(crate) calls: &'a [ToolCall],
     pub(crate) run: &'a RunContext,
-    pub(crate) on_defer: OnDefer,
+    pub(crate) kind: RoundKind,
 }
 
 /// Where a loop keeps the state of a round's calls, each of which is named by its index. An error
@@ -176,7 +176,7 @@ impl<'a> Dispatcher<'a> {
         let answer = match error.kind() {
             ErrorKind::Handler { .. } if !error.is_lost_call() => {
                 // An approval's output is final, so a guard that failed must not give it one.
-                is_reported &= report.has_started_handler() || round.on_defer != OnDefer::Allow;
+                is_reported &= report.has_started_handler() || round.kind != RoundKind::Approval;
                 CallAnswer::failure(ToolOutcome::Fault, excerpt(&error.cause_message()))
             }
             ErrorKind::Handler { .. } | ErrorKind::OutcomeUnknown { .. } => {
@@ -207,7 +207,7 @@ impl<'a> Dispatcher<'a> {
         let checks = RunChecks {
             input_schema: self.schema_in_request(name),
             guards: &self.settings.guards,
-            on_defer: round.on_defer,
+            round_kind: round.kind,
             is_fallback: self.named_handler(name).is_none(),
         };
         let mut look_up_failure = None;
@@ -252,7 +252,7 @@ impl<'a> Dispatcher<'a> {
             Err(error) if error.unsent_call().is_some() && !was_in_doubt => {
                 ledger.take_start_back(index).await.and(Err(error))
             }
-            Err(error) if error.is_lost_call() && round.on_defer.has_journal() => {
+            Err(error) if error.is_lost_call() && round.kind != RoundKind::Unstored => {
                 Err(self.outcome_unknown(index, call, ledger).caused_by(error))
             }
             Err(error) if error.is_lost_call() => {
@@ -278,7 +278,7 @@ impl<'a> Dispatcher<'a> {
             idempotency_key,
             task_uuid: progress.task_uuid.clone(),
             key: progress.key.clone(),
-            is_approved: round.on_defer == OnDefer::Allow,
+            is_approved: round.kind == RoundKind::Approval,
             token: CancellationToken::new(),
             state: self.settings.state.clone(),
         }

@@ -18,7 +18,7 @@ use crate::journal::stored::{DeferredRow, Details, from_json};
 use crate::journal::transitions::columns;
 use crate::lease::{
     CallChange, CallPosition, CallRecord, CallState, Entry, Grant, KnownTask, Lease, LeaseAnswer,
-    Ledger, LedgerRound, Obstacle, OnDefer, TaskState,
+    Ledger, LedgerRound, Obstacle, RoundKind, TaskState,
 };
 
 /// The call counts as approved from its first write. If none comes, it stays undecided.
@@ -75,7 +75,7 @@ impl DeferredLease {
             task: TaskState::Ended,
             task_uuid: Some(deferral.task_uuid),
             key,
-            on_defer: OnDefer::Allow,
+            round_kind: RoundKind::Approval,
             is_for_fallback: deferral.is_for_fallback,
             ledger: Ledger { rounds: vec![round] },
             ..Grant::default()

@@ -17,8 +17,8 @@ use crate::journal::states::{RunState, run};
 use crate::journal::stored::{CallRow, RunRow, read_ledger};
 use crate::journal::transitions::{columns, new_row};
 use crate::lease::{
-    CallPosition, Entry, Grant, KnownTask, Lease, LeaseAnswer, Ledger, Obstacle, OnDefer,
-    OwedCancel, TaskState, idempotency_key,
+    CallPosition, Entry, Grant, KnownTask, Lease, LeaseAnswer, Ledger, Obstacle, OwedCancel,
+    RoundKind, TaskState, idempotency_key,
 };
 
 pub(super) struct RunLease {
@@ -222,7 +222,7 @@ impl RunLease {
             None if self.writer.ownership.is_new() => TaskState::Absent,
             None => TaskState::Unnamed,
         };
-        Grant { task, task_uuid, key, on_defer: OnDefer::Store, ..Grant::default() }
+        Grant { task, task_uuid, key, round_kind: RoundKind::Stored, ..Grant::default() }
     }
 }
 
