@@ -116,12 +116,13 @@ impl CheckedHandler {
             let may_pass = error.unsent_call().is_some_and(Error::is_transient);
             error.with_retry_advice(Some(may_pass))
         };
-        let asked = (!run.guards.is_empty() || !self.guards.is_empty()).then(Instant::now);
+        let asked = Instant::now();
         let admission = catch_panic(self.admit(call, &context, &run)).await;
         let answer = match admission.map_err(fault)? {
             Admission::Denied(answer) => answer,
             Admission::Granted(handler) => {
-                before_handler(asked.map_or(Duration::ZERO, |asked| asked.elapsed())).await?;
+                let has_guards = !run.guards.is_empty() || !self.guards.is_empty();
+                before_handler(if has_guards { asked.elapsed() } else { Duration::ZERO }).await?;
                 catch_panic(self.run(handler, context)).await.map_err(fault)?
             }
         };

@@ -109,25 +109,19 @@ impl<'a> Dispatcher<'a> {
                 self.check_has_handler(call, true)?;
             }
         }
-        if self.settings.max_concurrent_calls <= 1 {
-            // The usual case, which needs none of the allocations below.
-            for (index, call) in waiting {
-                self.answer_one(index, call, round, ledger).await?;
-            }
-            return round.run.check();
-        }
         let mut running = FuturesUnordered::new();
+        let mut outcome = Ok(());
         loop {
-            while running.len() < self.settings.max_concurrent_calls
+            while running.len() < self.settings.max_concurrent_calls.max(1)
                 && let Some((index, call)) = waiting.next()
             {
                 running.push(self.answer_one(index, call, round, ledger));
             }
             match running.next().await {
                 // After `cancel_run`, the calls that are under way may still finish.
-                Some(Err(_)) if round.run.is_revoked() => {}
-                Some(outcome) => outcome?,
-                None => return round.run.check(),
+                Some(Err(error)) if round.run.is_revoked() => outcome = outcome.and(Err(error)),
+                Some(answered) => answered?,
+                None => return outcome.and(round.run.check()),
             }
         }
     }
