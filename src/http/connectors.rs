@@ -31,13 +31,7 @@ impl Connectors {
         }
         let has_proxy = env::vars_os()
             .any(|(name, _)| name.to_string_lossy().to_lowercase().ends_with("_proxy"));
-        let direct = || build(builder(settings)?.no_proxy());
-        // Reqwest would look for a proxy before each request. Only these two systems can name one
-        // outside the environment.
-        if !has_proxy && !cfg!(any(target_os = "macos", windows)) {
-            return Ok(Self { usual: direct()?, loopback: None });
-        }
-        let loopback = has_proxy.then(direct).transpose()?;
+        let loopback = if has_proxy { Some(build(builder(settings)?.no_proxy())?) } else { None };
         Ok(Self { usual: build(builder(settings)?)?, loopback })
     }
 

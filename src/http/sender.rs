@@ -72,12 +72,8 @@ impl Http {
         read: impl Fn(Reply<'a>) -> Result<T> + Copy,
     ) -> Result<T> {
         let attempt = |token| async move {
-            read(
-                self.attempt(request, context, token)
-                    .await?
-                    .with_body(self.max_reply_bytes)
-                    .await?,
-            )
+            let reply = self.attempt(request, context, token).await?;
+            read(reply.with_body(self.max_reply_bytes).await?)
         };
         self.retrying(request, context, || self.credentials.authorize(attempt)).await
     }
@@ -134,22 +130,17 @@ impl Http {
         request: &Request,
         token: Option<&Token>,
     ) -> Result<RequestBuilder> {
-        // Filled in place: the builder's setters would copy each header a second time.
-        let mut outgoing = reqwest::Request::new(request.method.clone(), request.url.clone());
-        let headers = outgoing.headers_mut();
-        // With room for the token, the content type, the user agent and the host.
-        headers.reserve(self.headers.len() + 4);
-        for (name, value) in &self.headers {
-            headers.append(name, value.clone());
-        }
+        let client = self.pools.for_url(&request.url)?;
+        let mut headers = self.headers.clone();
         if let Some(token) = token {
             headers.insert(AUTHORIZATION, token.header());
         }
+        let mut outgoing = client.request(request.method.clone(), request.url.clone());
         if let Some(json) = &request.json {
             headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-            *outgoing.body_mut() = Some(json.clone().into());
+            outgoing = outgoing.body(json.clone());
         }
-        Ok(RequestBuilder::from_parts(self.pools.for_url(&request.url)?, outgoing))
+        Ok(outgoing.headers(headers))
     }
 }
 

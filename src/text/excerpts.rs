@@ -11,11 +11,7 @@ pub(crate) fn excerpt(text: &str) -> String {
     let text = text.trim();
     let kept = prefix(text, MAX_BYTES);
     let ellipsis = if kept.len() < text.len() { "…" } else { "" };
-    if kept.contains(char::is_control) {
-        kept.replace(char::is_control, " ") + ellipsis
-    } else {
-        [kept, ellipsis].concat()
-    }
+    kept.replace(char::is_control, " ") + ellipsis
 }
 
 /// `text` without the white space and the pair of quotes that an env file leaves around a value.
