@@ -5,7 +5,6 @@ mod download;
 mod handle;
 mod list;
 mod staged_file;
-mod task_reply;
 mod tasks;
 mod upload;
 

@@ -1,16 +1,17 @@
 //! One thin method per task route.
 
 use reqwest::Url;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Client;
-use super::task_reply::read_task;
 use crate::context::RunContext;
 use crate::error::{Error, Result};
-use crate::http::{Repeat, Request};
+use crate::http::{Repeat, Reply, Request};
 use crate::task::{Task, TaskRequest, ToolResult, number};
+use crate::text::{has_rounded_integer, may_have_rounded_integer};
 
 /// Where a task is read and answered. A run builds these once, since escaping a URL costs about as
 /// much as parsing a reply.
@@ -180,4 +181,31 @@ impl Client {
         let request = Request::post(url, Repeat::Always).json(&json!({ "reason": reason }))?;
         self.shared.http.send(&request, context).await
     }
+}
+
+#[derive(Deserialize)]
+struct UnparsedTask {
+    pending_tool_calls: Vec<UnparsedCall>,
+}
+
+#[derive(Deserialize)]
+struct UnparsedCall {
+    arguments: Option<Box<RawValue>>,
+}
+
+/// Arguments that parsing would change stay text, which the dispatcher refuses with that cause.
+fn read_task(reply: &Reply<'_>) -> Result<Task> {
+    let mut task: Task = reply.json()?;
+    if task.pending_tool_calls.iter().any(|call| may_have_rounded_integer(&call.arguments)) {
+        // Only this parser can keep a value as text.
+        let UnparsedTask { pending_tool_calls } =
+            serde_json::from_str(&String::from_utf8_lossy(reply.body()))
+                .map_err(|cause| reply.misshapen("pending_tool_calls", &cause.to_string()))?;
+        for (call, unparsed) in task.pending_tool_calls.iter_mut().zip(pending_tool_calls) {
+            if let Some(text) = unparsed.arguments.filter(|text| has_rounded_integer(text.get())) {
+                call.arguments = text.get().into();
+            }
+        }
+    }
+    Ok(task)
 }

@@ -1,7 +1,6 @@
 //! What can go wrong, and what it leaves behind.
 
 mod cleanup;
-mod failed_task;
 mod kind;
 
 use std::path::Path;
@@ -338,6 +337,21 @@ impl Error {
     pub(crate) fn with_unsent_results(mut self, results: Vec<ToolResult>) -> Self {
         self.0.unsent_results = results;
         self
+    }
+}
+
+impl Task {
+    /// The task, unless it failed or was canceled.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::TaskFailed`], which still holds the task.
+    pub fn error_for_status(self) -> Result<Self> {
+        if !self.has_failed() {
+            return Ok(self);
+        }
+        let uuid = self.uuid.clone();
+        Err(Error::new(ErrorKind::TaskFailed { task: Box::new(self) }).about_task(&uuid))
     }
 }
 

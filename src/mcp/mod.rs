@@ -22,7 +22,6 @@ mod failure;
 mod http;
 mod inbox;
 mod listing;
-mod names;
 mod post;
 mod server;
 mod session;

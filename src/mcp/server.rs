@@ -7,12 +7,13 @@ use rmcp::model::CallToolRequestParams;
 use serde_json::{Map, Value, json};
 
 use super::connection::{Connection, Reply};
+use super::content;
 use super::listing::ListedTool;
-use super::{content, names};
 use crate::context::telemetry;
 use crate::error::{Error, Result};
 use crate::recovery::ignore_panic;
 use crate::task::ToolOutput;
+use crate::text::{MAX_TOOL_NAME_CHARS, plain_tool_name, prefix};
 use crate::tool::{HandlerResult, Tool, ToolContext};
 
 /// A connection to an MCP server. Cheap to clone.
@@ -67,7 +68,7 @@ impl McpServer {
         }
         let names: Vec<_> =
             listed.iter().map(|tool| format!("{}{}", settings.prefix, tool.name)).collect();
-        let pairs = listed.into_iter().zip(names::for_the_wire(&names));
+        let pairs = listed.into_iter().zip(names_for_the_wire(&names));
         Ok(pairs.map(|(tool, name)| self.tool(name, tool)).collect())
     }
 
@@ -115,4 +116,20 @@ impl fmt::Debug for McpServer {
             .field("server", &self.0.connection.target.name)
             .finish_non_exhaustive()
     }
+}
+
+/// Gives each tool a name that providers accept. A name that is too long, or whose plain form another
+/// name shares, ends in a hash of the whole name, which is the same in every process.
+fn names_for_the_wire(names: &[String]) -> Vec<String> {
+    let plain: Vec<_> = names.iter().map(|name| plain_tool_name(name)).collect();
+    let choose = |(name, candidate): (&String, &String)| {
+        let is_unique = || plain.iter().filter(|other| *other == candidate).count() == 1;
+        if !name.is_empty() && (name == candidate || (name.len() == candidate.len() && is_unique()))
+        {
+            return candidate.clone();
+        }
+        let mark = format!("_{:08x}", const_fnv1a_hash::fnv1a_hash_str_32(name));
+        prefix(candidate, MAX_TOOL_NAME_CHARS - mark.len()).to_owned() + &mark
+    };
+    names.iter().zip(&plain).map(choose).collect()
 }

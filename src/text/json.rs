@@ -5,7 +5,7 @@ use serde_json::Value;
 use serde_json_lenient::Deserializer;
 use serde_json_lenient::de::SliceRead;
 
-use super::excerpts::excerpt;
+use super::excerpt;
 use super::json_tokens::tidied;
 
 /// The limit on parsed JSON, counted in plain values of 32 bytes each. A limit on the text is not

@@ -1,18 +1,47 @@
-//! Text that a model or a server wrote: reading it as JSON, comparing its names, and quoting it. No I/O.
+//! Text that others wrote: reading it as JSON, comparing its names, and quoting it. No I/O.
 
-mod excerpts;
 mod json;
 mod json_tokens;
-mod names;
 
-pub(crate) use excerpts::{excerpt, prefix, unquoted};
 pub(crate) use json::{
     Unreadable, check_value_count, field_at_fault, has_float, may_have_rounded_integer,
     read_lenient, read_lossy,
 };
 pub(crate) use json_tokens::{exact_integer, has_rounded_integer, keeps_its_digits};
-#[cfg(feature = "mcp")]
-pub(crate) use names::MAX_TOOL_NAME_CHARS;
-pub(crate) use names::letters;
+
+/// The longest start of `text` that fits in `max_bytes` and ends between characters.
+pub(crate) fn prefix(text: &str, max_bytes: usize) -> &str {
+    (0..=max_bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
+}
+
+/// `text` as one short line that is safe to put in a log.
+pub(crate) fn excerpt(text: &str) -> String {
+    const MAX_BYTES: usize = 400;
+    let text = text.trim();
+    let kept = prefix(text, MAX_BYTES);
+    let ellipsis = if kept.len() < text.len() { "…" } else { "" };
+    kept.replace(char::is_control, " ") + ellipsis
+}
+
+/// `text` without the white space and the pair of quotes that an env file leaves around a value.
+pub(crate) fn unquoted(text: &str) -> &str {
+    let text = text.trim();
+    let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
+    inside('"').or_else(|| inside('\'')).map_or(text, str::trim)
+}
+
+/// What is left of a name when letter case and separators do not count.
+pub(crate) fn letters(name: &str) -> String {
+    let is_separator = |c: &char| c.is_whitespace() || "_-.:/`\"'".contains(*c);
+    name.chars().filter(|c| !is_separator(c)).flat_map(char::to_lowercase).collect()
+}
+
 #[cfg(any(feature = "chat", feature = "mcp"))]
-pub(crate) use names::plain_tool_name;
+pub(crate) const MAX_TOOL_NAME_CHARS: usize = 64;
+
+/// `name` in the characters and the length that the strictest model providers take.
+#[cfg(any(feature = "chat", feature = "mcp"))]
+pub(crate) fn plain_tool_name(name: &str) -> String {
+    let plain = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    name.chars().take(MAX_TOOL_NAME_CHARS).map(plain).collect()
+}

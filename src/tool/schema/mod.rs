@@ -1,6 +1,5 @@
 //! JSON Schemas: deriving them, compiling them, and holding values to them.
 
-mod derive;
 mod keywords;
 mod mend;
 mod outline;
@@ -18,12 +17,11 @@ use serde_json::Value;
 
 use crate::recovery::locked;
 use crate::text::{excerpt, has_float};
-pub(super) use derive::full_schema;
 use mend::SchemaWalk;
 use outline::Outline;
-pub(super) use portable::portable;
 #[cfg(feature = "mcp")]
 pub(crate) use portable::with_explicit_containers;
+pub(super) use portable::{full_schema, portable};
 
 const MAX_CACHED_SCHEMAS: usize = 1024;
 

@@ -1,11 +1,13 @@
-//! The form of a derived schema that the model is shown, in keywords that every provider knows.
+//! The two schemas of a Rust type: the full one, which arguments are validated against, and the
+//! portable one, which the model is shown.
 //!
-//! It may allow more than the full schema, which is what arguments are validated against.
+//! The portable one has only keywords that every provider knows, so it may allow more.
 
 use std::mem;
 
-use schemars::Schema;
+use schemars::generate::SchemaSettings;
 use schemars::transform::{Transform, transform_subschemas};
+use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
 use super::keywords::{Keywords, describe, make_container_explicit, referenced, take_list};
@@ -57,8 +59,11 @@ pub(crate) fn portable(mut schema: Schema) -> Value {
 #[cfg(feature = "mcp")]
 pub(crate) fn with_explicit_containers(keywords: Keywords) -> Value {
     let mut schema = Schema::from(keywords);
-    let each =
-        |schema: &mut Schema| schema.as_object_mut().into_iter().for_each(make_container_explicit);
+    let each = |schema: &mut Schema| {
+        if let Some(keywords) = schema.as_object_mut() {
+            make_container_explicit(keywords);
+        }
+    };
     schemars::transform::RecursiveTransform(each).transform(&mut schema);
     schema.to_value()
 }
@@ -143,4 +148,23 @@ fn keep_portable(keywords: &mut Keywords) {
     for hint in hints {
         describe(keywords, &hint);
     }
+}
+
+/// What arguments of type `A` are validated against. `None` if `A` is not read from an object.
+pub(crate) fn full_schema<A: JsonSchema>() -> Option<Schema> {
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    let mut schema = settings.into_generator().into_root_schema_for::<A>();
+    // The name of a Rust type tells the model nothing.
+    schema.remove("title");
+    match schema.insert("type".into(), json!("object")) {
+        Some(kind) if kind == "null" => {
+            schema.insert("additionalProperties".into(), json!(false));
+        }
+        Some(kind) if kind != "object" => return None,
+        _ => {}
+    }
+    Some(schema)
 }
