@@ -10,8 +10,8 @@ use rmcp::model::{
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
-use super::failure::{Delivery, Failure};
 use super::listing::{ListedTool, list_tools};
+use super::request_failure::{Delivery, RequestFailure};
 use super::session::{Diagnostics, Session, Target};
 use crate::error::{Error, Result};
 
@@ -87,7 +87,11 @@ impl Connection {
     /// The current session, or a new one in place of one that has ended. `what` starts an error.
     async fn session(&self, what: &str) -> Result<Arc<Session>> {
         let refusal = |problem, diagnostics: &Diagnostics| {
-            self.target.error(what, Failure::new(Delivery::NotDelivered, problem), diagnostics)
+            self.target.error(
+                what,
+                RequestFailure::new(Delivery::NotDelivered, problem),
+                diagnostics,
+            )
         };
         let mut state = self.state.lock().await;
         let Some(session) = state.session.clone() else {
@@ -115,7 +119,7 @@ impl Connection {
 async fn call_in_parts(
     session: &Session,
     mut call: CallToolRequestParams,
-) -> Result<Reply, Failure> {
+) -> Result<Reply, RequestFailure> {
     for part in 0..DEFAULT_MRTR_MAX_ROUNDS {
         let request = async {
             match session.peer.call_tool_once(call.clone()).await {
@@ -137,11 +141,13 @@ async fn call_in_parts(
             Ok(Err(message)) => return Ok(Reply::Refusal(message.into())),
             Err(failure) if part == 0 => return Err(failure),
             // The parts before this one have run.
-            Err(failure) => return Err(Failure { delivery: Delivery::MayHaveRun, ..failure }),
+            Err(failure) => {
+                return Err(RequestFailure { delivery: Delivery::MayHaveRun, ..failure });
+            }
         };
         sleep(PAUSE_BETWEEN_PARTS).await;
     }
-    Err(Failure::new(
+    Err(RequestFailure::new(
         Delivery::MayHaveRun,
         format!("it has no result after {DEFAULT_MRTR_MAX_ROUNDS} requests"),
     ))

@@ -18,9 +18,9 @@ use rmcp::transport::streamable_http_client::{
 };
 use secrecy::{ExposeSecret, SecretString};
 
-use super::failure::{HttpError, TooLarge};
 use super::inbox::Inbox;
 use super::post::{Event, SESSION_HEADER, post};
+use super::request_failure::{HttpError, TooLarge};
 use crate::error::{Error, Result, with_causes};
 use crate::http::{Connectors, NO_TIME_LIMIT, Settings, Token, parse_header};
 

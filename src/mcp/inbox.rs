@@ -14,7 +14,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::failure::UNUSABLE_REPLY;
+use super::request_failure::UNUSABLE_REPLY;
 use crate::recovery::locked;
 use crate::text::{excerpt, read_lossy};
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use rmcp::model::{ClientRequest, ListToolsRequest, PaginatedRequestParams};
 use serde_json::{Value, json};
 
-use super::failure::{Delivery, Failure};
+use super::request_failure::{Delivery, RequestFailure};
 use super::session::Session;
 use crate::tool::with_explicit_containers;
 
@@ -20,7 +20,7 @@ pub(super) struct ListedTool {
 }
 
 /// Leaves out a tool with no name, and the second of two with one name.
-pub(super) async fn list_tools(session: &Session) -> Result<Vec<ListedTool>, Failure> {
+pub(super) async fn list_tools(session: &Session) -> Result<Vec<ListedTool>, RequestFailure> {
     let (mut tools, mut names, mut cursor) = (Vec::new(), HashSet::new(), None::<String>);
     for _ in 0..MAX_PAGES {
         // An empty cursor is a cursor. A server that means "the end" by it refuses it, or starts again.
@@ -38,7 +38,10 @@ pub(super) async fn list_tools(session: &Session) -> Result<Vec<ListedTool>, Fai
         };
         let count_before = tools.len();
         let Some(listed) = page.get("tools").and_then(Value::as_array) else {
-            return Err(Failure::new(Delivery::MayHaveRun, "its reply has no list of tools"));
+            return Err(RequestFailure::new(
+                Delivery::MayHaveRun,
+                "its reply has no list of tools",
+            ));
         };
         tools.extend(
             listed.iter().filter_map(read_tool).filter(|tool| names.insert(tool.name.clone())),
@@ -48,7 +51,10 @@ pub(super) async fn list_tools(session: &Session) -> Result<Vec<ListedTool>, Fai
             return Ok(tools);
         }
     }
-    Err(Failure::new(Delivery::MayHaveRun, format!("its list has more than {MAX_PAGES} pages")))
+    Err(RequestFailure::new(
+        Delivery::MayHaveRun,
+        format!("its list has more than {MAX_PAGES} pages"),
+    ))
 }
 
 fn read_tool(tool: &Value) -> Option<ListedTool> {

@@ -18,11 +18,11 @@ mod builder;
 mod child;
 mod connection;
 mod content;
-mod failure;
 mod http;
 mod inbox;
 mod listing;
 mod post;
+mod request_failure;
 mod server;
 mod session;
 

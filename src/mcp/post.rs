@@ -15,8 +15,8 @@ use rmcp::transport::common::client_side_sse::BoxedSseResponse;
 use rmcp::transport::streamable_http_client::{SseError, StreamableHttpPostResponse as Posted};
 use sse_stream::SseByteStream;
 
-use super::failure::{HttpError, MAX_REPLY_BYTES, RefusalStatus, TooLarge};
 use super::inbox::{stray_error, unusable_reply};
+use super::request_failure::{HttpError, MAX_REPLY_BYTES, RefusalStatus, TooLarge};
 use crate::error::BoxError;
 use crate::text::{excerpt, read_lossy};
 

@@ -10,9 +10,9 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
 use super::child::{Child, Launcher};
-use super::failure::{Delivery, Failure};
 use super::http::Endpoint;
 use super::inbox::Inbox;
+use super::request_failure::{Delivery, RequestFailure};
 use crate::error::{Error, ErrorKind, Result};
 use crate::text::excerpt;
 
@@ -94,7 +94,7 @@ impl Target {
         &self,
         mode: ClientLifecycleMode,
         diagnostics: &mut Diagnostics,
-    ) -> Result<RunningService<RoleClient, ClientConfig>, Failure> {
+    ) -> Result<RunningService<RoleClient, ClientConfig>, RequestFailure> {
         let identity = Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
         let client = ClientConfig::new(ClientCapabilities::default(), identity)
             .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
@@ -109,8 +109,9 @@ impl Target {
                 }
                 Transport::Stdio(launcher) => {
                     let spawned = launcher.spawn(&diagnostics.inbox);
-                    let (child, pipes) = spawned
-                        .map_err(|error| Failure::caused_by(Delivery::NotDelivered, error))?;
+                    let (child, pipes) = spawned.map_err(|error| {
+                        RequestFailure::caused_by(Delivery::NotDelivered, error)
+                    })?;
                     diagnostics.child = Some(child);
                     Box::pin(client.serve_with_lifecycle(pipes, mode)).await?
                 }
@@ -118,28 +119,33 @@ impl Target {
         };
         tokio::select! {
             outcome = serving => outcome,
-            Ok(()) = stray_reply.changed() => Err(Failure::new(Delivery::Refused, &*stray_reply.borrow())),
+            Ok(()) = stray_reply.changed() => Err(RequestFailure::new(Delivery::Refused, &*stray_reply.borrow())),
         }
     }
 
     /// Limits `work` to the startup timeout.
     pub(super) async fn in_time<T>(
         &self,
-        work: impl Future<Output = Result<T, Failure>>,
-    ) -> Result<T, Failure> {
+        work: impl Future<Output = Result<T, RequestFailure>>,
+    ) -> Result<T, RequestFailure> {
         let limit = self.startup_timeout;
         timeout(limit, work).await.unwrap_or_else(|_| {
             let problem =
                 format!("no answer within {limit:?}; raise `startup_timeout` if that is expected");
-            Err(Failure::new(Delivery::MayHaveRun, problem))
+            Err(RequestFailure::new(Delivery::MayHaveRun, problem))
         })
     }
 
-    pub(super) fn error(&self, what: &str, failure: Failure, diagnostics: &Diagnostics) -> Error {
+    pub(super) fn error(
+        &self,
+        what: &str,
+        failure: RequestFailure,
+        diagnostics: &Diagnostics,
+    ) -> Error {
         self.describe(what, failure, diagnostics, false)
     }
 
-    pub(super) fn call_error(&self, failure: Failure, diagnostics: &Diagnostics) -> Error {
+    pub(super) fn call_error(&self, failure: RequestFailure, diagnostics: &Diagnostics) -> Error {
         let may_have_run = failure.delivery == Delivery::MayHaveRun;
         let what = if may_have_run {
             "did not answer a call, which it may have run"
@@ -153,7 +159,7 @@ impl Target {
     fn describe(
         &self,
         what: &str,
-        failure: Failure,
+        failure: RequestFailure,
         diagnostics: &Diagnostics,
         may_have_run: bool,
     ) -> Error {
@@ -201,10 +207,10 @@ impl Session {
     pub(super) async fn request<T>(
         &self,
         request: impl Future<Output = Result<T, ServiceError>>,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, RequestFailure> {
         if self.has_ended() {
             self.close().await;
-            return Err(Failure::new(Delivery::NotDelivered, "the connection has closed"));
+            return Err(RequestFailure::new(Delivery::NotDelivered, "the connection has closed"));
         }
         let mut stray_reply = self.diagnostics.inbox.stray_reply.subscribe();
         let bytes_written = || self.diagnostics.child.as_ref().map(Child::bytes_written);
@@ -214,15 +220,15 @@ impl Session {
             outcome = request => match outcome {
                 Ok(reply) => return Ok(reply),
                 Err(ServiceError::McpError(error)) if self.is_servers_own(&error) => {
-                    return Err(Failure::new(Delivery::Refused, error.message));
+                    return Err(RequestFailure::new(Delivery::Refused, error.message));
                 }
                 Err(error) => error,
             },
-            Ok(()) = stray_reply.changed() => return Err(Failure::new(Delivery::MayHaveRun, &*stray_reply.borrow())),
+            Ok(()) = stray_reply.changed() => return Err(RequestFailure::new(Delivery::MayHaveRun, &*stray_reply.borrow())),
         };
         let is_pipe_closed =
             matches!(error, ServiceError::TransportClosed | ServiceError::TransportSend(_));
-        let mut failure = Failure::from(error);
+        let mut failure = RequestFailure::from(error);
         if is_pipe_closed && written_before.is_some() {
             // Once the session is closed, nothing more can be written.
             self.close().await;

@@ -9,7 +9,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep};
 
 use super::connection::Transaction;
-use super::failure::{DatabaseFailure, FailureKind, unusable};
+use super::database_failure::{DatabaseFailure, FailureKind, unusable};
 use super::pool::{Lane, Pool, Terms};
 use super::row::FromRow;
 use super::sql::Sql;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::connection::Connection;
-use super::failure::{DatabaseFailure, unusable};
+use super::database_failure::{DatabaseFailure, unusable};
 #[cfg(feature = "sqlite")]
 use super::sqlite;
 #[cfg(feature = "postgres")]

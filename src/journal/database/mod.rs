@@ -4,7 +4,7 @@
 //! is sent again after a failure. Its statements are [`Sql`], whose values are always bound.
 
 mod connection;
-mod failure;
+mod database_failure;
 mod job;
 mod location;
 mod pool;
@@ -20,7 +20,7 @@ mod sqlite;
 mod thread;
 
 pub(super) use connection::Transaction;
-pub(super) use failure::unusable;
+pub(super) use database_failure::unusable;
 pub(super) use job::{Job, Sequence};
 pub(super) use pool::Lane;
 pub(super) use row::{FromRow, Row, row};

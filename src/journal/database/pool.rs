@@ -9,7 +9,7 @@ use tokio::sync::{Mutex, Semaphore};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::connection::{Connection, Transaction};
-use super::failure::{DatabaseFailure, FailureKind};
+use super::database_failure::{DatabaseFailure, FailureKind};
 use super::location::Address;
 
 /// A firewall may have forgotten a connection that was idle for longer.

@@ -5,7 +5,7 @@ use std::io;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{ConnectOptions, PgConnection};
 
-use super::failure::{DatabaseFailure, FailureKind};
+use super::database_failure::{DatabaseFailure, FailureKind};
 
 /// Sqlx keeps the certificates that it has read with the options, until one of their settings is set.
 pub(super) async fn connect(options: &PgConnectOptions) -> sqlx::Result<PgConnection> {

@@ -11,7 +11,7 @@ use reqwest::Url;
 use sqlx::ConnectOptions;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 
-use super::failure::unusable;
+use super::database_failure::unusable;
 use crate::error::{Error, Result};
 use crate::text::excerpt;
 

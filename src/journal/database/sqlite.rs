@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use sqlx::ConnectOptions;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
 
-use super::failure::{DatabaseFailure, FailureKind, unusable};
+use super::database_failure::{DatabaseFailure, FailureKind, unusable};
 use super::job::LOCK_WAIT;
 use crate::error::Result;
 use crate::recovery::locked;

@@ -9,7 +9,7 @@ use tokio::runtime::{self, Handle};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{LocalSet, spawn_local};
 
-use super::failure::unusable;
+use super::database_failure::unusable;
 use super::location::Address;
 use super::pool::Pool;
 use crate::error::Result;

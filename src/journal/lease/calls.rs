@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::journal::approvals::store_deferral;
 use crate::journal::database::{Lane, Sql, sql, unusable};
 use crate::journal::states::call;
-use crate::journal::stored::call_column;
+use crate::journal::stored::{call_column, is_call_at};
 use crate::journal::transitions::columns;
 use crate::lease::{CallChange, CallPosition, LedgerRound};
 
@@ -21,7 +21,7 @@ pub(super) fn write_call(
     change: CallChange<'_>,
 ) -> BoxFuture<'static, Result<()>> {
     let run_id = &ownership.row_id;
-    let is_this_call = is_at(run_id, CallPosition { round: round.number, index });
+    let is_this_call = is_call_at(run_id, CallPosition { round: round.number, index });
     let is_start = matches!(change, CallChange::Started);
     let inserts = if is_new_round {
         insert_round(run_id, round, is_start.then_some(index))
@@ -63,18 +63,13 @@ pub(super) fn write_call(
     })
 }
 
-fn is_at(run_id: &str, CallPosition { round, index }: CallPosition) -> Sql {
-    sql!("run_id = {run_id} AND round = {round} AND place = {index}", run_id, round, index)
-}
-
 fn insert_round(run_id: &str, round: &LedgerRound, starting: Option<usize>) -> Vec<Sql> {
     let mut inserts = Vec::new();
-    for (place, (call, record)) in round.calls.iter().zip(&round.records).enumerate() {
-        let store = if starting == Some(place) { call::STORE_STARTED } else { call::STORE };
+    for (index, (call, record)) in round.calls.iter().zip(&round.records).enumerate() {
+        let store = if starting == Some(index) { call::STORE_STARTED } else { call::STORE };
         let tool_call = call_column(call, record.tool.clone(), None);
-        inserts.push(
-            store.insert(columns!(run_id, round = round.number, place, tool_call), &sql!("TRUE")),
-        );
+        let row = columns!(run_id, round = round.number, place = index, tool_call);
+        inserts.push(store.insert(row, &sql!("TRUE")));
     }
     inserts
 }
@@ -85,12 +80,12 @@ fn take_over_from_previous(run_id: &str, round: &LedgerRound, index: usize) -> V
         return Vec::new();
     };
     let Some(repeat) = record.repeat else { return Vec::new() };
-    let is_previous = is_at(run_id, repeat.previous);
+    let is_previous = is_call_at(run_id, repeat.previous);
     vec![
         sql!(
             "UPDATE aist_journal_calls SET tool_call = {tool_call} WHERE {is_this_call}",
             tool_call = call_column(call, record.tool.clone(), Some(repeat)),
-            is_this_call = is_at(run_id, CallPosition { round: round.number, index }),
+            is_this_call = is_call_at(run_id, CallPosition { round: round.number, index }),
         ),
         call::PASS_DOUBT_ON.apply(columns!(), &is_previous),
         call::PASS_RESULT_ON.apply(columns!(), &is_previous),

@@ -11,7 +11,7 @@ use super::subject::RunSubject;
 use crate::error::{Cleanup, Error, Result};
 use crate::journal::database::{Lane, Sql, sql};
 use crate::journal::states::{RunState, Transition, run};
-use crate::journal::stored::{Failure, RunRow, from_json};
+use crate::journal::stored::{RunFailure, RunRow, from_json};
 use crate::journal::transitions::{Columns, columns, unowned_row};
 use crate::lease::{Entry, Ledger};
 
@@ -23,7 +23,7 @@ pub(super) struct RunWriter {
     pub(super) created_at: i64,
     /// The number of the latest round that was sent to the database.
     sent_round: AtomicU32,
-    failure: Option<Failure>,
+    failure: Option<RunFailure>,
 }
 
 impl RunWriter {
@@ -39,7 +39,7 @@ impl RunWriter {
     }
 
     pub(super) fn note_failure(&mut self, error: &Error) {
-        self.failure = Some(Failure::of(error));
+        self.failure = Some(RunFailure::of(error));
     }
 
     pub(super) fn write(&self, entry: Entry<'_>) -> BoxFuture<'static, Result<()>> {

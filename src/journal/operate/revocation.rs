@@ -17,7 +17,7 @@ use crate::journal::handle::Journal;
 use crate::journal::names::{check_name, has_key, has_prefix, key_lock};
 use crate::journal::queue::{queued_runs, tell_queued_runs};
 use crate::journal::states::run;
-use crate::journal::stored::{Failure, Key, is_unowned};
+use crate::journal::stored::{Key, RunFailure, is_unowned};
 use crate::journal::transitions::{Columns, columns, unowned_row};
 
 row! {
@@ -102,7 +102,7 @@ impl Journal {
 }
 
 fn canceled() -> serde_json::Value {
-    json!(Failure::of(&Error::new(ErrorKind::Cancelled { by_key: true })))
+    json!(RunFailure::of(&Error::new(ErrorKind::Cancelled { by_key: true })))
 }
 
 /// The columns of a record that is revoked. The new epoch stops an owner of schema version 1.
@@ -119,7 +119,7 @@ pub(in crate::journal) fn revoked_columns() -> Columns {
 fn revoke_records(key: &str) -> Vec<Sql> {
     let has_key = has_key(key);
     // The task that a typed run waits to make, or else the key's first.
-    let turn = sql!(
+    let task_number = sql!(
         "(SELECT COALESCE(MAX(turn), 0) FROM aist_journal_queue queued WHERE {has_key} AND EXISTS (
               SELECT 1 FROM aist_journal_runs WHERE {has_key} AND turn = queued.turn - 1 AND created_at <= queued.created_at))",
         has_key,
@@ -127,7 +127,7 @@ fn revoke_records(key: &str) -> Vec<Sql> {
     let unseen = columns!(
         id = RunId::random().to_string(),
         run_key = key,
-        turn,
+        turn = task_number,
         is_revoked = true,
         failure = canceled()
     );

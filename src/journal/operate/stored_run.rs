@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::error::Error;
 use crate::journal::database::row;
 use crate::journal::states::RunState;
-use crate::journal::stored::{CallRow, Failure, RunRow, StoredCall, from_json, time};
+use crate::journal::stored::{CallRow, RunFailure, RunRow, StoredCall, from_json, time};
 use crate::task::Task;
 
 /// A run as the journal has it.
@@ -36,7 +36,7 @@ pub struct StoredRun {
     pub is_erased: bool,
     /// Its calls, in order.
     pub calls: Vec<StoredCall>,
-    failure: Option<Failure>,
+    failure: Option<RunFailure>,
 }
 
 row! {

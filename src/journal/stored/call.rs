@@ -30,8 +30,7 @@ row! {
     pub(in crate::journal) struct CallRow {
         run_id: String,
         round: i64,
-        /// Its index in its round.
-        place: i64,
+        index_in_round: i64 = sql!("place"),
         tool_call: String,
         has_started: bool,
         output: Option<String>,
@@ -67,6 +66,14 @@ pub(in crate::journal) fn is_call_in_doubt() -> Sql {
     sql!("(has_started = 1 AND (output IS NULL OR (is_uncertain = 1 AND resolution IS NULL)))")
 }
 
+/// The SQL for one call. The column `place` is its index in its round.
+pub(in crate::journal) fn is_call_at(
+    run_id: &str,
+    CallPosition { round, index }: CallPosition,
+) -> Sql {
+    sql!("run_id = {run_id} AND round = {round} AND place = {index}", run_id, round, index)
+}
+
 pub(in crate::journal) fn call_column(
     call: &ToolCall,
     meant_tool: Option<String>,
@@ -96,8 +103,7 @@ pub(in crate::journal) fn read_ledger(rows: &[CallRow]) -> Result<Ledger> {
 impl CallRow {
     /// The SQL for this row.
     pub(in crate::journal) fn is_this_row(&self) -> Sql {
-        let Self { run_id, round, place, .. } = self;
-        sql!("run_id = {run_id} AND round = {round} AND place = {place}", run_id, round, place)
+        is_call_at(&self.run_id, self.position())
     }
 
     pub(in crate::journal) fn idempotency_key(&self) -> String {
@@ -124,7 +130,7 @@ impl CallRow {
     fn position(&self) -> CallPosition {
         CallPosition {
             round: self.round.try_into().unwrap_or(0),
-            index: self.place.try_into().unwrap_or(0),
+            index: self.index_in_round.try_into().unwrap_or(0),
         }
     }
 

@@ -1,6 +1,6 @@
 //! A run's record, and the outcome that its key gives.
 
-use super::{Failure, Holder, from_json, from_name};
+use super::{Holder, RunFailure, from_json, from_name};
 use crate::error::{Cleanup, Error, ErrorKind, Result};
 use crate::journal::database::{row, sql};
 use crate::journal::states::RunState;
@@ -39,8 +39,8 @@ impl RunRow {
     }
 
     /// A run that has failed with no error of its own was abandoned.
-    pub(in crate::journal) fn failure(&self) -> Result<Failure> {
-        let failure: Option<Failure> = from_json(self.failure.as_deref())?;
+    pub(in crate::journal) fn failure(&self) -> Result<RunFailure> {
+        let failure: Option<RunFailure> = from_json(self.failure.as_deref())?;
         let is_unclear_create = self.task_uuid.is_none() && self.has_had_lease;
         Ok(failure
             .unwrap_or_default()

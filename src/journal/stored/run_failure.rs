@@ -9,7 +9,7 @@ use crate::error::{Cleanup, Error, ErrorKind, with_causes};
 use crate::task::{TaskStatus, ToolCall};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(in crate::journal) struct Failure {
+pub(in crate::journal) struct RunFailure {
     #[serde(flatten)]
     kind: Kind,
     /// The messages of the error's sources.
@@ -71,7 +71,7 @@ impl Default for Kind {
     }
 }
 
-impl Failure {
+impl RunFailure {
     /// Any other kind ends only a run with no key, which counts as abandoned for that cause.
     pub(in crate::journal) fn of(error: &Error) -> Self {
         let kind = Kind::of(error.kind());

@@ -31,7 +31,7 @@ pub(super) struct RefusalStatus {
 }
 
 /// Why a request to a server failed, before the server is named in an error.
-pub(super) struct Failure {
+pub(super) struct RequestFailure {
     pub(super) problem: String,
     pub(super) source: Option<BoxError>,
     pub(super) delivery: Delivery,
@@ -49,7 +49,7 @@ pub(super) enum Delivery {
     MayHaveRun,
 }
 
-impl Failure {
+impl RequestFailure {
     pub(super) fn new(delivery: Delivery, problem: impl Into<String>) -> Self {
         Self { problem: problem.into(), source: None, delivery }
     }
@@ -66,7 +66,7 @@ impl Failure {
     }
 }
 
-impl From<RefusalStatus> for Failure {
+impl From<RefusalStatus> for RequestFailure {
     fn from(refusal: RefusalStatus) -> Self {
         let delivery = match refusal.status {
             401 | 403 | 307 | 308 => Delivery::NotDelivered,
@@ -84,7 +84,7 @@ impl From<RefusalStatus> for Failure {
 }
 
 /// For an error that is not the server's own answer.
-impl From<ServiceError> for Failure {
+impl From<ServiceError> for RequestFailure {
     fn from(error: ServiceError) -> Self {
         let may_have_run = |problem: &str| Self::new(Delivery::MayHaveRun, problem);
         match error {
@@ -100,7 +100,7 @@ impl From<ServiceError> for Failure {
     }
 }
 
-impl From<ClientInitializeError> for Failure {
+impl From<ClientInitializeError> for RequestFailure {
     fn from(error: ClientInitializeError) -> Self {
         match error {
             ClientInitializeError::TransportError { error, .. } => error.into(),
@@ -113,7 +113,7 @@ impl From<ClientInitializeError> for Failure {
     }
 }
 
-impl From<DynamicTransportError> for Failure {
+impl From<DynamicTransportError> for RequestFailure {
     fn from(error: DynamicTransportError) -> Self {
         match error.error.downcast::<HttpError>() {
             Ok(error) => (*error).into(),
@@ -126,7 +126,7 @@ impl From<DynamicTransportError> for Failure {
     }
 }
 
-impl From<HttpError> for Failure {
+impl From<HttpError> for RequestFailure {
     fn from(error: HttpError) -> Self {
         match error {
             HttpError::Client(error) if error.is_connect() => {
