@@ -14,8 +14,6 @@ use crate::text::excerpt;
 pub use cleanup::Cleanup;
 pub use kind::ErrorKind;
 
-pub(crate) const KEY_CONFLICT: &str = "the key was used before with another assistant, input or turns; give each request a key of its own";
-
 pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// The messages of `error` and of its causes, as one line.
@@ -63,6 +61,7 @@ struct Inner {
     /// Whether a key leads back to the task, which changes the advice on a kept one.
     is_keyed: bool,
     is_key_spent: bool,
+    is_key_conflict: bool,
     /// Whether this is the failure of an MCP call that surely did not run.
     is_unsent_call: bool,
     #[cfg(feature = "chat")]
@@ -92,8 +91,8 @@ impl Error {
     }
 
     /// Whether the cause may pass by itself: a failed or stalled connection, HTTP 408, 429 or 5xx,
-    /// a read that got no JSON, a journal out of reach, or a takeover. A server that says otherwise is believed, as when the
-    /// quota is spent.
+    /// a read that got no JSON, a journal out of reach, or a takeover. A server that says otherwise is
+    /// believed, as when the quota is spent.
     ///
     /// That does not make a new run safe; see
     /// [`may_have_created_task`](Self::may_have_created_task).
@@ -119,7 +118,7 @@ impl Error {
     /// Whether the run's key was used before with another assistant, input or turns. The kind is then
     /// [`InvalidInput`](ErrorKind::InvalidInput).
     pub fn is_key_conflict(&self) -> bool {
-        matches!(self.kind(), ErrorKind::InvalidInput { message } if message == KEY_CONFLICT)
+        self.0.is_key_conflict
     }
 
     /// Whether the run's key gives an error from now on, so that its job need not be delivered again.
@@ -242,6 +241,7 @@ impl Error {
             unfinished_calls: Vec::new(),
             is_keyed: false,
             is_key_spent: false,
+            is_key_conflict: false,
             is_unsent_call: false,
             #[cfg(feature = "chat")]
             usage: None,
@@ -250,6 +250,15 @@ impl Error {
 
     pub(crate) fn invalid_input(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidInput { message: message.into() })
+    }
+
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub(crate) fn key_conflict() -> Self {
+        let mut error = Self::invalid_input(
+            "the key was used before with another assistant, input or turns; give each request a key of its own",
+        );
+        error.0.is_key_conflict = true;
+        error
     }
 
     pub(crate) fn invalid_tool(tool: &str, problem: impl Into<String>) -> Self {

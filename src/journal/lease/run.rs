@@ -9,7 +9,7 @@ use super::ownership::Ownership;
 use super::subject::{RunSubject, SubjectKind};
 use super::task_naming::name_task;
 use crate::context::RunContext;
-use crate::error::{Cleanup, Error, ErrorKind, KEY_CONFLICT, Result};
+use crate::error::{Cleanup, Error, ErrorKind, Result};
 use crate::journal::database::{Lane, Sql, row, sql};
 use crate::journal::names::{has_key, key_lock, task_lock};
 use crate::journal::queue::{QueuePlace, Reclaiming, Watcher, note_unfinished_run};
@@ -168,7 +168,7 @@ impl RunLease {
             return Ok(Some(LeaseAnswer::Stored(Err(canceled))));
         }
         if subject.key.is_some() && subject.request_digest != row.request_digest {
-            return Err(Error::invalid_input(KEY_CONFLICT));
+            return Err(Error::key_conflict());
         }
         let is_mine = ownership.owns(&row.holder);
         let answer = match row.state()? {
