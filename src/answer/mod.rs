@@ -84,7 +84,9 @@ fn read_value<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
 fn fitting<T: DeserializeOwned>(text: &str) -> Result<Vec<Candidate<'_>>, Unreadable> {
     // Serde reads a struct from an array too, and would take a citation such as `[1]` for one.
     let skips_arrays = shape::is_struct::<T>();
-    let (mut fitting, mut longest_misfit, mut ends_cut_off) = (Vec::new(), None, false);
+    let mut fitting = Vec::new();
+    let mut longest_misfit = None;
+    let mut ends_cut_off = false;
     for candidate in candidates(text) {
         if candidate.is_cut_off {
             ends_cut_off = true;

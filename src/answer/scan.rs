@@ -40,8 +40,10 @@ impl Candidate<'_> {
 
 /// The candidates outside the model's reasoning, in order.
 pub(super) fn candidates(text: &str) -> Vec<Candidate<'_>> {
-    let (mut found, mut rest) = (Vec::new(), text);
-    let (mut is_fenced, mut is_line_start) = (false, true);
+    let mut found = Vec::new();
+    let mut rest = text;
+    let mut is_fenced = false;
+    let mut is_line_start = true;
     while let Some(first) = rest.chars().next() {
         let mut take = |after: &str, is_cut_off| {
             let text = rest.get(..rest.len() - after.len()).unwrap_or_default();
@@ -117,7 +119,8 @@ fn opens_container(text: &str) -> bool {
 
 /// What follows the container that starts `text`, and whether the container was closed.
 fn after_container(text: &str) -> (&str, bool) {
-    let (mut rest, mut depth) = (text, 0_usize);
+    let mut rest = text;
+    let mut depth = 0_usize;
     loop {
         rest = match rest.as_bytes() {
             [] | [b'`', b'`', b'`', ..] => return (rest, false),

@@ -94,7 +94,8 @@ impl ContextPolicy for TokenBudget {
         let mut first_kept = messages.len() - current.len();
         for turn in turns {
             let Some(rest) = room.checked_sub(cost_of_turn(turn)) else { break };
-            (room, first_kept) = (rest, first_kept - turn.len());
+            room = rest;
+            first_kept = first_kept - turn.len();
         }
         let (old, kept) = messages.split_at(first_kept);
         Ok(old.iter().filter(|message| is_system(message)).chain(kept).cloned().collect())
@@ -103,7 +104,9 @@ impl ContextPolicy for TokenBudget {
 
 /// Splits the messages where the user speaks, but never between a call and its result.
 fn turns(messages: &[Message]) -> Vec<&[Message]> {
-    let (mut turns, mut rest, mut awaits_call) = (Vec::new(), messages, false);
+    let mut turns = Vec::new();
+    let mut rest = messages;
+    let mut awaits_call = false;
     for (index, message) in messages.iter().enumerate().rev() {
         match message.role() {
             "tool" => awaits_call = true,

@@ -55,7 +55,8 @@ pub async fn execute(
 ) -> Result<Completion> {
     let tools = Dispatcher::new(&options.shared, &options.client_tools)?;
     let context = Arc::new(RunContext::new(options.shared.controls.clone()));
-    let (span, mut usage) = (telemetry::chat_span(provider.provider_name()), None);
+    let span = telemetry::chat_span(provider.provider_name());
+    let mut usage = None;
     let cycle = cycle(provider, conversation, &tools, &options, &context, &mut usage);
     let outcome = context.until_stopped(cycle).instrument(span.clone()).await;
     telemetry::record_usage(&span, usage);

@@ -17,7 +17,8 @@ pub(crate) fn repair(
     earlier: &[Message],
     tools: &[ToolDefinition],
 ) -> Vec<ToolCall> {
-    let (was_cut_off, was_aborted) = (reply.was_cut_off(), reply.was_aborted());
+    let was_cut_off = reply.was_cut_off();
+    let was_aborted = reply.was_aborted();
     let fields = &mut reply.message.0;
     fields.insert("role".into(), "assistant".into());
     let mut entries = take_call_entries(fields);

@@ -109,7 +109,8 @@ impl RunContext {
     /// Clears what is known of the task, so that the run can go on with another.
     pub(crate) fn forget_task(&self) {
         let mut progress = self.progress();
-        (progress.task_uuid, progress.last_status) = (None, None);
+        progress.task_uuid = None;
+        progress.last_status = None;
     }
 
     /// Gives the listener an event. With no listener, the event is never built.

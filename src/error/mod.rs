@@ -371,7 +371,8 @@ impl fmt::Display for Error {
             write!(f, "; {hint}")?;
         }
         for call in self.unfinished_calls() {
-            let (tool, id) = (excerpt(&call.name), excerpt(&call.id));
+            let tool = excerpt(&call.name);
+            let id = excerpt(&call.id);
             write!(f, " [tool `{tool}` may have had its effect on call `{id}`]")?;
         }
         match self.task_uuid() {

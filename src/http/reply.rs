@@ -91,7 +91,8 @@ impl<'a> Reply<'a> {
     }
 
     pub(super) fn too_large(&self, limit: usize) -> Error {
-        let (route, status) = (self.request.route(), self.response.status().as_u16());
+        let route = self.request.route();
+        let status = self.response.status().as_u16();
         Error::new(ErrorKind::ReplyTooLarge { route, status, limit })
     }
 

@@ -145,7 +145,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn the_defaults_ride_out_thirty_seconds_with_growing_jittered_delays() {
-        let (policy, started) = (RetryPolicy::new(), Instant::now());
+        let policy = RetryPolicy::new();
+        let started = Instant::now();
         let error = Error::new(ErrorKind::Transport { route: String::new() });
         let mut retries = Retries::new(&policy, Repeat::Always);
         let mut delays = Vec::new();

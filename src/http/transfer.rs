@@ -54,7 +54,8 @@ impl Http {
         F: Future<Output = Result<S>>,
         S: Stream<Item = io::Result<Bytes>> + Send + 'static,
     {
-        let (file, open) = (&file, &open);
+        let file = &file;
+        let open = &open;
         let attempt = |token: Option<_>| async move {
             let moved = Arc::new(Notify::new());
             let form = file

@@ -47,7 +47,8 @@ impl Leases for MemoryLeases {
                 ));
             }
         };
-        let (shared, run) = (self.clone(), Arc::clone(run));
+        let shared = self.clone();
+        let run = Arc::clone(run);
         Ok(Box::new(MemoryLease { shared, run, resumed_uuid, slot: None, task: None }))
     }
 

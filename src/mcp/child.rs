@@ -148,7 +148,9 @@ impl State {
     ) -> impl AsyncWrite + Unpin {
         InspectWriter::new(input, move |bytes: &[u8]| {
             self.bytes_written.fetch_add(bytes.len(), Relaxed);
-            bytes.iter().filter(|byte| **byte == b'\n').for_each(|_| inbox.note_delivery());
+            for _line_end in bytes.iter().filter(|byte| **byte == b'\n') {
+                inbox.note_delivery();
+            }
         })
     }
 }

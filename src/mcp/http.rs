@@ -80,9 +80,11 @@ impl Endpoint {
         inbox: &Arc<Inbox>,
     ) -> StreamableHttpClientTransport<CheckedClient> {
         let mut resumes = ExponentialBackoff::default();
-        (resumes.max_times, resumes.base_duration) = (Some(RESUME_ATTEMPTS), FIRST_RESUME_WAIT);
+        resumes.max_times = Some(RESUME_ATTEMPTS);
+        resumes.base_duration = FIRST_RESUME_WAIT;
         let mut config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str());
-        (config.custom_headers, config.retry_config) = (self.headers.clone(), Arc::new(resumes));
+        config.custom_headers = self.headers.clone();
+        config.retry_config = Arc::new(resumes);
         let client = CheckedClient { client: self.client.clone(), inbox: Arc::clone(inbox) };
         StreamableHttpClientTransport::with_client(client, config)
     }

@@ -21,7 +21,9 @@ pub(super) struct ListedTool {
 
 /// Leaves out a tool with no name, and the second of two with one name.
 pub(super) async fn list_tools(session: &Session) -> Result<Vec<ListedTool>, RequestFailure> {
-    let (mut tools, mut names, mut cursor) = (Vec::new(), HashSet::new(), None::<String>);
+    let mut tools = Vec::new();
+    let mut names = HashSet::new();
+    let mut cursor = None::<String>;
     for _ in 0..MAX_PAGES {
         // An empty cursor is a cursor. A server that means "the end" by it refuses it, or starts again.
         let may_be_the_end = cursor.as_ref().is_some_and(String::is_empty);

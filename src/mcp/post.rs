@@ -34,8 +34,9 @@ pub(super) async fn post(
     let request = request.header(ACCEPT, "text/event-stream, application/json");
     let response = request.header(CONTENT_TYPE, "application/json").send().await?;
     let header = |name: &str| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
-    let (status, session, kind) =
-        (response.status(), header(SESSION_HEADER), header("content-type"));
+    let status = response.status();
+    let session = header(SESSION_HEADER);
+    let kind = header("content-type");
     let is_of_kind =
         |wanted| kind.as_ref().is_some_and(|kind| kind.to_lowercase().starts_with(wanted));
     let message = match status {

@@ -82,9 +82,11 @@ impl McpServer {
     }
 
     fn tool(&self, name: String, listed: ListedTool) -> Tool {
-        let (server, own_name) = (self.clone(), listed.name);
+        let server = self.clone();
+        let own_name = listed.name;
         let call = move |arguments: Map<String, Value>, context: ToolContext| {
-            let (server, request) = (server.clone(), CallToolRequestParams::new(own_name.clone()));
+            let server = server.clone();
+            let request = CallToolRequestParams::new(own_name.clone());
             async move { server.call(request.with_arguments(arguments), &context).await }
         };
         let tool =

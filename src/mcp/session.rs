@@ -46,7 +46,8 @@ impl Target {
     /// Tries `initialize` first, and `server/discover` only if that is refused. Rmcp's own
     /// `Auto` mode has the other order, which older servers meet with a crash or with silence.
     pub(super) async fn open(&self) -> Result<Session> {
-        let (started, mut diagnostics) = (Instant::now(), Diagnostics::default());
+        let started = Instant::now();
+        let mut diagnostics = Diagnostics::default();
         let attempt = self.handshake(ClientLifecycleMode::Initialize, &mut diagnostics);
         let mut failure = match self.in_time(attempt).await {
             Ok(service) => return Ok(Session::new(service, diagnostics)),
@@ -180,7 +181,8 @@ impl Target {
             }
             stderr = child.end_of_stderr();
         }
-        let (server, problem) = (self.name.clone(), format!("{what}: {cause}"));
+        let server = self.name.clone();
+        let problem = format!("{what}: {cause}");
         let error = Error::new(ErrorKind::Mcp { server, problem, stderr, may_have_run })
             .with_retry_advice(Some(failure.delivery == Delivery::RateLimited));
         match source {

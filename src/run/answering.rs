@@ -54,7 +54,8 @@ pub(super) async fn answer_round(
     let Some(latest) = ledger.rounds.last().filter(|round| !round.is_finished()) else {
         return Ok(Answered::Earlier);
     };
-    let (number, calls) = (latest.number, Arc::clone(&latest.calls));
+    let number = latest.number;
+    let calls = Arc::clone(&latest.calls);
     let round = Round { number, calls: &calls, run: run.context, kind: owned.round_kind };
     let writer = RoundWriter {
         run,

@@ -75,7 +75,8 @@ impl<'a> Driver<'a> {
 
     /// Waits, and reads the task. Gives `None` for a new task that the service may not find yet.
     async fn poll(&mut self, routes: &TaskRoutes, owned: &mut OwnedRun) -> Result<Option<Task>> {
-        let (is_due, handover) = (mem::take(&mut self.is_poll_due), self.rounds.handover());
+        let is_due = mem::take(&mut self.is_poll_due);
+        let handover = self.rounds.handover();
         let read = async {
             if !is_due {
                 self.wait_for_next_poll().await;
@@ -171,7 +172,8 @@ impl<'a> Driver<'a> {
         let outcome = client.submit(routes, &results, Repeat::Never, context).await;
         match &outcome {
             Ok(()) => {
-                let (round, count) = (self.rounds.count(), results.len());
+                let round = self.rounds.count();
+                let count = results.len();
                 context.emit(|origin| Event::ResultsSent { origin, round, count });
             }
             Err(error)

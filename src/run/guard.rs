@@ -54,7 +54,8 @@ impl RunGuard {
     /// the write is confirmed.
     pub(super) async fn finish(mut self, task: Task) -> Result<Task> {
         let Some(owned) = &mut self.owned else { return Ok(task) };
-        let (context, limit) = (owned.context.clone(), owned.options.cleanup_timeout);
+        let context = owned.context.clone();
+        let limit = owned.options.cleanup_timeout;
         let given_up = async {
             if context.is_keyed() {
                 context.stopped().await;

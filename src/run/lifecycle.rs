@@ -39,7 +39,8 @@ impl Run<'_> {
         let mut request = request.client_tools(self.options.shared.tools.definitions());
         let own_items = request.input.len();
         request.input.extend(instruction);
-        let (client, options) = (self.client.clone(), Arc::clone(self.options));
+        let client = self.client.clone();
+        let options = Arc::clone(self.options);
         // The account may be full of abandoned tasks, which only a reclaim would ever end.
         let create = self.client.create_request(&request)?.on_rate_limit(move || {
             reclaim_all(client.clone(), Arc::clone(&options)).map(drop).boxed()

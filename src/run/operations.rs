@@ -63,10 +63,12 @@ impl Client {
     /// [`InvalidInput`](ErrorKind::InvalidInput) for an empty prefix, or a client with no journal.
     /// [`Journal`](ErrorKind::Journal) if the database fails, after all keys were tried. Call it again.
     pub async fn cancel_runs(&self, prefix: impl AsRef<str>) -> Result<Vec<StoredRun>> {
-        let (journal, prefix) = (self.journal()?, prefix.as_ref());
+        let journal = self.journal()?;
+        let prefix = prefix.as_ref();
         let mut keys = journal.keys_with_prefix(prefix).await?;
         // Every key is stopped before any task is canceled, since that frees a slot for a queued one.
-        let (mut tasks, mut outcome) = (Vec::new(), Ok(()));
+        let mut tasks = Vec::new();
+        let mut outcome = Ok(());
         for some in keys.chunks(KEYS_AT_ONCE) {
             for revoked in join_all(some.iter().map(|key| journal.revoke(key))).await {
                 match revoked {
@@ -98,7 +100,8 @@ impl Client {
 
     /// If this fails, the journal keeps the cancel as owed.
     async fn cancel_revoked_task(self, task: TaskToCancel, options: Arc<RunOptions>) -> Result<()> {
-        let (context, reason) = (RunContext::default(), "the client cancelled the run");
+        let context = RunContext::default();
+        let reason = "the client cancelled the run";
         match cancel_and_confirm(&self, &context, &options, &task.task_uuid, reason).await {
             Ok(fate) => self.journal()?.settle_cancel(&task, matches!(fate, Fate::Canceled)).await,
             // A reclaim ends the run if its cancel has been refused for too long.
@@ -147,8 +150,10 @@ impl Client {
         options: RunOptions,
     ) -> Result<ToolOutput> {
         let _ = self.journal()?;
-        let (context, options) = (options.new_context(), Arc::new(options));
-        let (run, mut guard) = (Run::new(self, &options, &context, &[])?, RunGuard::new()?);
+        let context = options.new_context();
+        let options = Arc::new(options);
+        let run = Run::new(self, &options, &context, &[])?;
+        let mut guard = RunGuard::new()?;
         let subject = Subject::DeferredCall(id.as_ref());
         match run.approve(guard.hold(OwnedRun::new(self, &context, &options, subject)?)).await {
             Ok(output) => {

@@ -75,7 +75,8 @@ impl OwnedRun {
         struct Created {
             uuid: String,
         }
-        let (client, context) = (self.client.clone(), Arc::clone(&self.context));
+        let client = self.client.clone();
+        let context = Arc::clone(&self.context);
         self.task = TaskState::Unnamed;
         self.create = Some(Box::pin(async move {
             let Created { uuid } =
@@ -91,7 +92,8 @@ impl OwnedRun {
     pub(super) async fn finish_create(&mut self) -> Result<()> {
         let Some(create) = &mut self.create else { return Ok(()) };
         let outcome = create.await;
-        (self.create, self.is_uuid_unstored) = (None, outcome.is_ok());
+        self.create = None;
+        self.is_uuid_unstored = outcome.is_ok();
         self.task = match &outcome {
             Ok(_) => TaskState::Active,
             Err(error) if error.may_have_created_task() => TaskState::Unnamed,

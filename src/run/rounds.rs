@@ -96,15 +96,14 @@ struct Submission {
 
 impl Rounds {
     pub(super) fn new(grace: Grace, is_resumed: bool, ledger: &Ledger) -> Self {
-        let (answered, latest) = Default::default();
         let mut rounds = Self {
             grace,
             streak: Streak::new(),
             must_confirm_first: is_resumed,
-            answered,
+            answered: HashMap::new(),
             count: 0,
             is_latest_unfinished: false,
-            latest,
+            latest: Submission::default(),
         };
         for round in &ledger.rounds {
             rounds.record_round(&round.calls);
@@ -157,7 +156,8 @@ impl Rounds {
     pub(super) fn record_round(&mut self, calls: &[ToolCall]) {
         self.count += 1;
         self.answered.insert(self.fingerprint(calls), self.count);
-        (self.latest, self.must_confirm_first) = (Submission::default(), false);
+        self.latest = Submission::default();
+        self.must_confirm_first = false;
     }
 
     pub(super) fn record_send(&mut self, outcome: Result<()>) {

@@ -46,7 +46,8 @@ impl Client {
     ///
     /// [`Error::cleanup`] says what became of the task.
     pub async fn run_task(&self, request: TaskRequest, options: RunOptions) -> Result<Task> {
-        let (context, options) = (options.new_context(), Arc::new(options));
+        let context = options.new_context();
+        let options = Arc::new(options);
         let run = Run::new(self, &options, &context, &request.client_tools)?;
         run.create(request, None, &[]).await
     }
@@ -77,7 +78,8 @@ impl Client {
     ///
     /// As [`run_task`](Self::run_task).
     pub async fn resume_task(&self, uuid: impl AsRef<str>, options: RunOptions) -> Result<Task> {
-        let (context, options) = (options.new_context(), Arc::new(options));
+        let context = options.new_context();
+        let options = Arc::new(options);
         Run::new(self, &options, &context, &[])?.resume(uuid.as_ref()).await
     }
 }

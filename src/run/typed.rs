@@ -57,8 +57,10 @@ impl Client {
         mut request: TaskRequest,
         options: RunOptions,
     ) -> Result<TypedAnswer<T>> {
-        let (context, mut options) = (options.new_context(), Arc::new(options));
-        let (mut earlier_tasks, mut last_task) = (Vec::new(), None);
+        let context = options.new_context();
+        let mut options = Arc::new(options);
+        let mut earlier_tasks = Vec::new();
+        let mut last_task = None;
         loop {
             let asked = async {
                 let run = Run::new(self, &options, &context, &request.client_tools)?;

@@ -57,7 +57,8 @@ impl Server {
 
         // One mock cannot both reply and break the connection. So the first serves the request in
         // its matcher, and leaves it to the second when there is to be no reply.
-        let (matcher, responder) = (Arc::clone(&server), Arc::clone(&server));
+        let matcher = Arc::clone(&server);
+        let responder = Arc::clone(&server);
         Mock::given(move |request: &Request| matcher.serve(request))
             .respond_with(move |_: &Request| {
                 responder.state().reply.take().unwrap_or_else(|| ResponseTemplate::new(500))

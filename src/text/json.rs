@@ -47,7 +47,8 @@ pub(crate) fn field_at_fault<T: DeserializeOwned>(text: &[u8]) -> String {
         return ".".into();
     };
     // For a field that is missing, the path ends at the object that lacks it.
-    let (path, problem) = (error.path().to_string(), error.inner().to_string());
+    let path = error.path().to_string();
+    let problem = error.inner().to_string();
     match problem.strip_prefix("missing field `").and_then(|rest| rest.split_once('`')) {
         Some((field, _)) if path == "." => field.into(),
         Some((field, _)) => format!("{path}.{field}"),
@@ -103,7 +104,9 @@ pub(crate) fn check_value_count(text: &[u8], scale: usize) -> Result<(), Unreada
     if text.len().saturating_mul(VALUES_PER_OBJECT) <= limit {
         return Ok(());
     }
-    let (mut bytes, mut count, mut is_in_string) = (text.iter(), 0, false);
+    let mut bytes = text.iter();
+    let mut count = 0;
+    let mut is_in_string = false;
     while let Some(byte) = bytes.next() {
         match byte {
             b'"' => is_in_string = !is_in_string,

@@ -32,8 +32,9 @@ fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
 
 /// `text` without trailing commas, and with whole numbers such as `30.0` written as integers.
 pub(super) fn tidied(text: &str) -> String {
-    let (mut tidy, mut comma_at, mut is_after_value) =
-        (String::with_capacity(text.len()), None, false);
+    let mut tidy = String::with_capacity(text.len());
+    let mut comma_at = None;
+    let mut is_after_value = false;
     for token in tokens(text) {
         if !token.trim().is_empty() && !token.starts_with('/') {
             if let Some(comma) = comma_at.filter(|_| matches!(token, "]" | "}")) {

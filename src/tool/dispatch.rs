@@ -218,7 +218,8 @@ impl<'a> Dispatcher<'a> {
         let handler = match (attempt, handler) {
             (Attempt::Run, Some(handler)) => handler,
             (Attempt::Run, None) => {
-                let (name, known) = (excerpt(&call.name), self.names().join(", "));
+                let name = excerpt(&call.name);
+                let known = self.names().join(", ");
                 let message = format!("there is no tool `{name}`; the tools are: {known}");
                 return Ok(CallAnswer::failure(ToolOutcome::UnknownTool, message));
             }

@@ -98,7 +98,8 @@ fn bind<A: Send + 'static, Shape>(
 ) -> PrepareCall {
     let handler = Arc::new(handler);
     Arc::new(move |call| {
-        let (handler, arguments) = (Arc::clone(&handler), arguments_of(call)?);
+        let handler = Arc::clone(&handler);
+        let arguments = arguments_of(call)?;
         Ok(Box::new(move |context| handler.start(arguments, context)))
     })
 }

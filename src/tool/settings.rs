@@ -24,7 +24,9 @@ pub(crate) struct LoopSettings {
 impl LoopSettings {
     /// Leaves nothing to run: a call that the model makes anyway gets a tool error.
     pub(crate) fn remove_tools(&mut self) {
-        (self.tools, self.fallback, self.report_faults) = (ToolSet::default(), None, true);
+        self.tools = ToolSet::default();
+        self.fallback = None;
+        self.report_faults = true;
     }
 
     pub(crate) fn set_fallback<F>(&mut self, answer: impl Fn(ToolCall) -> F + Send + Sync + 'static)

@@ -52,7 +52,8 @@ impl Calls {
 
     /// The position of the call that `piece` either goes on with, or follows.
     fn nearest_to(&self, piece: &Piece) -> Option<usize> {
-        let (id, name) = (id_of(&piece.fields), name_of(&piece.fields));
+        let id = id_of(&piece.fields);
+        let name = name_of(&piece.fields);
         let has_id = |call: &Call| id.is_some() && id_of(&call.fields) == id;
         let has_index = |call: &Call| call.index == piece.index;
         let latest = |test: &dyn Fn(&Call) -> bool| self.0.iter().rposition(test);
@@ -86,9 +87,11 @@ impl Calls {
         let with_id = self.0.iter().filter(|call| id_of(&call.fields).is_some());
         let with_arguments: HashSet<_> =
             with_id.filter(|call| !call.arguments.is_blank()).map(label).collect();
-        let (mut entries, mut seen) = (Vec::new(), HashSet::new());
+        let mut entries = Vec::new();
+        let mut seen = HashSet::new();
         for call in self.0 {
-            let (label, has_id) = (label(&call), id_of(&call.fields).is_some());
+            let label = label(&call);
+            let has_id = id_of(&call.fields).is_some();
             let is_empty =
                 !has_id && name_of(&call.fields).is_none() && !call.fields.contains_key("name");
             if call.arguments.is_blank()
@@ -96,7 +99,8 @@ impl Calls {
             {
                 continue;
             }
-            let (mut fields, text) = (call.fields, call.arguments.into_text());
+            let mut fields = call.fields;
+            let text = call.arguments.into_text();
             let is_new = seen.insert((label, text.parse().unwrap_or_else(|_| Value::from(&*text))));
             if is_new || !has_id {
                 merge(

@@ -97,7 +97,8 @@ impl<'a> Job<'a> {
         Work: AsyncFn(&mut Transaction) -> sqlx::Result<T> + Send + 'static,
     {
         let Self { database, sequence, terms, patience, kept_with } = self;
-        let ((reply, outcome), (ended, end)) = (oneshot::channel(), oneshot::channel());
+        let (reply, outcome) = oneshot::channel();
+        let (ended, end) = oneshot::channel();
         let previous = sequence.and_then(|sequence| locked(&sequence.latest).replace(end));
         let failures = sequence.map(|sequence| sequence.failure.clone()).unwrap_or_default();
         let mut caller = Caller {

@@ -69,7 +69,8 @@ impl Pool {
         terms: &Terms,
         work: &impl AsyncFn(&mut Transaction) -> sqlx::Result<T>,
     ) -> Result<T, DatabaseFailure> {
-        let (asked, writes) = (Instant::now(), terms.lane != Lane::Reads);
+        let asked = Instant::now();
+        let writes = terms.lane != Lane::Reads;
         let _permit =
             OptionFuture::from(self.permits.get(terms.lane as usize).map(Semaphore::acquire)).await;
         let _file_writer = match &self.file_writer {

@@ -76,7 +76,8 @@ const SEVERAL_HOSTS: &str =
 pub(super) fn parse(location: &str) -> Result<(PgConnectOptions, Option<Duration>)> {
     let mut url = parse_url(location)?;
     let parameters: Vec<_> = url.query_pairs().into_owned().collect();
-    let (mut kept, mut connect_limit) = (Vec::new(), None);
+    let mut kept = Vec::new();
+    let mut connect_limit = None;
     for (position, (name, value)) in parameters.iter().enumerate() {
         match name.as_str() {
             "host" | "hostaddr" | "port" if value.contains(',') => {

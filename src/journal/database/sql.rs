@@ -80,7 +80,8 @@ impl Sql {
 
     /// Gives the statement's text, and the values of its parameters `$1`, `$2` and so on.
     pub(super) fn render(&self, is_postgres: bool, account: &Arc<str>) -> (String, Vec<Value>) {
-        let (mut text, mut values) = (String::new(), Vec::new());
+        let mut text = String::new();
+        let mut values = Vec::new();
         let mut bind = |value| {
             values.push(value);
             format!("${}", values.len())

@@ -46,7 +46,8 @@ fn create_private(path: &Path) -> Result<()> {
     // Closing a file drops all of the process's locks on it, so no other thread may have one yet.
     static CREATING: Mutex<()> = Mutex::new(());
     let _creating = locked(&CREATING);
-    let (mut options, name) = (OpenOptions::new(), path.display());
+    let mut options = OpenOptions::new();
+    let name = path.display();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     let mut folders = DirBuilder::new();

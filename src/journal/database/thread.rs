@@ -25,7 +25,8 @@ pub(in crate::journal) struct Database {
 
 impl Database {
     pub(in crate::journal) async fn open(location: &OsStr) -> Result<Self> {
-        let (location, (opened, outcome)) = (location.to_owned(), oneshot::channel());
+        let location = location.to_owned();
+        let (opened, outcome) = oneshot::channel();
         let body = move || {
             let runtime = runtime::Builder::new_current_thread().enable_all().build();
             runtime.map(|runtime| runtime.block_on(Self::serve(&location, opened)))

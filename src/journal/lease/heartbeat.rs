@@ -85,7 +85,8 @@ impl Heartbeat {
     }
 
     pub(in crate::journal) fn beat_within(&self, time: Duration) {
-        let (mut next_beat, wanted) = (locked(&self.next_beat), Instant::now() + time);
+        let mut next_beat = locked(&self.next_beat);
+        let wanted = Instant::now() + time;
         if wanted < *next_beat {
             *next_beat = wanted;
             self.rescheduled.notify_one();
@@ -115,7 +116,9 @@ impl Heartbeat {
     }
 
     async fn renew_all(&self, database: &Database) -> Result<()> {
-        let (mut ids, mut names, mut expected) = (Vec::new(), Vec::new(), HashSet::new());
+        let mut ids = Vec::new();
+        let mut names = Vec::new();
+        let mut expected = HashSet::new();
         let mut tables = HashSet::new();
         for (name, lease) in
             locked(&self.leases).iter().filter(|(_, lease)| !lease.run.is_stalled())

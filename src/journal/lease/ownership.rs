@@ -138,7 +138,8 @@ impl Ownership {
         job: Job<'_>,
         work: impl AsyncFn(&mut Transaction, &OwnRow) -> sqlx::Result<Result<()>> + Send + 'static,
     ) -> BoxFuture<'static, Result<()>> {
-        let (touch, run) = (self.touch(), Arc::clone(&self.run));
+        let touch = self.touch();
+        let run = Arc::clone(&self.run);
         let written = job.run(async move |transaction| {
             let Some(row) = transaction.change::<OwnRow>(&touch).await?.pop() else {
                 return Ok(None);
@@ -191,7 +192,8 @@ impl Ownership {
         // With no renewal, this lease has never been the owner.
         let Some(renewal) = &self.renewal else { return Box::pin(async { Ok(()) }) };
         renewal.set_held(false);
-        let (table, otherwise) = (Sql::text(self.table), assignments(otherwise));
+        let table = Sql::text(self.table);
+        let otherwise = assignments(otherwise);
         changes.push(sql!(
             "UPDATE {table} SET {otherwise} WHERE {is_mine}",
             table,
@@ -207,7 +209,8 @@ impl Ownership {
             }
             Ok(transaction.select(&by_id).await?.pop())
         });
-        let (run, epoch) = (Arc::clone(&self.run), self.epoch);
+        let run = Arc::clone(&self.run);
+        let epoch = self.epoch;
         Box::pin(async move {
             match written.await? {
                 Some(row) if row.is_revoked => run.revoke(),

@@ -143,7 +143,8 @@ impl RunLease {
 
     /// A reclaim finds its run only while that is abandoned.
     fn find(&self) -> impl Future<Output = Result<Option<RunRow>>> + use<> {
-        let (subject, mut record) = (&self.writer.subject, self.writer.subject.record_sql());
+        let subject = &self.writer.subject;
+        let mut record = self.writer.subject.record_sql();
         if subject.kind == SubjectKind::Abandoned {
             record = sql!(
                 "{record} AND {is_abandoned}",
@@ -257,7 +258,8 @@ impl Lease for RunLease {
     }
 
     fn look_up_task(&self) -> BoxFuture<'static, Option<KnownTask>> {
-        let (journal, subject) = (self.watcher.journal.clone(), self.writer.subject.clone());
+        let journal = self.watcher.journal.clone();
+        let subject = self.writer.subject.clone();
         Box::pin(async move {
             subject.key.as_ref()?;
             let row: RunRow =

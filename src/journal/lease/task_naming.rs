@@ -38,7 +38,8 @@ enum Record {
 pub(super) async fn name_task(writer: &RunWriter, uuid: &str) -> Result<bool> {
     let ownership = &writer.ownership;
     let naming = Naming::new(writer, uuid);
-    let (lock, name) = (task_lock(uuid), naming.name.clone());
+    let lock = task_lock(uuid);
+    let name = naming.name.clone();
     let usual = ownership.job(Lane::Owners).run(async move |transaction| {
         transaction.lock(&lock).await?;
         transaction.execute(&name).await

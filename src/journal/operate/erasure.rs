@@ -94,7 +94,8 @@ impl Journal {
 
     /// Spares those that were being approved after `since`, and those of a run that was spared.
     async fn erase_deferred_calls(&self, prefix: &str, since: i64) -> Result<()> {
-        let (is_idle, in_doubt) = (sql!("owned_until <= {since}", since), is_approval_in_doubt());
+        let is_idle = sql!("owned_until <= {since}", since);
+        let in_doubt = is_approval_in_doubt();
         let erasable = sql!(
             "FROM aist_journal_deferred WHERE {has_prefix} AND {is_idle} AND NOT EXISTS (
                  SELECT 1 FROM aist_journal_runs run

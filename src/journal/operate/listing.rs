@@ -84,7 +84,8 @@ impl Journal {
     ) -> Result<RunPage> {
         let start = page_start(cursor, limit, i64::MAX)?;
         let mut in_state = filter.state.map_or(sql!("TRUE"), Stored::condition);
-        let (mut of_keys, mut age) = (sql!("account = {account}"), sql!("created_at"));
+        let mut of_keys = sql!("account = {account}");
+        let mut age = sql!("created_at");
         if let Some(prefix) = &filter.key_prefix {
             check_text("prefix", prefix)?;
             of_keys = has_prefix(prefix);

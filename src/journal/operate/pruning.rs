@@ -27,7 +27,8 @@ impl Journal {
     /// [`Journal`](crate::ErrorKind::Journal) if the database fails.
     pub async fn forget(&self, key: &str) -> Result<bool> {
         check_text("key", key)?;
-        let (lock, has_key) = (key_lock(&self.account, key), has_key(key));
+        let lock = key_lock(&self.account, key);
+        let has_key = has_key(key);
         let records = sql!("FROM aist_journal_runs WHERE {has_key}", has_key);
         // The records are named by their ids, so that a write that is sent again spares the key's next run.
         let known: Vec<Id> = self.job(Lane::Reads).select(records).await?;

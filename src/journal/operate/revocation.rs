@@ -30,8 +30,9 @@ impl Journal {
     pub(crate) async fn revoke(&self, key: &str) -> Result<Option<TaskToCancel>> {
         check_name("key", key)?;
         self.index_old_deferred_calls().await?;
-        let (lock, statements, owned_key) =
-            (key_lock(&self.account, key), revoke_records(key), key.to_owned());
+        let lock = key_lock(&self.account, key);
+        let statements = revoke_records(key);
+        let owned_key = key.to_owned();
         // `IS TRUE` leaves the key's index as the only one that can serve this.
         let to_cancel = sql!(
             "FROM aist_journal_runs WHERE {has_key} AND (state = 'canceling' AND task_uuid IS NOT NULL) IS TRUE",
@@ -50,7 +51,8 @@ impl Journal {
         self.heartbeat.beat_within(Duration::ZERO);
 
         // This needs the account's lock, which must not be held while a run's row is waited for.
-        let (account, tell) = (Arc::clone(&self.account), tell_queued_runs(key));
+        let account = Arc::clone(&self.account);
+        let tell = tell_queued_runs(key);
         let told = self.job(Lane::Requests).run(async move |transaction| {
             transaction.lock(&account).await?;
             transaction.execute(&tell).await

@@ -229,7 +229,8 @@ fn stored_form(resolution: &Resolution) -> Value {
 }
 
 fn resolve_in_run(row: &CallRow, finding: &Resolution) -> Vec<Sql> {
-    let (resolution, is_this_row) = (stored_form(finding), row.is_this_row());
+    let resolution = stored_form(finding);
+    let is_this_row = row.is_this_row();
     match finding.output() {
         Some(output) => [call::CONFIRM, call::CONFIRM_LATE]
             .map(|confirm| {

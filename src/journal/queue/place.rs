@@ -40,7 +40,8 @@ impl QueuePlace {
         task_number: usize,
     ) -> Option<Self> {
         watcher.limit?;
-        let (wake_up, no_slot_is_free) = (Notify::new(), Notify::new());
+        let wake_up = Notify::new();
+        let no_slot_is_free = Notify::new();
         let run = Arc::new(QueuedRun {
             id: id.into(),
             key,
@@ -105,7 +106,8 @@ impl QueuePlace {
     /// Leaves the queue. The future ends when the database has been told, or that has failed. Then the row
     /// is ignored once its client has left the table of waiters.
     pub(in crate::journal) fn leave(&self) -> impl Future<Output = ()> + use<> {
-        let (was_first, (told, was_told)) = (self.is_first(), oneshot::channel());
+        let was_first = self.is_first();
+        let (told, was_told) = oneshot::channel();
         let mut waiting = self.watcher.waiting();
         let has_row = waiting.remove(&self.run.id) && self.has_waited;
         if has_row {

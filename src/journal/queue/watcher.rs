@@ -117,7 +117,8 @@ impl Watcher {
 
     /// Ends when the client and all of its runs are dropped.
     async fn check_while_runs_wait(watcher: Weak<Self>, check_due: Arc<Notify>) {
-        let (mut pause, mut place_renewed) = (Duration::MAX, None);
+        let mut pause = Duration::MAX;
+        let mut place_renewed = None;
         loop {
             let _ = timeout(pause, check_due.notified()).await;
             let Some(watcher) = watcher.upgrade() else { return };
@@ -144,7 +145,8 @@ impl Watcher {
             }
             (arrivals, departures, waiting.first().is_some())
         };
-        let (client, kept) = (&self.client_id, self.journal.takeover_after.min(MAX_PLACE_KEPT));
+        let client = &self.client_id;
+        let kept = self.journal.takeover_after.min(MAX_PLACE_KEPT);
         let mut statements = Vec::new();
         if !departures.is_empty() {
             let ids: Vec<_> = departures.iter().map(|(id, _)| id.clone()).collect();

@@ -34,7 +34,9 @@ pub(super) fn respell_refused_patterns(schema: &mut Value) {
 }
 
 fn respell(pattern: &str) -> String {
-    let (mut output, mut rest, mut is_in_class) = (String::new(), pattern, false);
+    let mut output = String::new();
+    let mut rest = pattern;
+    let mut is_in_class = false;
     loop {
         let borders_a_class =
             |after: &str| CLASS_ESCAPES.iter().any(|e| output.ends_with(e) || after.starts_with(e));

@@ -104,8 +104,8 @@ fn summary(variant: &Value) -> String {
 /// One `enum`, if each branch is a list of values of the same type.
 fn as_one_enum(branches: &[Value]) -> Option<Keywords> {
     let kind = branches.first()?.get("type")?;
-    let (mut merged, mut values) =
-        (Keywords::from_iter([("type".into(), kind.clone())]), Vec::new());
+    let mut merged = Keywords::from_iter([("type".into(), kind.clone())]);
+    let mut values = Vec::new();
     for branch in branches {
         let own = branch.get("enum")?.as_array().filter(|_| branch.get("type") == Some(kind))?;
         match (own.as_slice(), branch.get("description").and_then(Value::as_str)) {
