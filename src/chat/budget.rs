@@ -95,7 +95,7 @@ impl ContextPolicy for TokenBudget {
         for turn in turns {
             let Some(rest) = room.checked_sub(cost_of_turn(turn)) else { break };
             room = rest;
-            first_kept = first_kept - turn.len();
+            first_kept -= turn.len();
         }
         let (old, kept) = messages.split_at(first_kept);
         Ok(old.iter().filter(|message| is_system(message)).chain(kept).cloned().collect())

@@ -17,8 +17,9 @@ const MAX_DELAY: Duration = Duration::from_secs(24 * 3600);
 /// How failed requests are repeated.
 ///
 /// Reads, downloads, chat requests and the cancel of one task repeat after a failed connection and
-/// HTTP 408, 429 and 5xx. A read also repeats if its reply is unreadable. A create, an upload, `submit_tool_results` and `cancel_interrupted_tasks`
-/// repeat only if they surely were not accepted: no connection, or 429.
+/// HTTP 408, 429 and 5xx. A read also repeats if its reply is unreadable. A create, an upload,
+/// `submit_tool_results` and `cancel_interrupted_tasks` repeat only if they surely were not accepted:
+/// no connection, or 429.
 ///
 /// ```
 /// use aist_client::{Client, RetryPolicy};

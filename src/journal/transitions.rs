@@ -70,13 +70,14 @@ impl<State: Stored> Transition<State> {
     /// The statement for the rows that meet `condition`. It sets `more` columns too.
     pub(super) fn apply(&self, more: Columns, condition: &Sql) -> Sql {
         let table = Sql::text(self.table);
-        let change = match self.to {
-            Some(to) => sql!(
+        let change = if let Some(to) = self.to {
+            sql!(
                 "UPDATE {table} SET {set}",
                 table,
                 set = assignments([to.columns(), more].concat())
-            ),
-            None => sql!("DELETE FROM {table}", table),
+            )
+        } else {
+            sql!("DELETE FROM {table}", table)
         };
         let from = Sql::join(self.from.iter().map(|state| state.condition()), " OR ");
         // `IS TRUE` keeps the database from finding the rows by their state, which many others share.

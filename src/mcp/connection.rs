@@ -1,5 +1,6 @@
 //! Holds the session with a server, and starts a child again if it has died.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -133,7 +134,7 @@ async fn call_in_parts(
             Ok(Ok(CallToolResponse::Complete(result))) => return Ok(Reply::Result(result)),
             Ok(Ok(CallToolResponse::InputRequired(wanted)))
                 if wanted.request_state.is_some()
-                    && wanted.input_requests.iter().all(|asked| asked.is_empty()) =>
+                    && wanted.input_requests.iter().all(BTreeMap::is_empty) =>
             {
                 wanted.request_state
             }

@@ -83,7 +83,7 @@ impl Endpoint {
         resumes.max_times = Some(RESUME_ATTEMPTS);
         resumes.base_duration = FIRST_RESUME_WAIT;
         let mut config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str());
-        config.custom_headers = self.headers.clone();
+        config.custom_headers.clone_from(&self.headers);
         config.retry_config = Arc::new(resumes);
         let client = CheckedClient { client: self.client.clone(), inbox: Arc::clone(inbox) };
         StreamableHttpClientTransport::with_client(client, config)

@@ -121,6 +121,10 @@ fn events(response: Response) -> BoxedSseResponse {
         if is_too_large { Err(io::Error::other(TooLarge)) } else { Ok(chunk) }
     });
     let events = SseByteStream::new(chunks).map_err(|error| SseError::Body(BoxError::from(error)));
+    #[expect(
+        clippy::field_reassign_with_default,
+        reason = "rmcp does not export the struct's name"
+    )]
     let events = events.map_ok(move |event| {
         size_of_event.store(0, Relaxed);
         let mut copy = Event::default();

@@ -76,7 +76,7 @@ impl Target {
                         Delivery::NotDelivered | Delivery::RateLimited
                     ) =>
                 {
-                    failure = second
+                    failure = second;
                 }
                 _ => {}
             }

@@ -56,8 +56,8 @@ pub(crate) fn field_at_fault<T: DeserializeOwned>(text: &[u8]) -> String {
     }
 }
 
-/// Reads one whole value that a model has written. It forgives trailing commas, comments, raw line breaks in strings, and
-/// `30.0` for an integer.
+/// Reads one whole value that a model has written. It forgives trailing commas, comments, raw line
+/// breaks in strings, and `30.0` for an integer.
 pub(crate) fn read_lenient<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
     check_value_count(text.as_bytes(), 1)?;
     if let Ok(value) = serde_json::from_str(text) {

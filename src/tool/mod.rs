@@ -11,18 +11,20 @@ mod handler;
 mod mend;
 mod output;
 mod report;
+mod round;
 mod schema;
 mod set;
 mod settings;
 
 pub use context::ToolContext;
 pub use declaration::Tool;
-pub(crate) use dispatch::{Dispatcher, Round, RoundLedger};
+pub(crate) use dispatch::Dispatcher;
 pub use guard::Verdict;
 pub use handler::Handler;
 #[cfg(feature = "chat")]
 pub(crate) use mend::{as_object, resolve_name};
 pub use output::{HandlerResult, IntoToolOutput, Json};
+pub(crate) use round::{Round, RoundLedger};
 #[cfg(feature = "mcp")]
 pub(crate) use schema::with_explicit_containers;
 pub use set::{HandlerMap, ToolSet};

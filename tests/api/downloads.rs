@@ -180,7 +180,7 @@ async fn a_file_in_gzip_is_decoded_and_any_other_encoding_is_named() {
         let ((_api, client), mut content) = (with_storage(&storage.uri(), HOUR).await, Vec::new());
         match client.download_file(&stored_at("a.csv")).to_writer(&mut content).await {
             Ok(size) => {
-                assert_eq!((encoding, size, content), ("gzip", 4000, b"a,b\n".repeat(1000)))
+                assert_eq!((encoding, size, content), ("gzip", 4000, b"a,b\n".repeat(1000)));
             }
             Err(error) => {
                 assert_eq!((encoding, content.len()), ("br", 0));

@@ -7,6 +7,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::time::Duration;
 
+use sqlx::ConnectOptions;
 use tokio::time::timeout;
 
 use super::connection::Connection;
@@ -90,12 +91,12 @@ impl Address {
         let connect = async {
             match &self.options {
                 #[cfg(feature = "sqlite")]
-                Options::Sqlite(options) => {
-                    sqlx::ConnectOptions::connect(options).await.map(Connection::Sqlite)
-                }
+                Options::Sqlite(options) => options.connect().await.map(Connection::Sqlite),
                 #[cfg(feature = "postgres")]
                 Options::Postgres(options) => {
-                    postgres::connect(options).await.map(Connection::Postgres)
+                    // Setting the mode again makes sqlx read the certificates anew, so that a renewed one is used.
+                    let options = options.clone().ssl_mode(options.get_ssl_mode());
+                    options.connect().await.map(Connection::Postgres)
                 }
             }
         };

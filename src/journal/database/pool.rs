@@ -74,7 +74,7 @@ impl Pool {
         let _permit =
             OptionFuture::from(self.permits.get(terms.lane as usize).map(Semaphore::acquire)).await;
         let _file_writer = match &self.file_writer {
-            Some(writer) if writes => Some(writer.lock().await),
+            Some(file) if writes => Some(file.lock().await),
             _ => None,
         };
         // Otherwise the last of a long line would hear of an outage only when all before it had tried.

@@ -1,16 +1,8 @@
-//! Connects to Postgres, and explains its failures.
+//! Explains the failures of Postgres.
 
 use std::io;
 
-use sqlx::postgres::PgConnectOptions;
-use sqlx::{ConnectOptions, PgConnection};
-
 use super::database_failure::{DatabaseFailure, FailureKind};
-
-/// Sqlx keeps the certificates that it has read with the options, until one of their settings is set.
-pub(super) async fn connect(options: &PgConnectOptions) -> sqlx::Result<PgConnection> {
-    options.clone().ssl_mode(options.get_ssl_mode()).connect().await
-}
 
 pub(super) fn failure(error: sqlx::Error) -> DatabaseFailure {
     // This is how rustls reports a certificate that it refuses.

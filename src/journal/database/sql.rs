@@ -82,6 +82,7 @@ impl Sql {
     pub(super) fn render(&self, is_postgres: bool, account: &Arc<str>) -> (String, Vec<Value>) {
         let mut text = String::new();
         let mut values = Vec::new();
+        let in_list = spelling("list", is_postgres);
         let mut bind = |value| {
             values.push(value);
             format!("${}", values.len())
@@ -90,16 +91,7 @@ impl Sql {
             match piece {
                 Piece::Text(part) => text += part,
                 Piece::Bound(value) => text += &bind(value.clone()),
-                Piece::List(json) if is_postgres => {
-                    text.extend([
-                        "SELECT json_array_elements_text(",
-                        &bind(json.clone()),
-                        "::json)",
-                    ]);
-                }
-                Piece::List(json) => {
-                    text.extend(["SELECT value FROM json_each(", &bind(json.clone()), ")"])
-                }
+                Piece::List(json) => text += &in_list.replace('?', &bind(json.clone())),
                 Piece::Word("account") => text += &bind(Value::Text(Some(Arc::clone(account)))),
                 Piece::Word(word) => text += spelling(word, is_postgres),
             }
@@ -113,6 +105,8 @@ fn spelling(word: &str, is_postgres: bool) -> &'static str {
         // `now()` would give the transaction's start, which is stale after a wait for a lock.
         ("now", true) => "CAST(date_part('epoch', clock_timestamp()) * 1000 AS BIGINT)",
         ("now", false) => "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+        ("list", true) => "SELECT json_array_elements_text(?::json)",
+        ("list", false) => "SELECT value FROM json_each(?)",
         ("bytewise", true) => "COLLATE \"C\"",
         ("skip_locked", true) => "FOR NO KEY UPDATE SKIP LOCKED",
         _ => "",

@@ -1,7 +1,7 @@
 //! The journal's own thread, which does all of its I/O.
 
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::thread;
 
@@ -19,7 +19,8 @@ type Spawn = Box<dyn FnOnce(Rc<Pool>) + Send>;
 /// An open database. Its thread ends when it is dropped, once every job has ended.
 pub(in crate::journal) struct Database {
     inbox: mpsc::UnboundedSender<Spawn>,
-    file: Option<PathBuf>,
+    /// The SQLite file, or `None` for Postgres.
+    pub(in crate::journal) file: Option<PathBuf>,
     pub(in crate::journal) runtime: Handle,
 }
 
@@ -35,11 +36,6 @@ impl Database {
         let thread = thread::Builder::new().name("aist-journal".into()).spawn(body);
         thread.map_err(|error| no_thread().caused_by(error))?;
         outcome.await.map_err(|error| no_thread().caused_by(error))?
-    }
-
-    /// The SQLite file, or `None` for Postgres.
-    pub(in crate::journal) fn file(&self) -> Option<&Path> {
-        self.file.as_deref()
     }
 
     /// If the thread has gone, `job` is dropped, and its caller hears of that.

@@ -29,7 +29,7 @@ impl Journal {
     ///
     /// [`Journal`](crate::ErrorKind::Journal) if the database fails.
     pub async fn compact(&self) -> Result<()> {
-        if self.database.file().is_some() {
+        if self.database.file.is_some() {
             self.job(Lane::Requests)
                 .without_transaction()
                 .time_limit(REWRITE_LIMIT)
@@ -41,7 +41,7 @@ impl Journal {
 
     /// Does as much after an erasure as can be done without holding up other runs.
     pub(super) async fn scrub_file(&self) -> Result<()> {
-        if self.database.file().is_none() {
+        if self.database.file.is_none() {
             return Ok(());
         }
         let size = sql!("FROM pragma_page_count, pragma_freelist_count, pragma_page_size");
@@ -53,7 +53,7 @@ impl Journal {
 
     /// SQLite's log has old copies of every page that was changed.
     async fn empty_write_ahead_log(&self) -> Result<()> {
-        let Some(file) = self.database.file() else { return Ok(()) };
+        let Some(file) = &self.database.file else { return Ok(()) };
         let started = Instant::now();
         loop {
             let checkpoint =

@@ -7,7 +7,6 @@ use crate::journal::states::RunState;
 use crate::task::Task;
 
 row! {
-    #[expect(clippy::struct_excessive_bools, reason = "they are the table's columns")]
     pub(in crate::journal) struct RunRow {
         holder: Holder,
         state: String,

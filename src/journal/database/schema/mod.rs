@@ -42,7 +42,7 @@ fn job(database: &Database, lane: Lane) -> Job<'_> {
 pub(in crate::journal) async fn migrate(database: &Database) -> Result<()> {
     let write = || job(database, Lane::Requests).time_limit(MIGRATION_LIMIT);
     let mut stored = version(database).await?;
-    if database.file().is_some() {
+    if database.file.is_some() {
         write().without_transaction().execute(sql!("PRAGMA journal_mode = WAL")).await?;
     } else if stored == 0 {
         check_encoding(database).await?;
@@ -91,7 +91,7 @@ async fn check_encoding(database: &Database) -> Result<()> {
 
 /// The stored version, which is zero for an empty database. A newer one is refused.
 async fn version(database: &Database) -> Result<usize> {
-    let first_table = if database.file().is_some() {
+    let first_table = if database.file.is_some() {
         sql!("FROM sqlite_master ORDER BY name = 'aist_journal' DESC LIMIT 1")
     } else {
         sql!("FROM pg_class, CAST(relname AS TEXT) AS name WHERE oid = to_regclass('aist_journal')")
@@ -115,7 +115,7 @@ async fn version(database: &Database) -> Result<usize> {
 }
 
 fn refuse(database: &Database, problem: &str) -> Error {
-    match database.file() {
+    match &database.file {
         Some(file) => unusable(format!("`{}`: {problem}", file.display())),
         None => unusable(problem),
     }
