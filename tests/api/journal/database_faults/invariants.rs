@@ -1,4 +1,4 @@
-//! Holds a finished case against the journal's eight invariants.
+//! Holds a finished case against the journal's invariants 1 to 8.
 
 use std::collections::HashSet;
 

@@ -1,5 +1,5 @@
-//! Every transaction of a run, a takeover, a reclaim, an approval and an operator's call goes wrong in every way. A fresh
-//! worker then carries on, and all eight invariants hold.
+//! Every transaction of a run, a takeover, a reclaim, an approval and an operator's call goes wrong in
+//! every way. A fresh worker then carries on, and invariants 1 to 8 hold.
 
 mod case;
 mod history;

@@ -1,11 +1,17 @@
-//! Each operation meets a run and a deferred call in every state. It makes only the transitions that the
-//! crate's table has, and the table has none that nothing makes.
+//! Each operation meets runs, calls and deferred calls in every state. It makes only the transitions that
+//! the crate's table has, and the table has none that nothing makes.
 
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
 use std::time::Duration;
 
-use aist_client::{Resolution, Verdict};
+use aist_client::testing::{Fault, Route, Script};
+use aist_client::{HandlerResult, Resolution, Tool, Verdict};
+use serde_json::{Value, json};
 
 use super::history::{self, Changes};
+use crate::journal::sabotage::{Mishap, Sabotage};
 use crate::journal::store::*;
 use crate::support::*;
 
@@ -21,21 +27,29 @@ const KEYS: [&str; 9] = [
     "unseen",
 ];
 const DEFERRED: [&str; 4] = ["undecided", "started", "finished", "denied"];
-
-/// These take a race or a fault, and have tests of their own.
-const MADE_ELSEWHERE: [&str; 6] = [
-    "aist_journal_deferred: finished -> started",
-    "aist_journal_runs: canceling -> ",
-    "aist_journal_runs: finished -> failed",
-    "aist_journal_runs:  -> canceling",
-    "aist_journal_runs:  -> create_lost",
-    "aist_journal_runs: active -> failed",
+const OPERATIONS: [&str; 9] = [
+    "run",
+    "refuse",
+    "resume",
+    "reclaim",
+    "cancel",
+    "resolve",
+    "fail to record an owed cancel",
+    "erase",
+    "erase an approval in doubt",
 ];
+const LEAVE_APPROVAL_IN_DOUBT: &str =
+    "UPDATE aist_journal_deferred SET is_uncertain = 1 WHERE id = 'finished'";
 
-async fn changes_made_by(operation: &str) -> Changes {
+async fn store_with_every_state() -> Store {
     let store = Store::sqlite();
     store.execute(include_str!("../../../fixtures/journal-v1.sql")).await;
     history::start_recording(&store).await;
+    store
+}
+
+async fn changes_made_by(operation: &str) -> Changes {
+    let store = store_with_every_state().await;
     let ((service, client), journal) = (store.start(one_call()).await, store.open().await);
     for _ in 0..4 {
         client.create_task(&request()).await.unwrap();
@@ -76,9 +90,7 @@ async fn changes_made_by(operation: &str) -> Changes {
             }
         }
         "resolve" => {
-            store
-                .execute("UPDATE aist_journal_deferred SET is_uncertain = 1 WHERE id = 'finished'")
-                .await;
+            store.execute(LEAVE_APPROVAL_IN_DOUBT).await;
             for _ in ["started", "finished"] {
                 journal
                     .resolve_call("id-finished-1-0", Resolution::did_not_happen())
@@ -86,17 +98,108 @@ async fn changes_made_by(operation: &str) -> Changes {
                     .unwrap();
             }
         }
-        _ => drop(journal.erase("finished").await.unwrap()),
+        "fail to record an owed cancel" => {
+            let refuse = "CREATE TRIGGER refuse BEFORE UPDATE ON aist_journal_runs
+                WHEN NEW.state = 'canceling' BEGIN SELECT RAISE(ABORT, 'refused'); END";
+            store.execute(refuse).await;
+            let error = client.run_task(request(), options()).await.unwrap_err();
+            assert_kind!(error, MissingToolHandler { .. });
+        }
+        "erase" => drop(journal.erase("finished").await.unwrap()),
+        "erase an approval in doubt" => {
+            store.execute(LEAVE_APPROVAL_IN_DOUBT).await;
+            journal.erase("finished").await.unwrap();
+        }
+        _ => unreachable!("{operation}"),
     }
+    client.wait_for_cleanup().await;
+    history::take(&store).await
+}
+
+/// One call fails and another is cut short. A person decides, the run may go on, and the key is erased.
+async fn changes_of_calls_in_doubt(finding: Option<Resolution>, goes_on: bool) -> Changes {
+    let store = Store::sqlite();
+    history::start_recording(&store).await;
+    let script =
+        Script::new().call("pay", json!({})).call("work", json!({})).call("pay", json!({}));
+    let ((_service, client), journal) = (store.start(script).await, store.open().await);
+    let pay = Tool::new("pay", "", None, |_: Value| async {
+        HandlerResult::<String>::Err("no reply".into())
+    });
+    let paying = options().tools([pay]).report_faults_to_model(true);
+    drop_in_handler(&client, "work", paying.clone()).await;
+
+    if let Some(finding) = finding {
+        for call in journal.unknown_calls().await.unwrap() {
+            journal.resolve_call(&call.idempotency_key, finding.clone()).await.unwrap();
+        }
+    }
+    if goes_on {
+        client.run_task(request(), paying.key("k").tools([work_tool().0])).await.unwrap();
+    }
+    client.cancel_run("k").await.unwrap();
+    journal.erase("k").await.unwrap();
+    history::take(&store).await
+}
+
+/// The run of `k` stands still between its create and the reply, while others work on its task and its key.
+async fn changes_during_a_create(is_taken_over: bool) -> Changes {
+    let store = Store::sqlite();
+    history::start_recording(&store).await;
+    let (service, client) = store.start(Script::new().reply("done")).await;
+    service.inject(Route::CreateTask, [Fault::Delay(20 * TICK)]);
+    let mut run = pin!(client.run_task(request(), options().key("k")));
+    poll_fn(|context| {
+        if !service.tasks().is_empty() {
+            return Poll::Ready(());
+        }
+        assert!(run.as_mut().poll(context).is_pending());
+        Poll::Pending
+    })
+    .await;
+
+    if is_taken_over {
+        store.execute("UPDATE aist_journal_runs SET owner = 'another'").await;
+    } else {
+        let other = store.client(&service).await;
+        other.resume_task(&service.tasks()[0].uuid, options()).await.unwrap();
+        other.cancel_run("k").await.unwrap();
+    }
+    run.await.unwrap_err();
+    client.wait_for_cleanup().await;
+    history::take(&store).await
+}
+
+/// The caller that is to hear of a lost create leaves during its commit number `commit`.
+async fn changes_of_a_caller_that_leaves(commit: usize) -> Changes {
+    let store = store_with_every_state().await;
+    let ((service, _), sabotage) = (fake(one_call()).await, Sabotage::new(&store).await);
+    let client = on(&service, sabotage.open().await).build().unwrap();
+    sabotage.plan.strike(Mishap::Held, commit);
+    let run = client.run_task(request(), options().key("create_lost"));
+    sabotage.plan.struck.run_until_cancelled(run).await;
+    sabotage.plan.released.cancel();
     client.wait_for_cleanup().await;
     history::take(&store).await
 }
 
 #[tokio::test]
 async fn the_table_has_the_transitions_that_are_made_and_no_others() {
-    let mut made: Changes = MADE_ELSEWHERE.map(String::from).into();
-    for operation in ["run", "refuse", "resume", "reclaim", "cancel", "resolve", "erase"] {
+    let mut made = Changes::new();
+    for operation in OPERATIONS {
         made.extend(changes_made_by(operation).await);
+    }
+    let happened = Resolution::happened("paid");
+    for finding in [None, Some(happened), Some(Resolution::did_not_happen())] {
+        for goes_on in [false, true] {
+            made.extend(changes_of_calls_in_doubt(finding.clone(), goes_on).await);
+        }
+    }
+    for is_taken_over in [false, true] {
+        made.extend(changes_during_a_create(is_taken_over).await);
+    }
+    for commit in 0..3 {
+        made.extend(changes_of_a_caller_that_leaves(commit).await);
     }
     let table = history::in_table();
     assert_eq!(made.symmetric_difference(&table).collect::<Vec<_>>(), [""; 0]);
