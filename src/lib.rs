@@ -45,20 +45,27 @@
 //! | Get the answer as a Rust value | [`Client::run_typed`] |
 //! | Send and fetch files | [`Client::upload_file`], [`Client::download_file`] |
 //! | Act on a failure | [`Error`], [`Cleanup`], [`RetryPolicy`] |
-//! | Go on after a crash or a deploy | The module `journal`, [`RunOptions::key`], [`RunOptions::detach_token`] |
-//! | Cancel, repair or erase a run by its key | The module `journal`, `Client::cancel_run`, [`Tool::reconcile`] |
+//! | Go on after a crash or a deploy | [`journal`], [`RunOptions::key`], [`RunOptions::detach_token`] |
+//! | Find, cancel, repair or erase stored runs | [`journal`], [`Tool::reconcile`] |
 //!
 //! The package's `docs` folder has the manual.
 //!
 //! # Features
 //!
-//! None is on by default.
+//! None is on by default, and `cargo doc` shows only those that are on. Each item that needs one says so.
 //!
-//! - `sqlite` and `postgres`: the module `journal`, which makes runs crash-safe. They need Rust 1.94.
-//! - `mcp`: the module `mcp`, which makes tools of an MCP server's.
-//! - `chat`: the module `chat`, which runs the same tools on any chat-completions model.
-//! - `testing`: the module `testing`, a fake service for your tests.
-
+//! | Feature | Module | What it adds |
+//! |---|---|---|
+//! | `sqlite`, `postgres` | [`journal`] | Runs that survive a crash. Both need Rust 1.94 |
+//! | `mcp` | [`mcp`] | The tools of MCP servers |
+//! | `chat` | [`chat`] | The same tools on any chat-completions model |
+//! | `testing` | [`testing`] | A fake service for your tests |
+//!
+// A link to a module that is not built leads to the table above.
+#![cfg_attr(not(any(feature = "sqlite", feature = "postgres")), doc = "[`journal`]: #features")]
+#![cfg_attr(not(feature = "mcp"), doc = "[`mcp`]: #features")]
+#![cfg_attr(not(feature = "chat"), doc = "[`chat`]: #features")]
+#![cfg_attr(not(feature = "testing"), doc = "[`testing`]: #features")]
 #![forbid(unsafe_code)]
 #![cfg_attr(
     not(test),

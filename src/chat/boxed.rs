@@ -12,6 +12,8 @@ type Reply = Result<Completion, BoxError>;
 
 /// Any [`Provider`] as one type, so that it can be chosen at run time. Cheap to clone.
 ///
+/// Needs the feature `chat`.
+///
 /// ```
 /// use aist_client::chat::{BoxedProvider, OpenAiCompatible, Provider};
 ///

@@ -14,6 +14,8 @@ const TOKENS_PER_IMAGE: usize = 1000;
 
 /// Chooses what is sent, before every request. The conversation itself keeps everything.
 ///
+/// Needs the feature `chat`.
+///
 /// [`TokenBudget`] is one. A policy of your own must keep each call with its result.
 pub trait ContextPolicy: Send + Sync {
     /// The messages to send, out of the whole conversation. `tools` will go with them.
@@ -30,6 +32,8 @@ pub trait ContextPolicy: Send + Sync {
 }
 
 /// Drops the oldest turns until the rest fits a number of tokens.
+///
+/// Needs the feature `chat`.
 ///
 /// A turn is a user's message and all that follows it, so a call is never parted from its result.
 /// System messages, the tools' definitions and the current turn are always sent. If they do not fit,

@@ -7,6 +7,8 @@ use super::Message;
 
 /// The messages so far, oldest first. Save and load it with serde.
 ///
+/// Needs the feature `chat`.
+///
 /// ```
 /// use aist_client::chat::{Conversation, Message};
 ///

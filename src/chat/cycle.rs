@@ -16,6 +16,8 @@ use crate::tool::{Dispatcher, Round};
 
 /// Asks `provider`, runs the calls in its reply, and asks again, until a reply has no calls.
 ///
+/// Needs the feature `chat`.
+///
 /// Every reply and result is added to `conversation`. However this ends, even by being dropped, the
 /// conversation is valid to send again: calls that finished keep their results, and the others get a
 /// tool error with the reason `abandoned`.

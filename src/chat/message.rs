@@ -10,6 +10,8 @@ use crate::task::{ToolCall, ToolOutput};
 
 /// A message in the chat-completions format.
 ///
+/// Needs the feature `chat`.
+///
 /// It wraps the JSON, so a provider's own fields, such as `reasoning_content`, are kept and sent
 /// back. For a form that has no constructor here, such as an image, deserialize one.
 ///

@@ -10,6 +10,8 @@ use crate::tool::{LoopSettings, ToolSet, loop_setters};
 
 /// How [`execute`](super::execute) runs the tool loop. Cheap to clone.
 ///
+/// Needs the feature `chat`.
+///
 /// ```
 /// use std::time::Duration;
 ///

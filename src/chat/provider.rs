@@ -11,6 +11,8 @@ use crate::task::{ToolDefinition, Usage};
 
 /// A model that continues a conversation. [`OpenAiCompatible`](super::OpenAiCompatible) is one.
 ///
+/// Needs the feature `chat`.
+///
 /// ```
 /// use aist_client::HandlerResult;
 /// use aist_client::chat::{ChatRequest, Completion, Message, Provider};
@@ -49,6 +51,8 @@ pub trait Provider: Sync {
 }
 
 /// One question to a [`Provider`].
+///
+/// Needs the feature `chat`.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct ChatRequest {
@@ -95,6 +99,8 @@ impl fmt::Debug for ChatRequest {
 }
 
 /// An assistant's message, and what the provider said about it.
+///
+/// Needs the feature `chat`.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Completion {

@@ -105,6 +105,8 @@ impl ClientBuilder {
 
     /// Records every run in `journal`, so that a crash repeats no side effect and leaks no slot. See
     /// the [`journal`](crate::journal) module.
+    ///
+    /// Needs the feature `sqlite` or `postgres`.
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
     pub fn journal(mut self, journal: Journal) -> Self {
         self.journal = Some(journal);

@@ -155,6 +155,8 @@ impl Error {
 
     /// The tokens that [`chat::execute`](crate::chat::execute) had used when it failed, summed over
     /// the replies that said. They were billed.
+    ///
+    /// Needs the feature `chat`.
     #[cfg(feature = "chat")]
     pub fn usage(&self) -> Option<Usage> {
         self.0.usage

@@ -15,6 +15,8 @@ const MIN_TAKEOVER: Duration = Duration::from_millis(100);
 
 /// A durable record of runs, in a file or a database that several processes can share.
 ///
+/// Needs the feature `sqlite` or `postgres`.
+///
 /// Cheap to clone. It does its I/O on a thread of its own, so a busy or blocked runtime does not
 /// make its process look dead.
 #[derive(Clone)]

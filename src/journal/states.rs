@@ -6,6 +6,8 @@
 use serde::{Deserialize, Serialize};
 
 /// Where a run stands in the journal. The first three hold a slot.
+///
+/// Needs the feature `sqlite` or `postgres`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -27,6 +29,8 @@ pub enum RunState {
 }
 
 /// Where a deferred call stands.
+///
+/// Needs the feature `sqlite` or `postgres`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

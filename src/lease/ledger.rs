@@ -35,6 +35,8 @@ pub(crate) struct CallRecord {
 }
 
 /// How far a call has come.
+///
+/// Needs the feature `sqlite` or `postgres`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

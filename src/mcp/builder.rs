@@ -20,6 +20,8 @@ use crate::tool::ToolContext;
 
 /// Builds an [`McpServer`].
 ///
+/// Needs the feature `mcp`.
+///
 /// ```no_run
 /// # #[tokio::main] async fn main() -> aist_client::Result<()> {
 /// let issues = aist_client::mcp::McpServer::builder()

@@ -18,6 +18,8 @@ use crate::tool::{HandlerResult, Tool, ToolContext};
 
 /// A connection to an MCP server. Cheap to clone.
 ///
+/// Needs the feature `mcp`.
+///
 /// It lasts until [`shutdown`](Self::shutdown), or until its last clone and its last tool are
 /// dropped. It works while the runtime that made it does.
 #[derive(Clone)]

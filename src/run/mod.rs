@@ -1,7 +1,8 @@
 //! `run_task` and its relatives.
 //!
 //! Every run asks for a lease in `start`, and ends in `guard`, whether it returns or is dropped. In
-//! between, `driver` polls the task and answers its calls.
+//! between, `driver` polls the task and answers its calls. Only `cancel_run` takes no lease, since it must
+//! work while another process has it.
 
 mod answering;
 mod cancel;

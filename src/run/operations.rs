@@ -27,6 +27,8 @@ impl Client {
     /// Cancels the run with this key, from any process and in any state, and gives its record. A second
     /// call is harmless. Once it has returned:
     ///
+    /// Needs the feature `sqlite` or `postgres`.
+    ///
     /// - No further handler of the key starts, and its undecided deferred calls are denied. A handler that
     ///   had started may finish, and its result is stored.
     /// - The task is canceled and its slot is free. If the service did not confirm that within 5 s, or the
@@ -55,8 +57,10 @@ impl Client {
     /// has a record or waits for a slot, and gives the record of each, in the order of their keys. It
     /// also denies the prefix's undecided calls whose runs were pruned.
     ///
+    /// Needs the feature `sqlite` or `postgres`.
+    ///
     /// It cannot stop a key that nobody has used yet. To spend such a key, give it to `cancel_run`. And a
-    /// prefix is plain text, so `customer-7` takes in `customer-70`: end it with a separator.
+    /// prefix is plain text, so `customer-7` also matches `customer-70`: end it with a separator.
     ///
     /// # Errors
     ///
@@ -113,6 +117,8 @@ impl Client {
     /// Ends the abandoned runs in the journal's account, cancels their tasks, and gives how many
     /// there were.
     ///
+    /// Needs the feature `sqlite` or `postgres`.
+    ///
     /// Those are the runs with no owner for [`abandon_after`](crate::journal::Journal::abandon_after),
     /// the runs with no key whose process died, and the runs whose cancel is still owed. A run that
     /// needs one of their slots does this by itself, so call it only to free them sooner.
@@ -129,6 +135,8 @@ impl Client {
 
     /// Runs a [deferred call](crate::journal::Journal::deferred_calls) with the tools and state in
     /// `options`, and gives its output. It makes no request to the service, and takes no slot.
+    ///
+    /// Needs the feature `sqlite` or `postgres`.
     ///
     /// The handler runs at most once, however many processes approve: the others wait, and get the
     /// stored output. Validation and guards run again first, since the world may have changed. A
@@ -170,6 +178,8 @@ impl Client {
 
     /// Decides that a deferred call never runs. Denying it again does nothing.
     ///
+    /// Needs the feature `sqlite` or `postgres`.
+    ///
     /// # Errors
     ///
     /// [`AlreadyDecided`](ErrorKind::AlreadyDecided) if an approval has started the call's
@@ -179,6 +189,8 @@ impl Client {
     }
 
     /// As [`deny_call`](Self::deny_call), and stores the reason with the call. The first reason stands.
+    ///
+    /// Needs the feature `sqlite` or `postgres`.
     ///
     /// # Errors
     ///

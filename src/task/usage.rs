@@ -1,6 +1,8 @@
 //! What a chat model was billed for.
 
 /// Counts of tokens.
+///
+/// Needs the feature `chat`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Usage {

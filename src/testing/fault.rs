@@ -6,6 +6,8 @@ use std::time::Duration;
 use super::Route;
 
 /// What happens to one request; see [`FakeService::inject`](super::FakeService::inject).
+///
+/// Needs the feature `testing`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Fault {

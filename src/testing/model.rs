@@ -9,8 +9,10 @@ use crate::error::with_causes;
 use crate::task::Item;
 
 impl Script {
-    /// A script whose calls and answer come from a chat model (feature `chat`), so that tools can
-    /// be developed against a local one.
+    /// A script whose calls and answer come from a chat model, so that tools can be developed against
+    /// a local one.
+    ///
+    /// Needs the features `testing` and `chat`.
     ///
     /// The model gets the text of the request's turns and input, the request's tools, and their
     /// results. Its failure fails the task with the cause, and a cancel drops its request.

@@ -4,6 +4,8 @@ use super::FakeFile;
 use crate::task::{Item, TaskRequest, TaskStatus, ToolCall, ToolOutput, ToolResult};
 
 /// A task as the fake service knows it.
+///
+/// Needs the feature `testing`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct FakeTask {
@@ -22,6 +24,8 @@ pub struct FakeTask {
 }
 
 /// One interrupt of a [`FakeTask`].
+///
+/// Needs the feature `testing`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct FakeRound {

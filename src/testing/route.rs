@@ -3,6 +3,8 @@
 use wiremock::Request;
 
 /// A route of the service.
+///
+/// Needs the feature `testing`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Route {

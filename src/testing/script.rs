@@ -13,6 +13,8 @@ use crate::task::{Item, ToolCall, text_input};
 
 /// The steps that the fake assistant takes, in order, for each task.
 ///
+/// Needs the feature `testing`.
+///
 /// A task completes when its steps run out, with all that they replied as its output.
 ///
 /// ```

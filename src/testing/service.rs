@@ -16,6 +16,8 @@ const WAIT_LIMIT: Duration = Duration::from_secs(30);
 
 /// A fake AiST service on a loopback port of its own. It stops when dropped.
 ///
+/// Needs the feature `testing`.
+///
 /// The [module's page](super) has an example, and lists which answers are guesses.
 pub struct FakeService {
     server: Arc<Server>,

@@ -12,6 +12,8 @@ const EXTENSIONS: &str =
     "png jpg webp gif txt pdf json js css html csv xml docx xls xlsx mp3 wav ogg m4a webm mp4 mkv";
 
 /// A file that was uploaded to the fake service.
+///
+/// Needs the feature `testing`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct FakeFile {

@@ -12,6 +12,8 @@ use crate::error::{Error, Result};
 use crate::http::{BaseUrl, Http, Settings, Token, connection_setters};
 
 /// Builds an [`OpenAiCompatible`]. A wrong setting is reported by [`build`](Self::build).
+///
+/// Needs the feature `chat`.
 #[derive(Clone)]
 #[must_use]
 pub struct OpenAiCompatibleBuilder {

@@ -13,6 +13,8 @@ use crate::http::{BaseUrl, Http, Repeat, Reply, Request};
 
 /// A model behind `POST {base URL}/chat/completions`: llama.cpp, Ollama, vLLM, OpenAI and others.
 ///
+/// Needs the feature `chat`.
+///
 /// Cheap to clone. A request is retried as a read is, since repeating it runs no tool. One that
 /// passed the request timeout is not, since it would be billed again.
 ///

@@ -16,6 +16,8 @@ use crate::lease::Deferral;
 use crate::task::{ToolCall, ToolOutput};
 
 /// A call that a guard has put off for a person to decide; see [`Verdict::defer`](crate::Verdict::defer).
+///
+/// Needs the feature `sqlite` or `postgres`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct DeferredCall {
@@ -45,6 +47,8 @@ pub struct DeferredCall {
 }
 
 /// One page of [`Journal::list_deferred_calls`].
+///
+/// Needs the feature `sqlite` or `postgres`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct DeferredPage {

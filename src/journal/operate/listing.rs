@@ -17,6 +17,8 @@ use crate::journal::transitions::Stored;
 
 /// Which runs [`Journal::list_runs_where`] gives.
 ///
+/// Needs the feature `sqlite` or `postgres`.
+///
 /// ```
 /// use aist_client::journal::{RunFilter, RunState};
 ///
@@ -30,6 +32,8 @@ pub struct RunFilter {
 }
 
 /// One page of [`Journal::list_runs`].
+///
+/// Needs the feature `sqlite` or `postgres`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct RunPage {

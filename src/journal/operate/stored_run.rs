@@ -11,6 +11,8 @@ use crate::journal::stored::{CallRow, RunFailure, RunRow, StoredCall, from_json,
 use crate::task::Task;
 
 /// A run as the journal has it.
+///
+/// Needs the feature `sqlite` or `postgres`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct StoredRun {

@@ -15,6 +15,8 @@ use crate::task::{Resolution, ToolCall};
 use crate::text::excerpt;
 
 /// A call that started and has no result, so that it may or may not have had its effect.
+///
+/// Needs the feature `sqlite` or `postgres`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct UnknownCall {

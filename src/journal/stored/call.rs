@@ -13,6 +13,8 @@ use crate::lease::{
 use crate::task::{ToolCall, ToolOutput};
 
 /// One call of a [`StoredRun`](crate::journal::StoredRun).
+///
+/// Needs the feature `sqlite` or `postgres`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct StoredCall {
