@@ -1,9 +1,15 @@
 //! A journal that a release wrote opens, and its runs can be finished.
 
+use aist_client::Resolution;
+
 use super::store::*;
 use crate::support::*;
 
-on_both_stores!(version_1_opens_and_its_runs_finish, version_2_opens_whole);
+on_both_stores!(
+    version_1_opens_and_its_runs_finish,
+    version_2_opens_whole,
+    the_later_rows_of_version_2_keep_their_meaning
+);
 
 async fn version_1_opens_and_its_runs_finish(store: &Store) {
     store.execute(include_str!("../../fixtures/journal-v1.sql")).await;
@@ -47,12 +53,16 @@ async fn version_1_opens_and_its_runs_finish(store: &Store) {
     }
 }
 
-async fn version_2_opens_whole(store: &Store) {
+async fn load_version_2(store: &Store) {
     let mut script = include_str!("../../fixtures/journal-v2.sql").to_owned();
     if store.is_postgres() {
         script = script.replace("/* postgres:", "").replace("*/", "");
     }
     store.execute(&script).await;
+}
+
+async fn version_2_opens_whole(store: &Store) {
+    load_version_2(store).await;
     let ((service, client), journal) = (store.start(one_call()).await, store.open().await);
     // The active run has the service's sixth task.
     for _ in 0..5 {
@@ -74,4 +84,36 @@ async fn version_2_opens_whole(store: &Store) {
     assert_eq!(deferred[0].denial_reason.as_deref(), Some("too much"));
     assert_eq!(deferred[1].data.as_ref().unwrap()["customer"], 7);
     assert_eq!(client.approve_call(&deferred[1].id, keyed(&tool)).await.unwrap().text(), "run 1");
+}
+
+async fn the_later_rows_of_version_2_keep_their_meaning(store: &Store) {
+    load_version_2(store).await;
+    store.execute(include_str!("../../fixtures/journal-v2-later-rows.sql")).await;
+    let journal = store.open().await;
+
+    // The model misspelled its first call, and then repeated it.
+    let [first, repeat] =
+        journal.find_runs("repeated").await.unwrap().remove(0).calls.try_into().unwrap();
+    assert_eq!((&*first.call.name, &first.idempotency_key), ("pay", &repeat.idempotency_key));
+
+    let died = journal.find_runs("died in its create").await.unwrap().remove(0);
+    assert!(died.failure().unwrap().may_have_created_task());
+
+    let unknown = journal.unknown_calls().await.unwrap();
+    let mut listed: Vec<_> =
+        unknown.iter().map(|call| (call.key.as_deref().unwrap(), &*call.call.name)).collect();
+    listed.sort_unstable();
+    assert_eq!(
+        listed,
+        [
+            ("erased/approval", "work"),
+            ("erased/run", "pay"),
+            ("repeated", "pay"),
+            ("timed_out", "work")
+        ]
+    );
+    for call in &unknown {
+        journal.resolve_call(&call.idempotency_key, Resolution::happened("paid")).await.unwrap();
+    }
+    assert_eq!(journal.unknown_calls().await.unwrap(), []);
 }
