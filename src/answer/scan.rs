@@ -164,7 +164,9 @@ fn after_string(text: &str) -> &str {
     let quote = chars.next();
     loop {
         match chars.next() {
-            Some('\\') => drop(chars.next()),
+            Some('\\') => {
+                chars.next();
+            }
             next if next.is_none() || next == quote => return chars.as_str(),
             _ => {}
         }

@@ -245,7 +245,9 @@ impl Session {
     pub(super) async fn close(&self) {
         let close_service = async { drop(self.service.lock().await.close().await) };
         match &self.diagnostics.child {
-            Some(child) => drop(tokio::join!(close_service, child.stop())),
+            Some(child) => {
+                tokio::join!(close_service, child.stop());
+            }
             None => close_service.await,
         }
     }

@@ -153,7 +153,8 @@ async fn clean_up(
             Err(error) => report.update(Cleanup::Failed, Some(error)),
         }
         // Before the report, so that the slot is free when the caller goes on.
-        return drop(owned);
+        drop(owned);
+        return;
     }
     // The listener hears first, so that a crash in between cannot hide a task that may exist.
     report.send();

@@ -45,7 +45,9 @@ async fn ask_again(owned: &mut OwnedRun, obstacle: Obstacle) -> Result<LeaseAnsw
             }
             owned.lease.wait().await;
         }
-        Obstacle::OwedCancel(id) => drop(reclaim(&owned.client, &owned.options, &id).await?),
+        Obstacle::OwedCancel(id) => {
+            reclaim(&owned.client, &owned.options, &id).await?;
+        }
     }
     owned.lease.ask().await
 }

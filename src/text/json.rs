@@ -110,7 +110,9 @@ pub(crate) fn check_value_count(text: &[u8], scale: usize) -> Result<(), Unreada
     while let Some(byte) = bytes.next() {
         match byte {
             b'"' => is_in_string = !is_in_string,
-            b'\\' => drop(bytes.next()),
+            b'\\' => {
+                bytes.next();
+            }
             _ if is_in_string => {}
             b'{' => count += VALUES_PER_OBJECT,
             b'[' => count += VALUES_PER_ARRAY,

@@ -51,7 +51,10 @@ impl Database {
         };
         let (file, pool) = match open.await {
             Ok(open) => open,
-            Err(error) => return drop(opened.send(Err(error))),
+            Err(error) => {
+                let _ = opened.send(Err(error));
+                return;
+            }
         };
         let (inbox, mut arrivals) = mpsc::unbounded_channel::<Spawn>();
         drop(opened.send(Ok(Self { inbox, file, runtime: Handle::current() })));

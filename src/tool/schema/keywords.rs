@@ -9,7 +9,9 @@ pub(super) type Keywords = Map<String, Value>;
 pub(super) fn describe(keywords: &mut Keywords, line: &str) {
     match keywords.get_mut("description") {
         Some(Value::String(text)) => *text = format!("{text}\n{line}"),
-        _ => drop(keywords.insert("description".into(), line.into())),
+        _ => {
+            keywords.insert("description".into(), line.into());
+        }
     }
 }
 

@@ -139,8 +139,12 @@ fn keep_portable(keywords: &mut Keywords) {
             "default" if value.is_null() => {}
             // Such as `uint8`, whose range is in `minimum` and `maximum`.
             "format" if !is_text => {}
-            "format" if value == "date-time" => drop(keywords.insert(keyword, value)),
-            known if PORTABLE.contains(&known) => drop(keywords.insert(keyword, value)),
+            "format" if value == "date-time" => {
+                keywords.insert(keyword, value);
+            }
+            known if PORTABLE.contains(&known) => {
+                keywords.insert(keyword, value);
+            }
             noise if NOISE.contains(&noise) => {}
             _ => hints.push(format!("({keyword}: {value})")),
         }

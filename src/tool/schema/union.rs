@@ -25,7 +25,9 @@ pub(super) fn simplify_union(keywords: &mut Keywords) {
         let mut types = take_list(keywords, "type");
         remove_null(&mut types, |kind| kind == "null");
         match <[Value; 1]>::try_from(types) {
-            Ok([only]) => drop(keywords.insert("type".into(), only)),
+            Ok([only]) => {
+                keywords.insert("type".into(), only);
+            }
             Err(types) => branches.extend(types.iter().map(|kind| json!({ "type": kind }))),
         }
     }
@@ -136,7 +138,9 @@ fn absorb(keywords: &mut Keywords, other: Keywords) {
                 own.extend(more);
             }
             (_, Some(_), _) => {}
-            (_, None, value) => drop(keywords.insert(keyword, value)),
+            (_, None, value) => {
+                keywords.insert(keyword, value);
+            }
         }
     }
 }
