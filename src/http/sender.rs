@@ -130,17 +130,22 @@ impl Http {
         request: &Request,
         token: Option<&Token>,
     ) -> Result<RequestBuilder> {
-        let client = self.pools.for_url(&request.url)?;
-        let mut headers = self.headers.clone();
+        // Filled in place, since the builder's setters would copy each header a second time.
+        let mut outgoing = reqwest::Request::new(request.method.clone(), request.url.clone());
+        let headers = outgoing.headers_mut();
+        // With room for the token, the content type, the user agent, the host and the encoding.
+        headers.reserve(self.headers.len() + 5);
+        for (name, value) in &self.headers {
+            headers.append(name, value.clone());
+        }
         if let Some(token) = token {
             headers.insert(AUTHORIZATION, token.header());
         }
-        let mut outgoing = client.request(request.method.clone(), request.url.clone());
         if let Some(json) = &request.json {
             headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-            outgoing = outgoing.body(json.clone());
+            *outgoing.body_mut() = Some(json.clone().into());
         }
-        Ok(outgoing.headers(headers))
+        Ok(RequestBuilder::from_parts(self.pools.for_url(&request.url)?, outgoing))
     }
 }
 
