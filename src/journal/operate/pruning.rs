@@ -63,7 +63,8 @@ impl Journal {
     /// Removes the account's runs that ended at least `age` ago, and gives how many. Their keys are
     /// free again, so choose an age after which no job is delivered again.
     ///
-    /// Deferred calls that were denied or finished that long ago go too. Any other stays.
+    /// Deferred calls that were denied or finished that long ago go too, once their key has no run left.
+    /// Any other stays.
     ///
     /// # Errors
     ///
@@ -91,7 +92,10 @@ impl Journal {
         // A call that has started has no output yet, or an unknown outcome that someone must see.
         let decided = sql!(
             "id IN (SELECT id FROM aist_journal_deferred WHERE account = {account} AND state IN ('finished', 'denied')
-                 AND is_uncertain = 0 AND updated_at <= {cutoff} LIMIT {BATCH_SIZE})",
+                 AND is_uncertain = 0 AND updated_at <= {cutoff} AND NOT EXISTS (
+                     SELECT 1 FROM aist_journal_runs run
+                     WHERE run.account = {account} AND run.run_key = aist_journal_deferred.run_key)
+                 LIMIT {BATCH_SIZE})",
             cutoff, BATCH_SIZE,
         );
         self.in_batches(deferred::FORGET.apply(columns!(), &decided)).await?;

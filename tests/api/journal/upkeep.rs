@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use aist_client::CancellationToken;
 use aist_client::testing::Script;
+use serde_json::json;
 
 use super::sabotage::{Mishap, Sabotage};
 use super::store::*;
@@ -13,6 +14,7 @@ on_both_stores!(
     pages_show_each_run_once,
     a_key_is_forgotten_only_once_its_run_has_ended,
     pruning_takes_old_runs_that_have_ended_with_their_calls,
+    pruning_keeps_an_approved_calls_answer_for_as_long_as_its_run,
     forgetting_a_live_run_names_its_owner,
 );
 
@@ -63,6 +65,22 @@ async fn pruning_takes_old_runs_that_have_ended_with_their_calls(store: &Store) 
     assert_eq!(journal.prune(Duration::ZERO).await.unwrap(), 2);
     assert_eq!(journal.list_runs(None, 9).await.unwrap().runs[0].key.as_deref(), Some("k"));
     assert_eq!(store.execute("DELETE FROM aist_journal_calls").await, 1);
+}
+
+async fn pruning_keeps_an_approved_calls_answer_for_as_long_as_its_run(store: &Store) {
+    let script = Script::new().call("work", json!({})).call("stuck", json!({}));
+    let ((_service, client), journal) = (store.start(script).await, store.open().await);
+    let options = deferring(work_tool().0);
+    drop_in_handler(&client, "stuck", options.clone()).await;
+    let id = journal.deferred_calls().await.unwrap().remove(0).id;
+    let output = client.approve_call(&id, options.clone()).await.unwrap();
+
+    journal.prune(Duration::ZERO).await.unwrap();
+    assert_eq!(client.approve_call(&id, options).await.unwrap(), output);
+
+    client.cancel_run("k").await.unwrap();
+    journal.prune(Duration::ZERO).await.unwrap();
+    assert_eq!(journal.deferred_call(&id).await.unwrap(), None);
 }
 
 async fn forgetting_a_live_run_names_its_owner(store: &Store) {

@@ -198,9 +198,8 @@ impl Judge {
             listings.runs.iter().find(|run| run.task_uuid.as_ref() == Some(&payment.task_uuid));
         let is_freed = self.freed.contains(payment.key);
         if bank.confirmed.contains(id) {
-            // A stored answer goes with an erasure or a prune. That of an approval can go before its run.
-            run.is_some_and(|run| run.is_erased)
-                || (is_freed && (run.is_none() || payment.is_approved))
+            // A stored answer goes with an erasure or a prune.
+            run.is_some_and(|run| run.is_erased) || (is_freed && run.is_none())
         } else {
             is_freed && run.is_none() && !payment.is_approved
         }
