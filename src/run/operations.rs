@@ -25,9 +25,11 @@ const KEYS_AT_ONCE: usize = 16;
 
 impl Client {
     /// Cancels the run with this key, from any process and in any state, and gives its record. A second
-    /// call is harmless. Once it has returned:
+    /// call is harmless.
     ///
     /// Needs the feature `sqlite` or `postgres`.
+    ///
+    /// Once it has returned:
     ///
     /// - No further handler of the key starts, and its undecided deferred calls are denied. A handler that
     ///   had started may finish, and its result is stored.
@@ -119,7 +121,7 @@ impl Client {
     ///
     /// Needs the feature `sqlite` or `postgres`.
     ///
-    /// Those are the runs with no owner for [`abandon_after`](crate::journal::Journal::abandon_after),
+    /// It ends the runs with no owner for [`abandon_after`](crate::journal::Journal::abandon_after),
     /// the runs with no key whose process died, and the runs whose cancel is still owed. A run that
     /// needs one of their slots does this by itself, so call it only to free them sooner.
     ///
