@@ -85,7 +85,7 @@ impl DeferredLease {
     /// A denial may come while the guards run, and whichever commits first holds.
     fn write_call(&self, change: CallChange<'_>) -> BoxFuture<'static, Result<()>> {
         let ownership = &self.ownership;
-        let is_mine = self.ownership.is_mine();
+        let is_mine = ownership.is_mine();
         let (job, statements) = match change {
             CallChange::Started => {
                 (ownership.job(Lane::Owners), vec![deferred::START.apply(columns!(), &is_mine)])

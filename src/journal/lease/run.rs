@@ -144,7 +144,7 @@ impl RunLease {
     /// A reclaim finds its run only while that is abandoned.
     fn find(&self) -> impl Future<Output = Result<Option<RunRow>>> + use<> {
         let subject = &self.writer.subject;
-        let mut record = self.writer.subject.record_sql();
+        let mut record = subject.record_sql();
         if subject.kind == SubjectKind::Abandoned {
             record = sql!(
                 "{record} AND {is_abandoned}",
