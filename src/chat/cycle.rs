@@ -10,9 +10,8 @@ use super::text_stream::TextStream;
 use super::{ChatOptions, ChatRequest, Completion, Conversation, Message, Provider, Usage};
 use crate::context::{Event, RunContext, telemetry};
 use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::lease::RoundKind;
 use crate::task::ToolDefinition;
-use crate::tool::{Dispatcher, Round};
+use crate::tool::{Dispatcher, Ledger, Round};
 
 /// Asks `provider`, runs the calls in its reply, and asks again, until a reply has no calls.
 ///
@@ -59,22 +58,24 @@ pub async fn execute(
     let context = Arc::new(RunContext::new(options.shared.controls.clone()));
     let span = telemetry::chat_span(provider.provider_name());
     let mut usage = None;
-    let cycle = cycle(provider, conversation, &tools, &options, &context, &mut usage);
+    let mut ledger = Ledger::default();
+    let cycle = cycle(provider, conversation, &tools, &options, &context, &mut ledger, &mut usage);
     let outcome = context.until_stopped(cycle).instrument(span.clone()).await;
     telemetry::record_usage(&span, usage);
     outcome
         .inspect_err(|error| telemetry::record_error(&span, error))
         .map(|reply| Completion { usage, ..reply })
-        .map_err(|error| error.with_usage(usage))
+        .map_err(|error| error.with_usage(usage).with_unfinished_calls(ledger.unfinished_calls()))
 }
 
-/// Adds to `usage` as it goes, since it may be dropped at any point.
+/// Adds to `ledger` and `usage` as it goes, since it may be dropped at any point.
 async fn cycle(
     provider: &impl Provider,
     conversation: &mut Conversation,
     tools: &Dispatcher<'_>,
     options: &ChatOptions,
     context: &Arc<RunContext>,
+    ledger: &mut Ledger,
     usage: &mut Option<Usage>,
 ) -> Result<Completion> {
     let offered: Vec<_> =
@@ -94,10 +95,11 @@ async fn cycle(
         if calls.is_empty() {
             return Ok(reply);
         }
-        let round =
-            Round { number: iteration, calls: &calls, run: context, kind: RoundKind::Unstored };
-        tools.answer(round, &ResultMessages::add_to(conversation, round)).await?;
-        context.emit(|origin| Event::ResultsSent { origin, round: iteration, count: calls.len() });
+        let count = calls.len();
+        ledger.push(tools.new_round(iteration, calls));
+        let results = ResultMessages::add_to(conversation, &ledger.latest, context.id);
+        Round::new(tools, context, &results, ledger, None).answer().await?;
+        context.emit(|origin| Event::ResultsSent { origin, round: iteration, count });
     }
     Err(Error::new(ErrorKind::MaxIterations { limit: options.max_iterations }))
 }

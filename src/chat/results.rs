@@ -1,50 +1,65 @@
-//! The chat loop's ledger, which is the conversation itself.
+//! The chat loop keeps the outputs of its calls in the conversation itself.
 
+use std::future::ready;
 use std::sync::Mutex;
-use std::time::Duration;
 
-use super::{Conversation, Message};
-use crate::context::ToolOutcome;
+use futures_util::future::BoxFuture;
+
+use super::conversation::Conversation;
+use super::message::Message;
+use crate::context::{RunId, ToolOutcome};
 use crate::error::Result;
-use crate::lease::{CallPosition, CallResult, idempotency_key};
 use crate::recovery::locked;
 use crate::task::ToolOutput;
-use crate::tool::{Round, RoundLedger};
+use crate::tool::{CallPosition, CallRecord, CallStore, Deferral, LedgerRound, Stage};
 
 /// The messages that answer one round of calls.
 pub(super) struct ResultMessages<'a> {
-    round: Round<'a>,
+    run_id: RunId,
     messages: Mutex<&'a mut [Message]>,
 }
 
 impl<'a> ResultMessages<'a> {
-    /// Gives each call a placeholder result before any runs, so that the conversation is valid to
-    /// send whenever the loop ends.
-    pub(super) fn add_to(conversation: &'a mut Conversation, round: Round<'a>) -> Self {
-        let unfinished =
-            ToolOutput::error("the call was cut short; it may or may not have had its effect")
-                .with_reason(ToolOutcome::Abandoned.as_str());
+    /// Adds a result for each call before any runs, so that the conversation is valid to send whenever
+    /// the loop ends.
+    pub(super) fn add_to(
+        conversation: &'a mut Conversation,
+        round: &LedgerRound,
+        run_id: RunId,
+    ) -> Self {
         let first = conversation.messages.len();
-        conversation.extend(round.calls.iter().map(|call| Message::tool_result(call, &unfinished)));
-        Self { round, messages: Mutex::new(conversation.messages.split_at_mut(first).1) }
+        conversation.extend(round.records.iter().map(result_message));
+        Self { run_id, messages: Mutex::new(conversation.messages.split_at_mut(first).1) }
     }
 }
 
-impl RoundLedger for ResultMessages<'_> {
-    fn idempotency_key(&self, index: usize) -> String {
-        idempotency_key(self.round.run.id, CallPosition { round: self.round.number, index })
+impl CallStore for ResultMessages<'_> {
+    fn idempotency_key(&self, first_try: CallPosition) -> String {
+        first_try.idempotency_key(self.run_id)
     }
 
-    async fn start(&self, _: usize, _: Duration) -> Result<()> {
-        Ok(())
-    }
-
-    async fn finish(&self, index: usize, result: &CallResult) -> Result<()> {
-        let mut messages = locked(&self.messages);
-        if let (Some(call), Some(message)) = (self.round.calls.get(index), messages.get_mut(index))
-        {
-            *message = Message::tool_result(call, &result.output);
+    fn save(
+        &self,
+        _: &LedgerRound,
+        record: &CallRecord,
+        _: Option<&Deferral>,
+    ) -> BoxFuture<'static, Result<()>> {
+        if let Some(message) = locked(&self.messages).get_mut(record.position.index) {
+            *message = result_message(record);
         }
-        Ok(())
+        Box::pin(ready(Ok(())))
     }
+}
+
+/// What the model reads of the call if the loop ends now.
+fn result_message(record: &CallRecord) -> Message {
+    let problem = match &record.stage {
+        Stage::Answered(output) | Stage::InDoubt(output) | Stage::Deferred(output) => {
+            return Message::tool_result(&record.call, output);
+        }
+        Stage::Waiting => "the call was cut short, and changed nothing",
+        Stage::Started => "the call was cut short; it may or may not have had its effect",
+    };
+    let output = ToolOutput::error(problem).with_reason(ToolOutcome::Abandoned.as_str());
+    Message::tool_result(&record.call, &output)
 }

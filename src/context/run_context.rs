@@ -1,7 +1,6 @@
 //! What belongs to one run: its identity, its events, and its reason to stop.
 
 use std::future::pending;
-use std::mem;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{self, Duration};
 
@@ -14,7 +13,7 @@ use super::run_id::RunId;
 use super::stop::StopReason;
 use crate::error::{Error, ErrorKind, Result};
 use crate::recovery::{ignore_panic, locked};
-use crate::task::{TaskStatus, ToolCall};
+use crate::task::TaskStatus;
 
 /// How often work in the background notes that its runtime still runs.
 const SIGN_OF_LIFE_INTERVAL: Duration = Duration::from_millis(500);
@@ -58,8 +57,6 @@ pub(crate) struct RunProgress {
     pub(crate) has_failed_to_read: bool,
     /// Whether the journal is known to have an error as the outcome of the key.
     pub(crate) is_key_spent: bool,
-    /// The calls whose handlers were dropped before they had ended.
-    pub(crate) unfinished_calls: Vec<ToolCall>,
     /// The calls whose handlers have started, and whose results are not stored yet.
     calls_under_way: usize,
     is_revoked: bool,
@@ -84,7 +81,6 @@ impl RunContext {
             was_rate_limited: false,
             has_failed_to_read: false,
             is_key_spent: false,
-            unfinished_calls: Vec::new(),
             calls_under_way: 0,
             is_revoked: false,
             background_polled: None,
@@ -116,12 +112,13 @@ impl RunContext {
     /// Gives the listener an event. With no listener, the event is never built.
     pub(crate) fn emit(&self, event: impl FnOnce(EventOrigin) -> Event) {
         if let Some(listener) = &self.controls.listener {
-            let origin = {
-                let RunProgress { task_uuid, key, .. } = &*self.progress();
-                EventOrigin { run_id: self.id, task_uuid: task_uuid.clone(), key: key.clone() }
-            };
-            ignore_panic(|| listener(&event(origin)));
+            ignore_panic(|| listener(&event(self.origin())));
         }
+    }
+
+    pub(crate) fn origin(&self) -> EventOrigin {
+        let RunProgress { task_uuid, key, .. } = &*self.progress();
+        EventOrigin { run_id: self.id, task_uuid: task_uuid.clone(), key: key.clone() }
     }
 
     pub(crate) fn has_listener(&self) -> bool {
@@ -149,6 +146,11 @@ impl RunContext {
 
     pub(crate) fn is_revoked(&self) -> bool {
         self.progress().is_revoked
+    }
+
+    /// Whether the run is to stop as soon as the calls that are under way have finished.
+    pub(crate) fn is_draining(&self) -> bool {
+        self.is_revoked()
     }
 
     pub(crate) fn begin_call(&self) {
@@ -200,14 +202,11 @@ impl RunContext {
         let work = Box::pin(work);
         async move {
             self.check()?;
-            let outcome = tokio::select! {
+            tokio::select! {
                 biased;
                 reason = self.stopped() => Err(self.error_for(reason)),
                 outcome = work => outcome,
-            };
-            outcome.map_err(|error| {
-                error.with_unfinished_calls(mem::take(&mut self.progress().unfinished_calls))
-            })
+            }
         }
     }
 

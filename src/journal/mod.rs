@@ -36,9 +36,9 @@
 //!    writer can tell its own work from another's.
 //! 8. **Nothing is stuck or hidden.** From every stored state, some call of the public API reaches an
 //!    end, and whatever needs a person is in a listing. One unreadable row never fails another row.
-//! 9. **A call that has started is in doubt until it is settled.** Only three things settle it: its
-//!    handler's own answer, its tool's `reconcile`, or a person. A fault, a timeout, a guard, a deferral
-//!    and an erasure do not. While it is in doubt and has no live owner, it is in `unknown_calls`.
+//! 9. **A call that has started is in doubt until it is settled.** The journal stores what the rule on
+//!    repeats decides, and only a person can add to that. Erasing, pruning and forgetting settle nothing.
+//!    While a call is in doubt and has no live owner, it is in `unknown_calls`.
 //! 10. **A run stands alone.** Its locked row, refused write or failing cancel holds up no other run, beyond
 //!     the slot that it has. Its values reach the database only as bound parameters.
 
@@ -54,11 +54,10 @@ mod states;
 mod stored;
 mod transitions;
 
-pub use crate::lease::CallState;
 pub use approvals::{DeferredCall, DeferredPage};
 pub use handle::Journal;
 pub(crate) use lease::JournalLeases;
 pub(crate) use operate::TaskToCancel;
 pub use operate::{RunFilter, RunPage, StoredRun, UnknownCall};
 pub use states::{DeferredState, RunState};
-pub use stored::StoredCall;
+pub use stored::{CallState, StoredCall};

@@ -187,8 +187,8 @@ pub(super) mod call {
         START: [Waiting, Started] => [Started];
         /// The run stops before the handler did start, or the tool's `reconcile` finds nothing.
         UNDO_START: [Waiting, Started] => [Waiting];
-        /// Once a call has started, only its handler or its tool's `reconcile` gives it such an output.
-        ANSWER: [Waiting, Started, Answered] => [Answered];
+        /// An output that leaves no doubt, or a person's that the model is about to read.
+        ANSWER: [Waiting, Started, Answered, Resolved] => [Answered];
         /// Any other output. A repeat that takes the doubt over can get one without having started.
         LEAVE_IN_DOUBT: [Waiting, Started, InDoubt] => [InDoubt];
         PASS_DOUBT_ON: [InDoubt] => [Repeated];

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::ledger::{CallChange, CallPosition, Ledger, LedgerRound, RoundKind};
 use crate::context::RunContext;
 use crate::error::{Cleanup, Error, Result};
 use crate::task::{Task, TaskRequest};
+use crate::tool::{CallStore, LedgerRound};
 
 /// Where a client's leases come from.
 pub(crate) trait Leases: Send + Sync {
@@ -19,7 +19,7 @@ pub(crate) trait Leases: Send + Sync {
 }
 
 /// The right to work on one run. Any of its futures may be dropped at any point.
-pub(crate) trait Lease: Send + Sync {
+pub(crate) trait Lease: CallStore {
     /// Tries once to become the owner.
     fn ask(&mut self) -> BoxFuture<'_, Result<LeaseAnswer>>;
 
@@ -39,8 +39,6 @@ pub(crate) trait Lease: Send + Sync {
 
     /// Keeps `error` for the entries that end the run, so that its key gives the error again.
     fn note_failure(&mut self, error: &Error);
-
-    fn idempotency_key(&self, call: CallPosition) -> String;
 }
 
 /// What a lease is wanted for.
@@ -90,10 +88,10 @@ pub(crate) struct Grant {
     /// The key that leads a later try back to this run.
     pub(crate) key: Option<String>,
     pub(crate) owed_cancel: OwedCancel,
-    pub(crate) round_kind: RoundKind,
     /// Whether the call that is being approved was meant for `on_missing_tool`.
     pub(crate) is_for_fallback: bool,
-    pub(crate) ledger: Ledger,
+    /// Oldest first.
+    pub(crate) rounds: Vec<LedgerRound>,
 }
 
 /// Whether it was decided before this lease that the task is to be canceled.
@@ -127,13 +125,9 @@ pub(crate) struct KnownTask {
     pub(crate) cleanup: Cleanup,
 }
 
-/// One change to a run's record. All but the first three end the lease.
+/// One change to a run's record. All but the first end the lease.
 #[derive(Clone, Copy)]
 pub(crate) enum Entry<'a> {
-    /// Changes nothing, and only fails if the run was taken over.
-    OwnerCheck,
-    /// A change to the call at `index` of a round.
-    Call { round: &'a LedgerRound, index: usize, change: CallChange<'a> },
     /// The task is to be canceled, by this process or the next.
     CancelOwed,
     /// The task has ended by itself.

@@ -9,10 +9,10 @@ use super::contract::{
     Entry, Grant, KnownTask, Lease, LeaseAnswer, Leases, NewTask, Obstacle, Subject, TaskState,
 };
 use super::driven_tasks::{DrivenTask, DrivenTasks};
-use super::ledger::{CallPosition, idempotency_key};
 use super::slots::{Slot, Slots};
 use crate::context::{Event, RunContext};
 use crate::error::{Error, Result};
+use crate::tool::{CallPosition, CallRecord, CallStore, Deferral, LedgerRound};
 
 #[derive(Clone)]
 pub(crate) struct MemoryLeases {
@@ -113,8 +113,19 @@ impl Lease for MemoryLease {
     }
 
     fn note_failure(&mut self, _: &Error) {}
+}
 
-    fn idempotency_key(&self, call: CallPosition) -> String {
-        idempotency_key(self.run.id, call)
+impl CallStore for MemoryLease {
+    fn idempotency_key(&self, first_try: CallPosition) -> String {
+        first_try.idempotency_key(self.run.id)
+    }
+
+    fn save(
+        &self,
+        _: &LedgerRound,
+        _: &CallRecord,
+        _: Option<&Deferral>,
+    ) -> BoxFuture<'static, Result<()>> {
+        Box::pin(ready(Ok(())))
     }
 }

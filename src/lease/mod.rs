@@ -2,8 +2,7 @@
 //! whether it is still the owner.
 //!
 //! This folder says what a lease is, and has the kind that lives in memory. The journal has the kind
-//! that lives in a database. A run works the same with both. All that it learns of the difference is
-//! the [`RoundKind`] in its grant.
+//! that lives in a database. A run works the same with both.
 
 #![cfg_attr(
     not(any(feature = "sqlite", feature = "postgres")),
@@ -12,7 +11,6 @@
 
 mod contract;
 mod driven_tasks;
-mod ledger;
 mod memory;
 mod slots;
 
@@ -20,16 +18,4 @@ pub(crate) use contract::{
     Entry, Grant, KnownTask, Lease, LeaseAnswer, Leases, NewTask, Obstacle, OwedCancel, Subject,
     TaskState,
 };
-#[cfg(any(feature = "sqlite", feature = "postgres"))]
-pub use ledger::CallState;
-#[cfg(not(any(feature = "sqlite", feature = "postgres")))]
-pub(crate) use ledger::CallState;
-#[cfg(any(feature = "chat", feature = "sqlite", feature = "postgres"))]
-pub(crate) use ledger::idempotency_key;
-pub(crate) use ledger::{
-    CallChange, CallPosition, CallRecord, CallResult, Deferral, History, Ledger, LedgerRound,
-    RoundKind,
-};
-#[cfg(any(feature = "sqlite", feature = "postgres"))]
-pub(crate) use ledger::{Repeat, Standing};
 pub(crate) use memory::MemoryLeases;

@@ -119,8 +119,9 @@ impl McpServerBuilder {
         self
     }
 
-    /// Whether a tool that the server calls read-only or idempotent is
-    /// [idempotent](crate::Tool::idempotent), and so may run again after a crash. Default: `false`.
+    /// Whether a tool that the server calls read-only or idempotent is marked
+    /// [`read_only`](crate::Tool::read_only) or [`idempotent`](crate::Tool::idempotent), and so may run
+    /// again after a timeout or a crash. Default: `false`.
     pub fn trust_hints(mut self, trust: bool) -> Self {
         self.tools.trusts_hints = trust;
         self

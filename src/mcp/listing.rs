@@ -15,8 +15,8 @@ pub(super) struct ListedTool {
     pub(super) name: String,
     pub(super) description: String,
     pub(super) input_schema: Value,
-    /// Whether the server calls it read-only or idempotent.
-    pub(super) may_repeat: bool,
+    pub(super) has_read_only_hint: bool,
+    pub(super) has_idempotent_hint: bool,
 }
 
 /// Leaves out a tool with no name, and the second of two with one name.
@@ -70,6 +70,7 @@ fn read_tool(tool: &Value) -> Option<ListedTool> {
         name: tool.get("name")?.as_str()?.into(),
         description: tool.get("description").and_then(Value::as_str).unwrap_or_default().into(),
         input_schema: with_explicit_containers(schema),
-        may_repeat: has_hint("readOnlyHint") || has_hint("idempotentHint"),
+        has_read_only_hint: has_hint("readOnlyHint"),
+        has_idempotent_hint: has_hint("idempotentHint"),
     })
 }

@@ -91,9 +91,12 @@ impl McpServer {
             let request = CallToolRequestParams::new(own_name.clone());
             async move { server.call(request.with_arguments(arguments), &context).await }
         };
-        let tool =
-            Tool::new(name, listed.description, listed.input_schema, call).tolerating_its_schema();
-        if listed.may_repeat && self.0.settings.trusts_hints { tool.idempotent() } else { tool }
+        let tool = Tool::new(name, listed.description, listed.input_schema, call).on_mcp_server();
+        match self.0.settings.trusts_hints {
+            true if listed.has_read_only_hint => tool.read_only(),
+            true if listed.has_idempotent_hint => tool.idempotent(),
+            _ => tool,
+        }
     }
 
     async fn call(

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::answering::{Answered, answer_round};
 use super::owned_run::OwnedRun;
 use super::rounds::{Handover, NextStep, Rounds};
 use super::setup::Run;
@@ -14,8 +13,9 @@ use crate::client::TaskRoutes;
 use crate::context::Event;
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::Repeat;
-use crate::lease::{CallRecord, CallState, Entry, Ledger, LedgerRound, TaskState};
-use crate::task::{Task, ToolCall, ToolResult};
+use crate::lease::{Lease, TaskState};
+use crate::task::{Task, ToolCall};
+use crate::tool::{AfterGuards, Ledger, LedgerRound, Round};
 
 /// How long a detach waits for one read, once the results are safely with the service.
 const DETACH_READ_LIMIT: Duration = Duration::from_secs(3);
@@ -34,8 +34,12 @@ pub(super) struct Driver<'a> {
 
 impl<'a> Driver<'a> {
     /// `task` is what was known of the task when the lease was granted.
-    pub(super) fn new(run: &'a Run<'a>, task: TaskState, ledger: Ledger) -> Self {
-        let rounds = Rounds::new(run.options.grace, task == TaskState::Unread, &ledger);
+    pub(super) fn new(run: &'a Run<'a>, task: TaskState, stored: Vec<LedgerRound>) -> Self {
+        let rounds = Rounds::new(run.options.grace, task == TaskState::Unread, &stored);
+        let mut ledger = Ledger::default();
+        for round in stored {
+            ledger.push(round);
+        }
         let is_poll_due = task != TaskState::Absent;
         Self { run, ledger, rounds, waiting_since: Instant::now(), is_poll_due }
     }
@@ -56,21 +60,50 @@ impl<'a> Driver<'a> {
                     self.run.context.report_retry(&cause, Duration::ZERO);
                 }
             }
-            match answer_round(self.run, Some(routes), owned, &mut self.ledger).await? {
-                Answered::TaskEnded(task) => return Ok(*task),
-                // Storing the last result has just shown that this run is the owner. A listener
-                // could have blocked since then, so with one the check is made again (invariant 3).
-                Answered::Now if !self.run.context.has_listener() => {}
-                Answered::Now | Answered::Earlier => owned.lease.write(Entry::OwnerCheck).await?,
+            if let Some(task) = self.answer(routes, &*owned.lease).await? {
+                return Ok(task);
             }
             self.submit(routes).await?;
         }
     }
 
-    /// The results of the latest round, unless the service is known to have them.
-    pub(super) fn unsent_results(&self) -> Vec<ToolResult> {
-        let round = self.ledger.rounds.last().filter(|_| !self.rounds.are_results_delivered());
-        round.map(LedgerRound::results).unwrap_or_default()
+    /// Answers what is left of the latest round. Returns the task instead if it ends while a guard waits.
+    async fn answer(&mut self, routes: &TaskRoutes, lease: &dyn Lease) -> Result<Option<Task>> {
+        let run = self.run;
+        let after_guards: AfterGuards<'_> = &|guard_time| {
+            Box::pin(async move {
+                if guard_time <= run.options.poll_interval {
+                    return Ok(None);
+                }
+                let task = run.read(routes).await?;
+                if !task.status.is_terminal() {
+                    return Ok(None);
+                }
+                // The run may have been told to drain, and then the calls under way may still finish.
+                lease.check().await?;
+                run.context.check().map(|()| Some(task))
+            })
+        };
+        let was_finished = self.ledger.latest.is_finished();
+        let ended_task =
+            Round::new(&run.tools, run.context, lease, &mut self.ledger, Some(after_guards))
+                .answer()
+                .await?;
+        // Saving the last output has just shown that the lease still holds, unless a listener has
+        // blocked since then.
+        if ended_task.is_none() && (was_finished || run.context.has_listener()) {
+            lease.check().await?;
+        }
+        Ok(ended_task)
+    }
+
+    /// Adds to `error` the calls whose effects the service has not heard of.
+    pub(super) fn add_calls_to(&self, error: Error) -> Error {
+        let error = error.with_unfinished_calls(self.ledger.unfinished_calls());
+        if self.rounds.are_results_delivered() {
+            return error;
+        }
+        error.with_unsent_results(self.ledger.latest.results())
     }
 
     /// Waits, and reads the task. Gives `None` for a new task that the service may not find yet.
@@ -153,13 +186,7 @@ impl<'a> Driver<'a> {
             return Err(Error::new(ErrorKind::MaxRounds { limit }));
         }
         self.rounds.record_round(&calls);
-        let record = |call: &ToolCall| {
-            let meant = self.run.tools.name_meant(call);
-            let tool = (meant != call.name).then(|| meant.into());
-            CallRecord { tool, ..CallRecord::new(CallState::Waiting) }
-        };
-        let records = calls.iter().map(record).collect();
-        self.ledger.rounds.push(LedgerRound::new(self.rounds.count(), calls, records));
+        self.ledger.push(self.run.tools.new_round(self.rounds.count(), calls));
         Ok(())
     }
 
@@ -168,7 +195,7 @@ impl<'a> Driver<'a> {
     async fn submit(&mut self, routes: &TaskRoutes) -> Result<()> {
         let Run { client, context, .. } = self.run;
         context.progress().was_rate_limited = false;
-        let results = self.ledger.rounds.last().map(LedgerRound::results).unwrap_or_default();
+        let results = self.ledger.latest.results();
         let outcome = client.submit(routes, &results, Repeat::Never, context).await;
         match &outcome {
             Ok(()) => {

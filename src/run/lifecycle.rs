@@ -16,8 +16,9 @@ use super::start::{Start, start};
 use crate::context::{Event, telemetry};
 use crate::error::{Cleanup, Error, ErrorKind, Result};
 use crate::http::Request;
-use crate::lease::{KnownTask, Ledger, NewTask, Subject, TaskState};
+use crate::lease::{KnownTask, NewTask, Subject, TaskState};
 use crate::task::{Item, Task, TaskRequest, TaskStatus};
+use crate::tool::LedgerRound;
 
 /// What every caller of a key gets after `cancel_run`, however its own run ended.
 const REVOKED: ErrorKind = ErrorKind::Cancelled { by_key: true };
@@ -63,8 +64,8 @@ impl Run<'_> {
     async fn live(&self, owned: OwnedRun, create: Option<Request>) -> Result<Task> {
         let mut guard = RunGuard::new()?;
         let owned = guard.hold(owned);
-        let ledger = match start(owned).await {
-            Ok(Start::Owner(grant)) => grant.ledger,
+        let rounds = match start(owned).await {
+            Ok(Start::Owner(grant)) => grant.rounds,
             Ok(Start::Stored(outcome)) => {
                 guard.leave().await;
                 let uuid = outcome.as_ref().map_or_else(Error::task_uuid, |task| Some(&task.uuid));
@@ -79,7 +80,7 @@ impl Run<'_> {
             }
         };
         let span = telemetry::run_span(self.context.progress().key.as_deref());
-        match self.work(owned, ledger, create, &span).instrument(span.clone()).await {
+        match self.work(owned, rounds, create, &span).instrument(span.clone()).await {
             Ok(Some(task)) => {
                 telemetry::record_task(&span, &task);
                 let was_canceled = task.status == TaskStatus::CANCELED;
@@ -111,14 +112,14 @@ impl Run<'_> {
     async fn work(
         &self,
         owned: &mut OwnedRun,
-        ledger: Ledger,
+        rounds: Vec<LedgerRound>,
         create: Option<Request>,
         span: &Span,
     ) -> Result<Option<Task>> {
         if owned.task == TaskState::Unnamed {
             return Err(Error::new(ErrorKind::CreateLost {}));
         }
-        let mut driver = Driver::new(self, owned.task, ledger);
+        let mut driver = Driver::new(self, owned.task, rounds);
         let cycle = async {
             if let Some(request) = create.filter(|_| owned.task == TaskState::Absent) {
                 owned.create_task(request).await?;
@@ -132,7 +133,7 @@ impl Run<'_> {
             driver.drive(&uuid, owned).await.map(Some)
         };
         let outcome = self.context.until_stopped(cycle).await;
-        outcome.map_err(|error| error.with_unsent_results(driver.unsent_results()))
+        outcome.map_err(|error| driver.add_calls_to(error))
     }
 
     /// A caller that was stopped before it became the owner must still hear of its key's task.

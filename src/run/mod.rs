@@ -4,7 +4,6 @@
 //! between, `driver` polls the task and answers its calls. Only `cancel_run` takes no lease, since it must
 //! work while another process has it.
 
-mod answering;
 mod cancel;
 mod cleanup_report;
 mod driver;

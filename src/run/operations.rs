@@ -5,7 +5,6 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use tokio::time::timeout;
 
-use super::answering::answer_round;
 use super::cancel::{Fate, cancel_and_confirm, is_refusal};
 use super::guard::RunGuard;
 use super::options::RunOptions;
@@ -17,8 +16,9 @@ use crate::client::Client;
 use crate::context::RunContext;
 use crate::error::{Error, ErrorKind, Result};
 use crate::journal::{StoredRun, TaskToCancel};
-use crate::lease::{CallState, Subject};
+use crate::lease::Subject;
 use crate::task::ToolOutput;
+use crate::tool::{Ledger, Round, Stage};
 
 /// Few enough that the requests of other runs do not wait long behind them.
 const KEYS_AT_ONCE: usize = 16;
@@ -147,12 +147,13 @@ impl Client {
     /// # Errors
     ///
     /// - [`AlreadyDecided`](ErrorKind::AlreadyDecided) if the call was denied.
-    /// - [`OutcomeUnknown`](ErrorKind::OutcomeUnknown) if an earlier approval started the handler and
-    ///   left no output, unless the tool is idempotent or [reconciles](crate::Tool::reconcile) it.
+    /// - [`OutcomeUnknown`](ErrorKind::OutcomeUnknown) if the call is in doubt, as after a timeout. It then
+    ///   has no output, and the next approval runs it only if the tool is idempotent or
+    ///   [reconciles](crate::Tool::reconcile) it.
     /// - [`InvalidInput`](ErrorKind::InvalidInput) for an unknown id, or a client with no journal.
     /// - [`Erased`](ErrorKind::Erased) if the call is in doubt, and its data was erased.
     /// - The errors that a call has in [`run_task`](Self::run_task). If its handler has not started,
-    ///   the call is still undecided. So a guard's fault is an error even with `report_faults_to_model`,
+    ///   the call is still undecided. A fault is an error even with `report_faults_to_model`,
     ///   and `on_missing_tool` answers only a call that was on its way there.
     pub async fn approve_call(
         &self,
@@ -211,22 +212,22 @@ impl Run<'_> {
     async fn approve(&self, owned: &mut OwnedRun) -> Result<ToolOutput> {
         let lost = || Error::new(ErrorKind::TakenOver {});
         let Start::Owner(grant) = start(owned).await? else { return Err(lost()) };
-        let mut ledger = grant.ledger;
-        for round in &ledger.rounds {
-            for (call, record) in round.calls.iter().zip(&round.records) {
-                // Otherwise "there is no such tool" could be stored as the call's output, for good.
-                if record.state == CallState::Waiting {
-                    self.tools.check_has_handler(call, grant.is_for_fallback)?;
-                }
-            }
+        let mut ledger = Ledger::default();
+        for round in grant.rounds {
+            ledger.push(round);
         }
-        let answered =
-            self.context.until_stopped(answer_round(self, None, owned, &mut ledger)).await;
-        match (answered, ledger.rounds.pop().and_then(|round| round.results().pop())) {
+        // Otherwise "there is no such tool" could be stored as the call's output, for good.
+        for record in ledger.latest.records.iter().filter(|record| record.stage == Stage::Waiting) {
+            self.tools.check_has_handler(&record.call, grant.is_for_fallback)?;
+        }
+        let round = Round::new(&self.tools, self.context, &*owned.lease, &mut ledger, None);
+        let answered = self.context.until_stopped(round.answer()).await;
+        match (answered, ledger.latest.results().pop()) {
             (Ok(_), Some(result)) => Ok(result.output),
             // The stop came too late: the output is stored, or on its way.
             (Err(error), Some(result)) if error.is_stop() => Ok(result.output),
-            (answered, _) => Err(answered.err().unwrap_or_else(lost)),
+            (Err(error), _) => Err(error.with_unfinished_calls(ledger.unfinished_calls())),
+            (Ok(_), None) => Err(lost()),
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::client::Client;
 use crate::context::{RunContext, StopReason};
 use crate::error::{Cleanup, Result};
 use crate::http::Request;
-use crate::lease::{Entry, Grant, Lease, OwedCancel, RoundKind, Subject, TaskState};
+use crate::lease::{Entry, Grant, Lease, OwedCancel, Subject, TaskState};
 use crate::task::Task;
 
 /// A run's lease, and what it knows of its task.
@@ -23,7 +23,6 @@ pub(super) struct OwnedRun {
     pub(super) options: Arc<RunOptions>,
     pub(super) lease: Box<dyn Lease>,
     pub(super) task: TaskState,
-    pub(super) round_kind: RoundKind,
     pub(super) owed_cancel: OwedCancel,
     /// A create in flight, which gives the uuid.
     pub(super) create: Option<BoxFuture<'static, Result<String>>>,
@@ -45,7 +44,6 @@ impl OwnedRun {
             context: Arc::clone(context),
             options: Arc::clone(options),
             task: if is_resume { TaskState::Unread } else { TaskState::Absent },
-            round_kind: RoundKind::Unstored,
             owed_cancel: OwedCancel::None,
             create: None,
             is_uuid_unstored: false,
@@ -55,7 +53,6 @@ impl OwnedRun {
     /// Takes up the run where its lease was granted.
     pub(super) fn accept(&mut self, grant: &Grant) {
         self.task = grant.task;
-        self.round_kind = grant.round_kind;
         self.owed_cancel = grant.owed_cancel;
         let mut progress = self.context.progress();
         progress.task_uuid.clone_from(&grant.task_uuid);

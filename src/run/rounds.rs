@@ -27,8 +27,8 @@ use std::time::Instant;
 
 use super::grace::{Grace, Streak};
 use crate::error::{Error, ErrorKind, Result};
-use crate::lease::Ledger;
 use crate::task::{Task, TaskStatus, ToolCall};
+use crate::tool::LedgerRound;
 
 /// The first send of a round's results, and three more.
 const MAX_SENDS: u32 = 4;
@@ -95,7 +95,7 @@ struct Submission {
 }
 
 impl Rounds {
-    pub(super) fn new(grace: Grace, is_resumed: bool, ledger: &Ledger) -> Self {
+    pub(super) fn new(grace: Grace, is_resumed: bool, stored: &[LedgerRound]) -> Self {
         let mut rounds = Self {
             grace,
             streak: Streak::new(),
@@ -105,8 +105,8 @@ impl Rounds {
             is_latest_unfinished: false,
             latest: Submission::default(),
         };
-        for round in &ledger.rounds {
-            rounds.record_round(&round.calls);
+        for round in stored {
+            rounds.record_round(round.calls());
             rounds.is_latest_unfinished = !round.is_finished() && !round.was_reopened;
         }
         rounds
@@ -153,7 +153,7 @@ impl Rounds {
         self.streak.confirms(PollResult::NotFound, now, self.grace)
     }
 
-    pub(super) fn record_round(&mut self, calls: &[ToolCall]) {
+    pub(super) fn record_round<'a>(&mut self, calls: impl IntoIterator<Item = &'a ToolCall>) {
         self.count += 1;
         self.answered.insert(self.fingerprint(calls), self.count);
         self.latest = Submission::default();
@@ -192,11 +192,11 @@ impl Rounds {
         }
     }
 
-    fn fingerprint(&self, calls: &[ToolCall]) -> Fingerprint {
+    fn fingerprint<'a>(&self, calls: impl IntoIterator<Item = &'a ToolCall>) -> Fingerprint {
         let hash = |call: &ToolCall| {
             self.answered.hasher().hash_one((&call.id, &call.name, &call.arguments))
         };
-        calls.iter().map(hash).fold(0, u64::wrapping_add)
+        calls.into_iter().map(hash).fold(0, u64::wrapping_add)
     }
 }
 

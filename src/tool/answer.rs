@@ -1,7 +1,8 @@
 //! What came of a call, and the tool errors that the crate gives in a handler's place.
 
+use super::repeats::PossibleEffects;
+use super::store::Deferral;
 use crate::context::ToolOutcome;
-use crate::lease::Deferral;
 use crate::task::ToolOutput;
 
 pub(super) struct CallAnswer {
@@ -38,30 +39,25 @@ impl CallAnswer {
         Self { has_warning: true, ..Self::failure(outcome, message) }
     }
 
-    /// Whether it tells what became of a call that has started. No failure of the crate's own does.
-    pub(super) fn settles(&self) -> bool {
-        matches!(self.outcome, ToolOutcome::Content | ToolOutcome::ToolError)
-    }
-
-    /// For a call whose handler has just failed, perhaps after its effect.
-    pub(super) fn after_this_try(self) -> Self {
-        if self.has_warning {
-            return self;
+    /// Makes the output of a call in doubt tell the model so.
+    pub(super) fn with_warning(self, effects: PossibleEffects) -> Self {
+        const EARLIER: &str = "an earlier try may have had its effect";
+        let text = self.output.text();
+        match self.outcome {
+            _ if self.has_warning => self,
+            ToolOutcome::ToolError => {
+                let output =
+                    ToolOutput::error(format!("{EARLIER}, though this one failed: {text}"));
+                Self::given(output.with_reason(self.output.reason().unwrap_or_default()))
+            }
+            outcome if effects.of_this_try => {
+                Self::warning(outcome, format!("{text}; the call may have had its effect"))
+            }
+            outcome => {
+                // It is not stored for approval, since approving it could repeat its effect.
+                let outcome = if self.deferral.is_some() { ToolOutcome::Refused } else { outcome };
+                Self::warning(outcome, format!("{EARLIER}, and it was not run again: {text}"))
+            }
         }
-        let message = format!("{}; the call may have had its effect", self.output.text());
-        Self::warning(self.outcome, message)
-    }
-
-    /// For a call that is in doubt from an earlier try, and was stopped before its handler. It is not
-    /// stored for approval, since approving it could repeat its effect.
-    pub(super) fn after_earlier_try(self) -> Self {
-        if self.has_warning {
-            return self;
-        }
-        let outcome = if self.deferral.is_some() { ToolOutcome::Refused } else { self.outcome };
-        let why = self.output.text();
-        let message =
-            format!("an earlier try may have had its effect, and it was not run again: {why}");
-        Self::warning(outcome, message)
     }
 }

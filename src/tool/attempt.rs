@@ -1,42 +1,275 @@
-//! Decides what a new attempt at a call may do. No I/O.
-//!
-//! A call that has started is *in doubt* until it is settled: by its handler's own answer, by its tool's
-//! `reconcile`, or by a person. While it is in doubt, its handler runs again only if that is harmless.
+//! One try at one call, from the rule on repeats to its stored output.
 
-use crate::lease::History;
-use crate::task::ToolOutput;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-/// What a tool can do about a call in doubt.
-#[derive(Clone, Copy)]
-pub(super) enum Recourse {
-    None,
-    /// It is idempotent.
-    RunAgain,
-    /// It has a `reconcile`.
-    LookUp,
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::answer::CallAnswer;
+use super::checked_handler::{Admission, CheckedHandler, RunChecks, handler_fault};
+use super::context::ToolContext;
+use super::ledger::{CallRecord, Stage};
+use super::repeats::{Action, PossibleEffects, RepeatPolicy};
+use super::report::CallReport;
+use super::round::Round;
+use crate::context::ToolOutcome;
+use crate::error::{BoxError, Error, ErrorKind, Result};
+use crate::task::Task;
+use crate::text::excerpt;
+
+const REPEAT_REFUSED: &str = "this call was made before and may have had its effect, so it was not run again; do not repeat it";
+const NO_RESULT: &str = "the call started but left no result, so it may or may not have had its effect; do not repeat it";
+
+struct Attempt<'a, 'round> {
+    round: &'a Round<'round>,
+    record: CallRecord,
+    policy: RepeatPolicy,
+    effects: PossibleEffects,
+    report: CallReport<'a>,
 }
 
-/// What is done with a call.
-pub(super) enum Attempt {
-    /// Its guards are asked, and then its handler runs.
-    Run,
-    /// Its tool's `reconcile` is asked first.
-    LookUp,
-    /// Nothing runs, and the model gets this output.
-    Answer(ToolOutput),
-    /// Nothing runs, and the model is told not to repeat the call.
-    Refuse,
-    /// Nothing runs, and the call is the fault `OutcomeUnknown`.
-    ReportUnknown,
+enum Tried {
+    Answer(CallAnswer),
+    /// The task ended while a guard waited, so the handler did not run.
+    TaskEnded(Box<Task>),
 }
 
-pub(super) fn next_attempt(history: &History, recourse: Recourse) -> Attempt {
-    use History::{CutShort, New, RepeatsAnswered, RepeatsInDoubt, RepeatsUnderWay};
-    match (history, recourse) {
-        (New, _) | (CutShort | RepeatsInDoubt, Recourse::RunAgain) => Attempt::Run,
-        (CutShort | RepeatsInDoubt, Recourse::LookUp) => Attempt::LookUp,
-        (CutShort, Recourse::None) => Attempt::ReportUnknown,
-        (RepeatsInDoubt, Recourse::None) | (RepeatsUnderWay, _) => Attempt::Refuse,
-        (RepeatsAnswered(output), _) => Attempt::Answer(output.clone()),
+/// Takes a call's "started" back when it is dropped. Otherwise a run that stops just before a handler
+/// would leave a call in doubt that surely did not run.
+struct UndoStart<'a, 'round> {
+    round: &'a Round<'round>,
+    before: Option<CallRecord>,
+}
+
+/// Answers the call, and stores its output. Returns the task instead if that ends while a guard waits.
+pub(super) async fn answer_call(round: &Round<'_>, record: CallRecord) -> Result<Option<Task>> {
+    round.run.check()?;
+    let mut attempt = Attempt {
+        round,
+        policy: round.tools.repeat_policy(&record.call),
+        effects: PossibleEffects::default(),
+        report: CallReport::start(round.run, Arc::clone(&record.call), record.position.round),
+        record,
+    };
+    let span = attempt.report.span.clone();
+    let answer = match attempt.try_call().instrument(span).await {
+        Ok(Tried::Answer(answer)) => answer,
+        Ok(Tried::TaskEnded(task)) => return Ok(Some(*task)),
+        Err(error) => attempt.answer_fault(error)?,
+    };
+    attempt.finish(answer).await.map(|()| None)
+}
+
+impl Attempt<'_, '_> {
+    async fn try_call(&mut self) -> Result<Tried> {
+        let Round { tools, store, after_guards, .. } = *self.round;
+        let call = Arc::clone(&self.record.call);
+        let name = tools.name_meant(&call.name);
+        let handler = tools.handler_for(name);
+        let checks = tools.checks_for(name, store);
+        if let Some(answer) = self.apply_repeat_rule(handler, &checks).await? {
+            return Ok(Tried::Answer(answer));
+        }
+        let Some(handler) = handler else { return Ok(Tried::Answer(tools.unknown_tool(&call))) };
+
+        let context = self.context();
+        let abandonment = context.token.clone().drop_guard();
+        let asked = Instant::now();
+        let answer = match handler.admit(&call, &context, &checks).await? {
+            Admission::Denied(answer) => answer,
+            Admission::Granted(prepared) => {
+                self.round.run.check()?;
+                if let Some(after_guards) = after_guards.filter(|_| handler.has_guards(&checks))
+                    && let Some(task) = after_guards(asked.elapsed()).await?
+                {
+                    return Ok(Tried::TaskEnded(task.into()));
+                }
+                self.record_start().await?;
+                let outcome = handler.run(prepared, context).await;
+                self.record_end(outcome.map_err(|cause| handler_fault(name, &call, cause))).await?
+            }
+        };
+        if answer.outcome != ToolOutcome::TimedOut {
+            abandonment.disarm();
+        }
+        Ok(Tried::Answer(answer))
+    }
+
+    /// Returns the call's answer if its handler must not run.
+    async fn apply_repeat_rule(
+        &mut self,
+        handler: Option<&CheckedHandler>,
+        checks: &RunChecks<'_>,
+    ) -> Result<Option<CallAnswer>> {
+        let call = Arc::clone(&self.record.call);
+        let is_same_call = |other: &CallRecord| self.round.tools.is_same_call(&call, other);
+        let history = self.round.ledger().link_repeat(&mut self.record, is_same_call);
+        self.round.update(&self.record);
+        self.effects.of_earlier_try = self.record.stage == Stage::Started;
+
+        let mut action = self.policy.action(&history);
+        let mut reconcile_failure = None::<BoxError>;
+        if let (Action::Reconcile, Some(handler)) = (&action, handler) {
+            action = match Box::pin(handler.find_outcome(&call, self.context(), checks)).await {
+                Ok(Some(output)) => Action::Answer(output),
+                Ok(None) => self.record_no_effect().await.map(|()| Action::Run)?,
+                Err(cause) => {
+                    reconcile_failure = Some(cause);
+                    RepeatPolicy::Never.action(&history)
+                }
+            };
+        }
+        match action {
+            Action::Run => Ok(None),
+            Action::Answer(output) => Ok(Some(CallAnswer::found(output))),
+            Action::Refuse => {
+                let advice = match (self.policy, handler) {
+                    _ if reconcile_failure.is_some() => "its `reconcile` failed; see to that",
+                    (RepeatPolicy::Never, Some(handler)) => handler.advice_on_repeats,
+                    _ => "nothing can run it now",
+                };
+                let tool = excerpt(&self.record.tool);
+                tracing::warn!(
+                    tool,
+                    "refused to repeat a call that may have had its effect: {advice}"
+                );
+                Ok(Some(CallAnswer::warning(ToolOutcome::Refused, REPEAT_REFUSED)))
+            }
+            Action::ReportUnknown | Action::Reconcile => {
+                let error = self.round.outcome_unknown(&self.record);
+                Err(match reconcile_failure {
+                    Some(cause) => error.caused_by(cause),
+                    None => error,
+                })
+            }
+        }
+    }
+
+    fn context(&self) -> ToolContext {
+        let Round { tools, run, store, .. } = self.round;
+        let origin = run.origin();
+        ToolContext {
+            call_id: self.record.call.id.clone(),
+            tool_name: tools.name_meant(&self.record.call.name).into(),
+            round: self.record.position.round,
+            idempotency_key: store.idempotency_key(self.record.first_try()),
+            task_uuid: origin.task_uuid,
+            key: origin.key,
+            is_approved: store.is_approval(),
+            token: CancellationToken::new(),
+            state: tools.settings.state.clone(),
+        }
+    }
+
+    /// Stores that the handler starts. It fails if the run has stopped by the time that is stored.
+    async fn record_start(&mut self) -> Result<()> {
+        let round = self.round;
+        round.has_started_a_handler.store(true, Ordering::Relaxed);
+        let mut undo = UndoStart { round, before: None };
+        if self.policy == RepeatPolicy::ReadOnly {
+            round.store.check().await?;
+        } else {
+            undo.before = (!self.effects.of_earlier_try).then(|| self.record.clone());
+            self.record.stage = Stage::Started;
+            round.save(&self.record, None).await?;
+        }
+        round.run.check()?;
+        undo.before = None;
+        self.report.note_handler_started();
+        self.effects.of_this_try = true;
+        self.record.is_running = self.policy != RepeatPolicy::ReadOnly;
+        round.update(&self.record);
+        Ok(())
+    }
+
+    /// Notes that the handler has returned. An MCP tool's error also tells how far its request came.
+    async fn record_end(&mut self, outcome: Result<CallAnswer>) -> Result<CallAnswer> {
+        self.record.is_running = false;
+        self.round.update(&self.record);
+        let Err(error) = outcome else { return outcome };
+        if error.unsent_call().is_some() {
+            // The request never reached the MCP server, so this try had no effect.
+            self.effects.of_this_try = false;
+            if !self.effects.of_earlier_try && self.record.stage == Stage::Started {
+                self.record_no_effect().await?;
+            }
+        }
+        Err(if !self.is_lost(&error) {
+            error
+        } else if self.round.store.is_durable() {
+            self.round.outcome_unknown(&self.record).caused_by(error)
+        } else {
+            error.with_unfinished_calls(vec![(*self.record.call).clone()])
+        })
+    }
+
+    fn is_lost(&self, error: &Error) -> bool {
+        error.is_lost_call() && self.policy != RepeatPolicy::ReadOnly
+    }
+
+    async fn record_no_effect(&mut self) -> Result<()> {
+        self.effects = PossibleEffects::default();
+        self.record.stage = Stage::Waiting;
+        self.round.save(&self.record, None).await
+    }
+
+    /// Turns a fault into a tool error, if the model is to be told of faults.
+    fn answer_fault(&mut self, error: Error) -> Result<CallAnswer> {
+        let answer = match error.kind() {
+            ErrorKind::Handler { .. } if !self.is_lost(&error) => {
+                CallAnswer::failure(ToolOutcome::Fault, excerpt(&error.cause_message()))
+            }
+            ErrorKind::Handler { .. } | ErrorKind::OutcomeUnknown { .. } => {
+                CallAnswer::warning(ToolOutcome::Fault, NO_RESULT)
+            }
+            _ => return Err(error),
+        };
+        let is_reported = self.round.tools.settings.report_faults;
+        if is_reported && !self.round.store.is_approval() {
+            return Ok(answer);
+        }
+        // An approval's output is final, so a fault never becomes one.
+        self.report.finish(ToolOutcome::Fault, None);
+        let is_in_doubt = self.policy.leaves_doubt(ToolOutcome::Fault, self.effects);
+        Err(match error.kind() {
+            ErrorKind::Handler { .. } if is_reported && is_in_doubt => {
+                self.round.outcome_unknown(&self.record).caused_by(error)
+            }
+            _ => error,
+        })
+    }
+
+    async fn finish(&mut self, mut answer: CallAnswer) -> Result<()> {
+        let is_in_doubt = self.policy.leaves_doubt(answer.outcome, self.effects);
+        if is_in_doubt {
+            answer = answer.with_warning(self.effects);
+        }
+        let CallAnswer { outcome, mut output, deferral, .. } = answer;
+        if is_in_doubt && self.round.store.is_approval() {
+            // With no output, the call is left for the next approval or for a person.
+            self.report.finish(outcome, None);
+            return Err(self.round.outcome_unknown(&self.record).caused_by(output.text()));
+        }
+        if let Some(limit) = self.round.tools.settings.max_result_bytes {
+            output.cut_to(limit);
+        }
+        self.record.stage = match deferral {
+            _ if is_in_doubt => Stage::InDoubt(output),
+            Some(_) => Stage::Deferred(output),
+            None => Stage::Answered(output),
+        };
+        let saved = self.round.save(&self.record, deferral.as_deref()).await;
+        self.report.finish(outcome, self.record.stage.output());
+        saved
+    }
+}
+
+impl Drop for UndoStart<'_, '_> {
+    fn drop(&mut self) {
+        if let Some(before) = &self.before {
+            drop(self.round.save(before, None));
+        }
     }
 }

@@ -5,18 +5,19 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 use super::answer::CallAnswer;
-use super::attempt::Recourse;
+use super::context::ToolContext;
 use super::guard::{Decision, Guard};
-use super::handler::{PrepareCall, PreparedCall};
+use super::handler::{BoundHandler, PreparedCall};
 use super::mend::mend_call;
+use super::output::HandlerResult;
+use super::repeats::{PossibleEffects, RepeatPolicy};
 use super::schema::Schema;
-use super::{HandlerResult, ToolContext};
+use super::store::Deferral;
 use crate::context::ToolOutcome;
 use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::lease::{Deferral, RoundKind};
 use crate::recovery::catch_panic;
 use crate::task::{Resolution, ToolCall, ToolOutput};
 use crate::text::excerpt;
@@ -24,13 +25,16 @@ use crate::text::excerpt;
 /// A handler with the checks around it: schemas, guards and a time limit.
 #[derive(Clone)]
 pub(super) struct CheckedHandler {
-    bind: PrepareCall,
+    pub(super) bound: BoundHandler,
     pub(super) input_schema: Option<Schema>,
     pub(super) output_schema: Option<(Schema, OutputForm)>,
     pub(super) guards: Vec<Guard>,
     pub(super) timeout: Option<Duration>,
+    pub(super) is_read_only: bool,
     pub(super) is_idempotent: bool,
     pub(super) reconcile: Option<Reconcile>,
+    /// What the log tells the programmer when a repeat of a call is refused.
+    pub(super) advice_on_repeats: &'static str,
     /// Why the tool cannot be used. It is reported when a run starts, so that tools need no `?`.
     pub(super) defect: Option<String>,
 }
@@ -51,13 +55,14 @@ pub(super) struct RunChecks<'a> {
     /// From the request's definition, for a handler that has no schema of its own.
     pub(super) input_schema: Option<&'a Schema>,
     pub(super) guards: &'a [Guard],
-    pub(super) round_kind: RoundKind,
+    /// Whether a deferred call can be stored.
+    pub(super) can_defer: bool,
     /// Whether the handler is `on_missing_tool`.
     pub(super) is_fallback: bool,
 }
 
 /// Whether a call has passed validation and its guards.
-enum Admission {
+pub(super) enum Admission {
     Granted(PreparedCall),
     Denied(CallAnswer),
 }
@@ -68,15 +73,17 @@ enum Admission {
 struct BrokenOutput(#[source] BoxError);
 
 impl CheckedHandler {
-    pub(super) fn new(bind: PrepareCall) -> Self {
+    pub(super) fn new(bound: BoundHandler) -> Self {
         Self {
-            bind,
+            bound,
             input_schema: None,
             output_schema: None,
             guards: Vec::new(),
             timeout: None,
+            is_read_only: false,
             is_idempotent: false,
             reconcile: None,
+            advice_on_repeats: "for a failure that the model may retry, return `ToolOutput::error`",
             defect: None,
         }
     }
@@ -89,47 +96,20 @@ impl CheckedHandler {
         }
     }
 
-    pub(super) fn recourse(&self) -> Recourse {
-        if self.reconcile.is_some() {
-            Recourse::LookUp
+    pub(super) fn repeat_policy(&self) -> RepeatPolicy {
+        if self.is_read_only {
+            RepeatPolicy::ReadOnly
+        } else if self.reconcile.is_some() {
+            RepeatPolicy::Reconcile
         } else if self.is_idempotent {
-            Recourse::RunAgain
+            RepeatPolicy::Idempotent
         } else {
-            Recourse::None
+            RepeatPolicy::Never
         }
     }
 
-    /// Validates the call, asks its guards, and runs its handler. `before_handler` is awaited just
-    /// before the handler, and is given the time that the guards took.
-    pub(super) async fn perform<F: Future<Output = Result<()>>>(
-        &self,
-        call: &ToolCall,
-        context: ToolContext,
-        run: RunChecks<'_>,
-        before_handler: impl FnOnce(Duration) -> F,
-    ) -> Result<CallAnswer> {
-        let abandonment = context.token.clone().drop_guard();
-        let tool = excerpt(context.tool_name());
-        let fault = |cause| {
-            let kind = ErrorKind::Handler { tool: tool.clone(), call_id: excerpt(&call.id) };
-            let error = Error::new(kind).caused_by(cause);
-            let may_pass = error.unsent_call().is_some_and(Error::is_transient);
-            error.with_retry_advice(Some(may_pass))
-        };
-        let asked = Instant::now();
-        let admission = catch_panic(self.admit(call, &context, &run)).await;
-        let answer = match admission.map_err(fault)? {
-            Admission::Denied(answer) => answer,
-            Admission::Granted(handler) => {
-                let has_guards = !run.guards.is_empty() || !self.guards.is_empty();
-                before_handler(if has_guards { asked.elapsed() } else { Duration::ZERO }).await?;
-                catch_panic(self.run(handler, context)).await.map_err(fault)?
-            }
-        };
-        if answer.outcome != ToolOutcome::TimedOut {
-            abandonment.disarm();
-        }
-        Ok(answer)
+    pub(super) fn has_guards(&self, run: &RunChecks<'_>) -> bool {
+        !run.guards.is_empty() || !self.guards.is_empty()
     }
 
     /// Asks the tool what became of a call that started and left no result. `None` if it did not happen.
@@ -149,7 +129,18 @@ impl CheckedHandler {
         Ok(Some(output.clone()))
     }
 
-    async fn admit(
+    /// Validates the call, and asks its guards.
+    pub(super) async fn admit(
+        &self,
+        call: &ToolCall,
+        context: &ToolContext,
+        run: &RunChecks<'_>,
+    ) -> Result<Admission> {
+        let admission = catch_panic(self.check_call(call, context, run)).await;
+        admission.map_err(|cause| handler_fault(context.tool_name(), call, cause))
+    }
+
+    async fn check_call(
         &self,
         call: &ToolCall,
         context: &ToolContext,
@@ -157,27 +148,27 @@ impl CheckedHandler {
     ) -> HandlerResult<Admission> {
         let schema = self.input_schema.as_ref().or(run.input_schema);
         let validated = mend_call(call, context.tool_name(), schema);
-        let (handler, call) = match validated.and_then(|call| Ok(((self.bind)(&call)?, call))) {
-            Ok(admissible) => admissible,
-            Err(problem) => {
-                let message = format!("invalid arguments: {problem}");
-                return Ok(Admission::Denied(CallAnswer::failure(
-                    ToolOutcome::InvalidArguments,
-                    message,
-                )));
-            }
-        };
+        let (handler, call) =
+            match validated.and_then(|call| Ok(((self.bound.prepare)(&call)?, call))) {
+                Ok(admissible) => admissible,
+                Err(problem) => {
+                    let message = format!("invalid arguments: {problem}");
+                    return Ok(Admission::Denied(CallAnswer::failure(
+                        ToolOutcome::InvalidArguments,
+                        message,
+                    )));
+                }
+            };
         for guard in run.guards.iter().chain(&self.guards) {
             let verdict = guard(ToolCall::clone(&call), context.clone()).await?;
-            let answer = match (verdict.0, run.round_kind) {
-                (Decision::Allow, _) | (Decision::Defer { .. }, RoundKind::Approval) => continue,
-                (Decision::Refuse(message), _) => {
-                    CallAnswer::failure(ToolOutcome::Refused, message)
-                }
-                (Decision::Defer { message, data }, RoundKind::Stored) => {
+            let answer = match verdict.0 {
+                Decision::Allow => continue,
+                Decision::Defer { .. } if context.is_approved => continue,
+                Decision::Refuse(message) => CallAnswer::failure(ToolOutcome::Refused, message),
+                Decision::Defer { message, data } if run.can_defer => {
                     deferred(call.into_owned(), message, data, context, run.is_fallback)
                 }
-                (Decision::Defer { .. }, RoundKind::Unstored) => {
+                Decision::Defer { .. } => {
                     return Err(
                         "`Verdict::defer` needs a client with a journal to store the call in"
                             .into(),
@@ -189,22 +180,31 @@ impl CheckedHandler {
         Ok(Admission::Granted(handler))
     }
 
-    async fn run(&self, handler: PreparedCall, context: ToolContext) -> HandlerResult<CallAnswer> {
+    /// Runs the handler within its time limit, and validates its output.
+    pub(super) async fn run(
+        &self,
+        handler: PreparedCall,
+        context: ToolContext,
+    ) -> HandlerResult<CallAnswer> {
+        let work = catch_panic(async { handler(context).await });
         let output = match self.timeout {
-            None => handler(context).await?,
-            Some(limit) => {
-                let Ok(output) = timeout(limit, handler(context)).await else {
-                    let message =
-                        format!("no result within {limit:?}; the call may have had its effect");
-                    return Ok(CallAnswer::warning(ToolOutcome::TimedOut, message));
-                };
-                output?
-            }
+            None => work.await?,
+            Some(limit) => match timeout(limit, work).await {
+                Ok(output) => output?,
+                Err(_) => return Ok(self.timed_out(limit)),
+            },
         };
         if !output.is_error() {
             self.check_output(output.text()).map_err(BrokenOutput)?;
         }
         Ok(CallAnswer::given(output))
+    }
+
+    fn timed_out(&self, limit: Duration) -> CallAnswer {
+        let answer =
+            CallAnswer::failure(ToolOutcome::TimedOut, format!("no result within {limit:?}"));
+        let effects = PossibleEffects { of_earlier_try: false, of_this_try: true };
+        if self.is_read_only { answer } else { answer.with_warning(effects) }
     }
 
     fn check_output(&self, text: &str) -> Result<(), BoxError> {
@@ -215,6 +215,14 @@ impl CheckedHandler {
         }
         Ok(())
     }
+}
+
+/// The error for a handler or a guard of `tool` that failed.
+pub(super) fn handler_fault(tool: &str, call: &ToolCall, cause: BoxError) -> Error {
+    let kind = ErrorKind::Handler { tool: excerpt(tool), call_id: excerpt(&call.id) };
+    let error = Error::new(kind).caused_by(cause);
+    let is_transient = error.unsent_call().is_some_and(Error::is_transient);
+    error.with_retry_advice(Some(is_transient))
 }
 
 fn deferred(

@@ -68,8 +68,8 @@ impl ToolContext {
     }
 
     /// A key that no other call has, to pass to a system that drops repeated requests. With a
-    /// journal it is the same for this call in every process. In a keyed run, the model's repeat of a
-    /// call in doubt has that call's key.
+    /// journal it is the same for this call in every process. The model's repeat of a call in doubt has
+    /// that call's key.
     pub fn idempotency_key(&self) -> &str {
         &self.idempotency_key
     }

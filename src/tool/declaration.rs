@@ -8,10 +8,11 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::checked_handler::{CheckedHandler, OutputForm, RunChecks};
-use super::handler::bind_arguments;
+use super::checked_handler::{Admission, CheckedHandler, OutputForm, RunChecks, handler_fault};
+use super::handler::{BoundHandler, bind_arguments};
 use super::schema::{Schema, full_schema, portable};
 use super::{Handler, HandlerResult, ToolContext, Verdict, guard};
+use crate::context::ToolOutcome;
 use crate::error::Result;
 use crate::task::{Resolution, ToolCall, ToolDefinition, ToolOutput};
 
@@ -38,7 +39,7 @@ use crate::task::{Resolution, ToolCall, ToolDefinition, ToolOutput};
 ///     Ok(tokio::fs::read_to_string(folder.join(format!("{}.txt", note.number))).await?)
 /// }
 ///
-/// let tool = Tool::typed("read_note", "The text of one of the user's notes.", read_note);
+/// let tool = Tool::typed("read_note", "The text of one of the user's notes.", read_note).read_only();
 /// ```
 ///
 /// Making a tool never fails. A defect, such as an invalid schema, is an
@@ -67,7 +68,7 @@ impl Tool {
     {
         let schema = full_schema::<A>();
         let definition = ToolDefinition::new(name, description, schema.clone().map(portable));
-        let mut tool = Self { definition, handler: CheckedHandler::new(bind_arguments(handler)) };
+        let mut tool = Self::unchecked(definition, bind_arguments(handler));
         match schema {
             Some(schema) => tool.handler.input_schema = tool.compile(schema.as_value(), "input"),
             None => tool.handler.defect = Some("its arguments must be a struct, or `()`".into()),
@@ -94,10 +95,7 @@ impl Tool {
         A: DeserializeOwned + Send + 'static,
     {
         let definition = ToolDefinition::new(name, description, input_schema);
-        let mut tool = Self {
-            definition: definition.clone(),
-            handler: CheckedHandler::new(bind_arguments(handler)),
-        };
+        let mut tool = Self::unchecked(definition.clone(), bind_arguments(handler));
         tool.handler.input_schema =
             definition.input_schema().and_then(|schema| tool.compile(schema, "input"));
         tool
@@ -146,30 +144,43 @@ impl Tool {
     }
 
     /// Drops the handler after `limit`, and gives the model a tool error with the reason `timeout`.
-    /// Time spent in guards does not count. Default: none.
+    /// Unless the tool is [read-only](Self::read_only), the call is then in doubt. Time spent in guards
+    /// does not count. Default: none.
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.handler.timeout = Some(limit);
         self
     }
 
-    /// Says that running a call twice is as good as running it once, because the tool only reads, or
-    /// passes on the [idempotency key](ToolContext::idempotency_key).
+    /// Says that the tool only reads, so that a call that timed out or failed can simply be made again.
     ///
-    /// With a journal, a call that a crash cut short then runs again. Otherwise it is the fault
-    /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown). In a keyed run, the model may also repeat
-    /// such a call after a timeout or a fault, and it gets the same idempotency key.
+    /// Without this, a call whose handler started and did not answer is *in doubt*: the model is told
+    /// that it may have had its effect, and a repeat of it is refused.
+    ///
+    /// ```
+    /// let time = aist_client::Tool::typed("time", "The time.", |(): ()| async { "12:00" }).read_only();
+    /// ```
+    pub fn read_only(mut self) -> Self {
+        self.handler.is_read_only = true;
+        self
+    }
+
+    /// Says that running a call twice is as good as running it once, because the tool passes on the
+    /// [idempotency key](ToolContext::idempotency_key).
+    ///
+    /// A call in doubt then runs again, with the same key, when the model repeats it, or when a journal
+    /// shows that a crash cut it short. Without this, the repeat is refused, and the crash is the fault
+    /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown).
     pub fn idempotent(mut self) -> Self {
         self.handler.is_idempotent = true;
         self
     }
 
-    /// Finds out what became of a call that a crash cut short, so that the same task can go on.
+    /// Finds out what became of a call in doubt, when the model repeats it or a journal shows that a
+    /// crash cut it short.
     ///
-    /// With a journal, `look_up` gets such a call, as a guard would, in place of the fault
-    /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown). If it happened, the model gets that result.
-    /// If not, the guards and the handler run, with the same idempotency key. An `Err`, a panic or the
-    /// tool's [timeout](Self::timeout) leaves the outcome unknown. In a keyed run it is also asked when
-    /// the model repeats a call that timed out or failed.
+    /// `look_up` gets the call as a guard would. If it happened, the model gets that result. If not, the
+    /// guards and the handler run, with the same idempotency key. An `Err`, a panic or the tool's
+    /// [timeout](Self::timeout) leaves the call in doubt.
     ///
     /// It is only as good as the other system's answer: a frozen process, or a request that is still under
     /// way, can take effect after "did not happen". Where that system takes an idempotency key,
@@ -228,19 +239,36 @@ impl Tool {
         context.tool_name = name.into();
         context.token = context.token.child_token();
         let call = ToolCall::new(context.call_id(), name, arguments);
-        Ok(self
-            .handler
-            .perform(&call, context, RunChecks::default(), |_| async { Ok(()) })
-            .await?
-            .output)
+        let abandonment = context.token.clone().drop_guard();
+        let answer = match self.handler.admit(&call, &context, &RunChecks::default()).await? {
+            Admission::Denied(answer) => answer,
+            Admission::Granted(prepared) => {
+                let outcome = self.handler.run(prepared, context).await;
+                outcome.map_err(|cause| handler_fault(name, &call, cause))?
+            }
+        };
+        if answer.outcome != ToolOutcome::TimedOut {
+            abandonment.disarm();
+        }
+        Ok(answer.output)
     }
 
-    /// For a handler that validates its own arguments: a schema that cannot be compiled is still
-    /// sent, and is no defect.
+    /// The server validates its own arguments, so a schema that cannot be compiled is still sent, and is
+    /// no defect.
     #[cfg(feature = "mcp")]
-    pub(crate) fn tolerating_its_schema(mut self) -> Self {
+    pub(crate) fn on_mcp_server(mut self) -> Self {
         self.handler.defect = None;
+        self.handler.advice_on_repeats = "if a repeat is harmless, set `trust_hints` on its MCP server, or mark the tool `read_only`";
         self
+    }
+
+    fn unchecked(definition: ToolDefinition, bound: BoundHandler) -> Self {
+        let advice_on_repeats =
+            "mark the tool `read_only` or `idempotent` if it is, or give it a `reconcile`";
+        Self {
+            definition,
+            handler: CheckedHandler { advice_on_repeats, ..CheckedHandler::new(bound) },
+        }
     }
 
     fn compile(&mut self, schema: &Value, side: &str) -> Option<Schema> {

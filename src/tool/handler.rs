@@ -6,7 +6,9 @@ use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{HandlerResult, IntoToolOutput, ToolContext};
+use super::context::ToolContext;
+use super::output::{HandlerResult, IntoToolOutput};
+use super::same_arguments::{CompareArguments, are_same};
 use crate::task::{ToolCall, ToolOutput};
 use crate::text::{excerpt, read_lenient};
 
@@ -77,19 +79,26 @@ fn into_work(answer: impl Future<Output: IntoToolOutput> + Send + 'static) -> Ha
 /// A handler with its arguments, not yet started.
 pub(super) type PreparedCall = Box<dyn FnOnce(ToolContext) -> HandlerFuture + Send>;
 
-/// A handler of any type. It reads a call's arguments, or says what is wrong with them, before
-/// anything runs, so that no guard asks a person about a call that cannot be made.
-pub(super) type PrepareCall = Arc<dyn Fn(&ToolCall) -> Result<PreparedCall, String> + Send + Sync>;
+type PrepareCall = Arc<dyn Fn(&ToolCall) -> Result<PreparedCall, String> + Send + Sync>;
 
-pub(super) fn bind_arguments<A, Shape>(handler: impl Handler<A, Shape>) -> PrepareCall
+/// A handler, with the type of its arguments erased.
+#[derive(Clone)]
+pub(super) struct BoundHandler {
+    /// Reads a call's arguments, or says what is wrong with them, before anything runs. So no guard asks
+    /// a person about a call that cannot be made.
+    pub(super) prepare: PrepareCall,
+    pub(super) are_same: CompareArguments,
+}
+
+pub(super) fn bind_arguments<A, Shape>(handler: impl Handler<A, Shape>) -> BoundHandler
 where
     A: DeserializeOwned + Send + 'static,
 {
-    bind(handler, |call| read(&call.arguments))
+    BoundHandler { prepare: bind(handler, |call| read(&call.arguments)), are_same: are_same::<A> }
 }
 
-pub(super) fn bind_whole_call<Shape>(handler: impl Handler<ToolCall, Shape>) -> PrepareCall {
-    bind(handler, |call| Ok(call.clone()))
+pub(super) fn bind_whole_call<Shape>(handler: impl Handler<ToolCall, Shape>) -> BoundHandler {
+    BoundHandler { prepare: bind(handler, |call| Ok(call.clone())), are_same: are_same::<Value> }
 }
 
 fn bind<A: Send + 'static, Shape>(

@@ -1,6 +1,7 @@
 //! Tools, and the dispatcher that runs them: calls in, results out. No HTTP.
 
 mod answer;
+mod answering;
 mod attempt;
 mod checked_handler;
 mod context;
@@ -8,24 +9,34 @@ mod declaration;
 mod dispatch;
 mod guard;
 mod handler;
+mod ledger;
 mod mend;
 mod output;
+mod repeats;
 mod report;
 mod round;
+mod same_arguments;
 mod schema;
 mod set;
 mod settings;
+mod store;
 
 pub use context::ToolContext;
 pub use declaration::Tool;
 pub(crate) use dispatch::Dispatcher;
 pub use guard::Verdict;
 pub use handler::Handler;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub(crate) use ledger::RepeatLink;
+#[cfg(any(test, feature = "chat", feature = "sqlite", feature = "postgres"))]
+pub(crate) use ledger::Stage;
+pub(crate) use ledger::{CallPosition, CallRecord, Ledger, LedgerRound};
 #[cfg(feature = "chat")]
 pub(crate) use mend::{as_object, resolve_name};
 pub use output::{HandlerResult, IntoToolOutput, Json};
-pub(crate) use round::{Round, RoundLedger};
+pub(crate) use round::{AfterGuards, Round};
 #[cfg(feature = "mcp")]
 pub(crate) use schema::with_explicit_containers;
 pub use set::{HandlerMap, ToolSet};
 pub(crate) use settings::{LoopSettings, loop_setters};
+pub(crate) use store::{CallStore, Deferral};

@@ -1,46 +1,76 @@
-//! What the dispatcher needs from a loop: the calls of one round, and a place to keep their state.
+//! What the calls of one round share while they are answered.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
-use crate::context::RunContext;
-use crate::error::Result;
-use crate::lease::{CallResult, CallState, History, RoundKind};
-use crate::task::ToolCall;
+use futures_util::future::BoxFuture;
 
-/// The calls of one interrupt or one reply, and what answering them needs to know of their run.
-#[derive(Clone, Copy)]
+use super::dispatch::Dispatcher;
+use super::ledger::{CallRecord, Ledger};
+use super::store::{CallStore, Deferral};
+use crate::context::RunContext;
+use crate::error::{Error, ErrorKind, Result};
+use crate::recovery::locked;
+use crate::task::Task;
+use crate::text::excerpt;
+
+/// Is given the time that a call's guards took, and returns the task if that has ended meanwhile.
+pub(crate) type AfterGuards<'a> =
+    &'a (dyn Fn(Duration) -> BoxFuture<'a, Result<Option<Task>>> + Sync);
+
+/// A ledger's latest round, with all that is needed to answer it.
 pub(crate) struct Round<'a> {
-    pub(crate) number: u32,
-    pub(crate) calls: &'a [ToolCall],
-    pub(crate) run: &'a RunContext,
-    pub(crate) kind: RoundKind,
+    pub(super) tools: &'a Dispatcher<'a>,
+    pub(super) run: &'a RunContext,
+    pub(super) store: &'a dyn CallStore,
+    pub(super) after_guards: Option<AfterGuards<'a>>,
+    pub(super) has_started_a_handler: AtomicBool,
+    ledger: Mutex<&'a mut Ledger>,
 }
 
-/// Where a loop keeps the state of a round's calls, each of which is named by its index. An error
-/// from a write ends the round.
-pub(crate) trait RoundLedger: Sync {
-    /// Where the call stands. It is waiting, unless an earlier process had started or finished it.
-    fn state(&self, _index: usize) -> CallState {
-        CallState::Waiting
+impl<'a> Round<'a> {
+    pub(crate) fn new(
+        tools: &'a Dispatcher<'a>,
+        run: &'a RunContext,
+        store: &'a dyn CallStore,
+        ledger: &'a mut Ledger,
+        after_guards: Option<AfterGuards<'a>>,
+    ) -> Self {
+        let has_started_a_handler = AtomicBool::new(false);
+        Self { tools, run, store, after_guards, has_started_a_handler, ledger: Mutex::new(ledger) }
     }
 
-    /// What has come before this attempt at the call. `is_same` says whether another call has the same
-    /// tool and arguments. A repeat of a call in doubt counts as started from now on.
-    fn history(&self, _index: usize, _is_same: impl Fn(&ToolCall) -> bool) -> History {
-        History::New
+    pub(super) fn records_where(&self, test: impl Fn(&CallRecord) -> bool) -> Vec<CallRecord> {
+        self.ledger().latest.records.iter().filter(|record| test(record)).cloned().collect()
     }
 
-    fn idempotency_key(&self, index: usize) -> String;
-
-    /// Awaited just before a handler starts, with the time that the call's guards took. It fails if
-    /// the run has stopped by the time it ends.
-    fn start(&self, index: usize, guard_time: Duration) -> impl Future<Output = Result<()>> + Send;
-
-    /// Awaited when the tool has found that a call in doubt did not happen.
-    fn take_start_back(&self, _index: usize) -> impl Future<Output = Result<()>> + Send {
-        async { Ok(()) }
+    pub(super) fn ledger(&self) -> MutexGuard<'_, &'a mut Ledger> {
+        locked(&self.ledger)
     }
 
-    /// Awaited as soon as a call has its output, whether or not its handler ran.
-    fn finish(&self, index: usize, result: &CallResult) -> impl Future<Output = Result<()>> + Send;
+    /// Puts `record` in the ledger.
+    pub(super) fn update(&self, record: &CallRecord) {
+        if let Some(entry) = self.ledger().latest.records.get_mut(record.position.index) {
+            entry.clone_from(record);
+        }
+    }
+
+    /// Puts `record` in the ledger and in the store.
+    pub(super) fn save(
+        &self,
+        record: &CallRecord,
+        deferral: Option<&Deferral>,
+    ) -> BoxFuture<'static, Result<()>> {
+        self.update(record);
+        self.store.save(&self.ledger().latest, record, deferral)
+    }
+
+    pub(super) fn outcome_unknown(&self, record: &CallRecord) -> Error {
+        Error::new(ErrorKind::OutcomeUnknown {
+            tool: excerpt(self.tools.name_meant(&record.call.name)),
+            call_id: excerpt(&record.call.id),
+            idempotency_key: self.store.idempotency_key(record.first_try()),
+        })
+    }
 }

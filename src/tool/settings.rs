@@ -85,8 +85,9 @@ macro_rules! loop_setters {
         /// call to an unknown tool become tool errors instead of ending the run. The model then
         /// reads the error's message. Default: `false` for `run_task`, `true` for the chat loop.
         ///
-        /// In a keyed run a handler's fault leaves its call in doubt: the model is also told that it may
-        /// have had its effect, and a repeat runs only if the tool is idempotent or can reconcile it.
+        /// A handler's fault leaves its call in doubt, unless its tool is
+        /// [read-only](crate::Tool::read_only): the model is told that it may have had its effect, and a
+        /// repeat runs only if the tool is idempotent or can reconcile it.
         pub fn report_faults_to_model(mut self, report: bool) -> Self {
             self.shared.report_faults = report;
             self

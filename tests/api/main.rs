@@ -36,6 +36,7 @@ mod numbers;
 mod odd_replies;
 mod polling;
 mod reading_tasks;
+mod repeated_calls;
 mod restarts;
 mod retries;
 mod rounds;

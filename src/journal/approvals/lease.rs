@@ -10,16 +10,14 @@ use serde_json::json;
 use super::storing::{deny_if_revoked, unknown_id};
 use crate::context::RunContext;
 use crate::error::{Error, ErrorKind, Result};
-use crate::journal::database::{Lane, sql};
+use crate::journal::database::{Job, Lane, Sql, sql};
 use crate::journal::lease::Ownership;
 use crate::journal::queue::Watcher;
 use crate::journal::states::{DeferredState, deferred};
 use crate::journal::stored::{DeferredRow, Details, from_json};
 use crate::journal::transitions::columns;
-use crate::lease::{
-    CallChange, CallPosition, CallRecord, CallState, Entry, Grant, KnownTask, Lease, LeaseAnswer,
-    Ledger, LedgerRound, Obstacle, RoundKind, TaskState,
-};
+use crate::lease::{Entry, Grant, KnownTask, Lease, LeaseAnswer, Obstacle, TaskState};
+use crate::tool::{CallPosition, CallRecord, CallStore, Deferral, LedgerRound, Stage};
 
 /// The call counts as approved from its first write. If none comes, it stays undecided.
 pub(in crate::journal) struct DeferredLease {
@@ -47,63 +45,47 @@ impl DeferredLease {
             if row.details_or_stand_in().is_erased {
                 return Err(Error::new(ErrorKind::Erased {}));
             }
-            let state = match row.state()? {
+            let stage = match row.state()? {
                 DeferredState::Denied => return Err(denied()),
                 // With its output it has nothing left to run, and needs no owner.
                 DeferredState::Finished => {
-                    return self
-                        .grant(&row, CallState::Finished(from_json(row.output.as_deref())?));
+                    return self.grant(&row, Stage::Answered(from_json(row.output.as_deref())?));
                 }
-                DeferredState::Started => CallState::Started,
-                DeferredState::Undecided => CallState::Waiting,
+                DeferredState::Started => Stage::Started,
+                DeferredState::Undecided => Stage::Waiting,
             };
             if self.ownership.journal.has_live_owner(&row.holder) {
                 return Ok(LeaseAnswer::Wait(Obstacle::Owner));
             }
             if self.ownership.take(&row.holder, &row.state).await? {
-                return self.grant(&row, state);
+                return self.grant(&row, stage);
             }
         }
     }
 
-    fn grant(&mut self, row: &DeferredRow, state: CallState) -> Result<LeaseAnswer> {
+    fn grant(&mut self, row: &DeferredRow, stage: Stage) -> Result<LeaseAnswer> {
         let Details { key, deferral, .. } = row.details()?;
         self.idempotency_key = deferral.idempotency_key;
-        let round =
-            LedgerRound::new(deferral.round, vec![deferral.call], vec![CallRecord::new(state)]);
+        let position = CallPosition { round: deferral.round, index: 0 };
+        let record = CallRecord::new(position, deferral.call.name.clone(), deferral.call);
+        let records = vec![CallRecord { stage, ..record }];
         Ok(LeaseAnswer::Granted(Grant {
             task: TaskState::Ended,
             task_uuid: Some(deferral.task_uuid),
             key,
-            round_kind: RoundKind::Approval,
             is_for_fallback: deferral.is_for_fallback,
-            ledger: Ledger { rounds: vec![round] },
+            rounds: vec![LedgerRound { number: deferral.round, records, was_reopened: false }],
             ..Grant::default()
         }))
     }
 
     /// A denial may come while the guards run, and whichever commits first holds.
-    fn write_call(&self, change: CallChange<'_>) -> BoxFuture<'static, Result<()>> {
-        let ownership = &self.ownership;
-        let is_mine = ownership.is_mine();
-        let (job, statements) = match change {
-            CallChange::Started => {
-                (ownership.job(Lane::Owners), vec![deferred::START.apply(columns!(), &is_mine)])
-            }
-            CallChange::DidNotHappen => (
-                ownership.job_until_stored(),
-                vec![deferred::UNDO_START.apply(columns!(), &is_mine), deny_if_revoked(&is_mine)],
-            ),
-            CallChange::Finished(result) => {
-                let mut columns = columns!(output = json!(result.output));
-                if result.is_in_doubt {
-                    // What a person found about an earlier try says nothing of this one.
-                    columns.extend(columns!(is_uncertain = true, resolution = sql!("NULL")));
-                }
-                (ownership.job_until_stored(), vec![deferred::FINISH.apply(columns, &is_mine)])
-            }
-        };
-        ownership.write(job, async move |transaction, before| {
+    fn write_unless_denied(
+        &self,
+        job: Job<'_>,
+        statements: Vec<Sql>,
+    ) -> BoxFuture<'static, Result<()>> {
+        self.ownership.write(job, async move |transaction, before| {
             if before.state == DeferredState::Denied.name() {
                 return Ok(Err(denied()));
             }
@@ -138,15 +120,50 @@ impl Lease for DeferredLease {
 
     fn write(&self, entry: Entry<'_>) -> BoxFuture<'static, Result<()>> {
         match entry {
-            Entry::Call { change, .. } => self.write_call(change),
             Entry::Withdrawn => self.ownership.give_back(),
             _ => self.ownership.release(Vec::new()),
         }
     }
 
     fn note_failure(&mut self, _: &Error) {}
+}
 
+impl CallStore for DeferredLease {
     fn idempotency_key(&self, _: CallPosition) -> String {
         self.idempotency_key.clone()
+    }
+
+    fn save(
+        &self,
+        _: &LedgerRound,
+        record: &CallRecord,
+        _: Option<&Deferral>,
+    ) -> BoxFuture<'static, Result<()>> {
+        let is_mine = self.ownership.is_mine();
+        let statements = match record.stage.output() {
+            Some(output) => {
+                vec![deferred::FINISH.apply(columns!(output = json!(output)), &is_mine)]
+            }
+            None if record.stage == Stage::Started => {
+                let start = deferred::START.apply(columns!(), &is_mine);
+                return self.write_unless_denied(self.ownership.job(Lane::Owners), vec![start]);
+            }
+            None => {
+                vec![deferred::UNDO_START.apply(columns!(), &is_mine), deny_if_revoked(&is_mine)]
+            }
+        };
+        self.write_unless_denied(self.ownership.job_until_stored(), statements)
+    }
+
+    fn check(&self) -> BoxFuture<'static, Result<()>> {
+        self.write_unless_denied(self.ownership.job(Lane::Owners), Vec::new())
+    }
+
+    fn is_durable(&self) -> bool {
+        true
+    }
+
+    fn is_approval(&self) -> bool {
+        true
     }
 }

@@ -12,8 +12,8 @@ use crate::journal::paging::{cut_page, page_start};
 use crate::journal::states::DeferredState;
 use crate::journal::stored::{DeferredRow, Details, from_json, time};
 use crate::journal::transitions::Stored;
-use crate::lease::Deferral;
 use crate::task::{ToolCall, ToolOutput};
+use crate::tool::Deferral;
 
 /// A call that a guard has put off for a person to decide; see [`Verdict::defer`](crate::Verdict::defer).
 ///

@@ -10,8 +10,8 @@ use crate::journal::names::{check_text, digest, has_key};
 use crate::journal::states::{DeferredState, deferred};
 use crate::journal::stored::{DeferredRow, Details};
 use crate::journal::transitions::{columns, new_row};
-use crate::lease::Deferral;
 use crate::text::excerpt;
+use crate::tool::Deferral;
 
 impl Journal {
     pub(crate) async fn deny(&self, id: &str, reason: Option<&str>) -> Result<()> {

@@ -10,36 +10,31 @@ use crate::journal::database::{Lane, Sql, sql, unusable};
 use crate::journal::states::call;
 use crate::journal::stored::{call_column, is_call_at};
 use crate::journal::transitions::columns;
-use crate::lease::{CallChange, CallPosition, LedgerRound};
+use crate::tool::{CallRecord, Deferral, LedgerRound, Stage};
 
-/// Stores a change to the call at `index`. A new round is stored whole with it, which saves a commit.
+/// Stores `record`. If its round is new, all of that is stored with it, which saves a commit.
 pub(super) fn write_call(
     ownership: &Ownership,
-    round: &LedgerRound,
-    is_new_round: bool,
-    index: usize,
-    change: CallChange<'_>,
+    new_round: Option<&LedgerRound>,
+    record: &CallRecord,
+    deferral: Option<&Deferral>,
 ) -> BoxFuture<'static, Result<()>> {
     let run_id = &ownership.row_id;
-    let is_this_call = is_call_at(run_id, CallPosition { round: round.number, index });
-    let is_start = matches!(change, CallChange::Started);
-    let inserts = if is_new_round {
-        insert_round(run_id, round, is_start.then_some(index))
-    } else {
-        Vec::new()
-    };
-    let mut consequences = take_over_from_previous(run_id, round, index);
-    let update = match change {
-        CallChange::Started if is_new_round => None,
-        CallChange::Started => Some(call::START.apply(columns!(), &is_this_call)),
-        CallChange::DidNotHappen => Some(call::UNDO_START.apply(columns!(), &is_this_call)),
-        CallChange::Finished(result) => {
-            // In the same commit, or a crash could leave the call both to the run and to an approver.
-            consequences.extend(
-                result.deferral.as_ref().map(|deferral| store_deferral(ownership, deferral)),
-            );
-            let finish = if result.is_in_doubt { call::LEAVE_IN_DOUBT } else { call::ANSWER };
-            Some(finish.apply(columns!(output = json!(result.output)), &is_this_call))
+    let is_this_call = is_call_at(run_id, record.position);
+    let is_start = record.stage == Stage::Started;
+    let inserts = new_round.map(|round| insert_round(run_id, round, record)).unwrap_or_default();
+    let mut consequences = take_over_from_previous(run_id, record);
+    // In the same commit, or a crash could leave the call both to the run and to an approver.
+    consequences.extend(deferral.map(|deferral| store_deferral(ownership, deferral)));
+    let update = match &record.stage {
+        Stage::Started if new_round.is_some() => None,
+        Stage::Started => Some(call::START.apply(columns!(), &is_this_call)),
+        Stage::Waiting => Some(call::UNDO_START.apply(columns!(), &is_this_call)),
+        Stage::InDoubt(output) => {
+            Some(call::LEAVE_IN_DOUBT.apply(columns!(output = json!(output)), &is_this_call))
+        }
+        Stage::Answered(output) | Stage::Deferred(output) => {
+            Some(call::ANSWER.apply(columns!(output = json!(output)), &is_this_call))
         }
     };
     let job = if is_start { ownership.job(Lane::Owners) } else { ownership.job_until_stored() };
@@ -63,29 +58,27 @@ pub(super) fn write_call(
     })
 }
 
-fn insert_round(run_id: &str, round: &LedgerRound, starting: Option<usize>) -> Vec<Sql> {
-    let mut inserts = Vec::new();
-    for (index, (call, record)) in round.calls.iter().zip(&round.records).enumerate() {
-        let store = if starting == Some(index) { call::STORE_STARTED } else { call::STORE };
-        let tool_call = call_column(call, record.tool.clone(), None);
-        let row = columns!(run_id, round = round.number, place = index, tool_call);
-        inserts.push(store.insert(row, &sql!("TRUE")));
-    }
-    inserts
+fn insert_round(run_id: &str, round: &LedgerRound, saved: &CallRecord) -> Vec<Sql> {
+    let insert = |record: &CallRecord| {
+        let is_starting = record.position == saved.position && saved.stage == Stage::Started;
+        let store = if is_starting { call::STORE_STARTED } else { call::STORE };
+        // A link is stored only with its own call, in the commit that closes the earlier one.
+        let tool_call = call_column(&CallRecord { repeat: None, ..record.clone() });
+        let row = columns!(run_id, round = round.number, place = record.position.index, tool_call);
+        store.insert(row, &sql!("TRUE"))
+    };
+    round.records.iter().map(insert).collect()
 }
 
 /// If the call is a repeat, the statements that let it take the place of the call that it repeats.
-fn take_over_from_previous(run_id: &str, round: &LedgerRound, index: usize) -> Vec<Sql> {
-    let Some((call, record)) = round.calls.get(index).zip(round.records.get(index)) else {
-        return Vec::new();
-    };
+fn take_over_from_previous(run_id: &str, record: &CallRecord) -> Vec<Sql> {
     let Some(repeat) = record.repeat else { return Vec::new() };
     let is_previous = is_call_at(run_id, repeat.previous);
     vec![
         sql!(
             "UPDATE aist_journal_calls SET tool_call = {tool_call} WHERE {is_this_call}",
-            tool_call = call_column(call, record.tool.clone(), Some(repeat)),
-            is_this_call = is_call_at(run_id, CallPosition { round: round.number, index }),
+            tool_call = call_column(record),
+            is_this_call = is_call_at(run_id, record.position),
         ),
         call::PASS_DOUBT_ON.apply(columns!(), &is_previous),
         call::PASS_RESULT_ON.apply(columns!(), &is_previous),

@@ -9,11 +9,12 @@ use super::calls::write_call;
 use super::ownership::Ownership;
 use super::subject::RunSubject;
 use crate::error::{Cleanup, Error, Result};
-use crate::journal::database::{Lane, Sql, sql};
+use crate::journal::database::{Sql, sql};
 use crate::journal::states::{RunState, Transition, run};
 use crate::journal::stored::{RunFailure, RunRow, from_json};
 use crate::journal::transitions::{Columns, columns, unowned_row};
-use crate::lease::{Entry, Ledger};
+use crate::lease::Entry;
+use crate::tool::{CallRecord, Deferral, LedgerRound};
 
 /// Writes an owner's entries to its run's record.
 pub(super) struct RunWriter {
@@ -32,9 +33,9 @@ impl RunWriter {
     }
 
     /// Takes in a record that an earlier owner has written.
-    pub(super) fn take_up(&mut self, record: &RunRow, ledger: &Ledger) {
+    pub(super) fn take_up(&mut self, record: &RunRow, rounds: &[LedgerRound]) {
         self.created_at = record.created_at;
-        self.sent_round = ledger.rounds.last().map_or(0, |round| round.number).into();
+        self.sent_round = rounds.last().map_or(0, |round| round.number).into();
         self.failure = from_json(record.failure.as_deref()).unwrap_or_default();
     }
 
@@ -42,17 +43,19 @@ impl RunWriter {
         self.failure = Some(RunFailure::of(error));
     }
 
+    pub(super) fn save_call(
+        &self,
+        round: &LedgerRound,
+        record: &CallRecord,
+        deferral: Option<&Deferral>,
+    ) -> BoxFuture<'static, Result<()>> {
+        let is_new_round = self.sent_round.swap(round.number, Ordering::Relaxed) < round.number;
+        write_call(&self.ownership, is_new_round.then_some(round), record, deferral)
+    }
+
     pub(super) fn write(&self, entry: Entry<'_>) -> BoxFuture<'static, Result<()>> {
         let ownership = &self.ownership;
         match entry {
-            Entry::OwnerCheck => {
-                ownership.write(ownership.job(Lane::Owners), async |_, _| Ok(Ok(())))
-            }
-            Entry::Call { round, index, change } => {
-                let is_new_round =
-                    self.sent_round.swap(round.number, Ordering::Relaxed) < round.number;
-                write_call(ownership, round, is_new_round, index, change)
-            }
             Entry::CancelOwed => {
                 let owe = run::OWE_CANCEL
                     .apply(columns!(failure = json!(self.failure)), &ownership.is_mine());

@@ -14,12 +14,10 @@ use crate::journal::database::{Lane, Sql, row, sql};
 use crate::journal::names::{has_key, key_lock, task_lock};
 use crate::journal::queue::{QueuePlace, Reclaiming, Watcher, note_unfinished_run};
 use crate::journal::states::{RunState, run};
-use crate::journal::stored::{CallRow, RunRow, read_ledger};
+use crate::journal::stored::{CallRow, RunRow, read_rounds};
 use crate::journal::transitions::{columns, new_row};
-use crate::lease::{
-    CallPosition, Entry, Grant, KnownTask, Lease, LeaseAnswer, Ledger, Obstacle, OwedCancel,
-    RoundKind, TaskState, idempotency_key,
-};
+use crate::lease::{Entry, Grant, KnownTask, Lease, LeaseAnswer, Obstacle, OwedCancel, TaskState};
+use crate::tool::{CallPosition, CallRecord, CallStore, Deferral, LedgerRound};
 
 pub(super) struct RunLease {
     writer: RunWriter,
@@ -196,14 +194,14 @@ impl RunLease {
     async fn take_up(&mut self, row: &RunRow) -> Result<Grant> {
         let journal = &self.watcher.journal;
         // A reclaim runs no call, and so works even if the calls cannot be read.
-        let ledger = if self.writer.subject.kind == SubjectKind::Abandoned {
-            Ledger::default()
+        let rounds = if self.writer.subject.kind == SubjectKind::Abandoned {
+            Vec::new()
         } else {
             let calls = sql!(
                 "FROM aist_journal_calls WHERE run_id = {id} ORDER BY round, place",
                 id = row.holder.id
             );
-            read_ledger(&journal.job(Lane::Reads).select::<CallRow>(calls).await?)?
+            read_rounds(&journal.job(Lane::Reads).select::<CallRow>(calls).await?)?
         };
         let owed_cancel = match row.state()? {
             RunState::Canceling if row.holder.time_without_owner() >= journal.abandon_after => {
@@ -212,8 +210,8 @@ impl RunLease {
             RunState::Canceling => OwedCancel::Owed,
             _ => OwedCancel::None,
         };
-        self.writer.take_up(row, &ledger);
-        Ok(Grant { owed_cancel, ledger, ..self.grant(row.run_key.clone(), row.task_uuid.clone()) })
+        self.writer.take_up(row, &rounds);
+        Ok(Grant { owed_cancel, rounds, ..self.grant(row.run_key.clone(), row.task_uuid.clone()) })
     }
 
     fn grant(&self, key: Option<String>, task_uuid: Option<String>) -> Grant {
@@ -223,7 +221,7 @@ impl RunLease {
             None if self.writer.ownership.is_new() => TaskState::Absent,
             None => TaskState::Unnamed,
         };
-        Grant { task, task_uuid, key, round_kind: RoundKind::Stored, ..Grant::default() }
+        Grant { task, task_uuid, key, ..Grant::default() }
     }
 }
 
@@ -277,7 +275,7 @@ impl Lease for RunLease {
 
     fn write(&self, entry: Entry<'_>) -> BoxFuture<'static, Result<()>> {
         let written = self.writer.write(entry);
-        if matches!(entry, Entry::OwnerCheck | Entry::Call { .. } | Entry::CancelOwed) {
+        if matches!(entry, Entry::CancelOwed) {
             return written;
         }
         let RunSubject { id, key, task_number, .. } = &self.writer.subject;
@@ -309,8 +307,28 @@ impl Lease for RunLease {
     fn note_failure(&mut self, error: &Error) {
         self.writer.note_failure(error);
     }
+}
 
-    fn idempotency_key(&self, call: CallPosition) -> String {
-        idempotency_key(&self.writer.ownership.row_id, call)
+impl CallStore for RunLease {
+    fn idempotency_key(&self, first_try: CallPosition) -> String {
+        first_try.idempotency_key(&self.writer.ownership.row_id)
+    }
+
+    fn save(
+        &self,
+        round: &LedgerRound,
+        record: &CallRecord,
+        deferral: Option<&Deferral>,
+    ) -> BoxFuture<'static, Result<()>> {
+        self.writer.save_call(round, record, deferral)
+    }
+
+    fn check(&self) -> BoxFuture<'static, Result<()>> {
+        let ownership = &self.writer.ownership;
+        ownership.write(ownership.job(Lane::Owners), async |_, _| Ok(Ok(())))
+    }
+
+    fn is_durable(&self) -> bool {
+        true
     }
 }

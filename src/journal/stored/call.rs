@@ -1,5 +1,7 @@
 //! The calls of a run, as they are stored.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -7,10 +9,23 @@ use super::from_json;
 use crate::context::ToolOutcome;
 use crate::error::Result;
 use crate::journal::database::{Sql, row, sql};
-use crate::lease::{
-    CallPosition, CallRecord, CallState, Ledger, LedgerRound, Repeat, Standing, idempotency_key,
-};
 use crate::task::{ToolCall, ToolOutput};
+use crate::tool::{CallPosition, CallRecord, LedgerRound, RepeatLink, Stage};
+
+/// How far a call has come.
+///
+/// Needs the feature `sqlite` or `postgres`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CallState {
+    /// Its handler has not started, or its tool only reads.
+    Waiting,
+    /// Its handler has started, and has returned no output. It may have had its effect.
+    Started,
+    /// It has this output.
+    Finished(ToolOutput),
+}
 
 /// One call of a [`StoredRun`](crate::journal::StoredRun).
 ///
@@ -47,11 +62,7 @@ row! {
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 enum CallColumn {
-    /// Release 0.1.2 cannot read this form, and so cannot run a repeat under a new idempotency key.
-    Repeat {
-        repeats: Repeat,
-        call: NamedCall,
-    },
+    Repeat { repeats: RepeatLink, call: NamedCall },
     First(NamedCall),
 }
 
@@ -76,12 +87,12 @@ pub(in crate::journal) fn is_call_at(
     sql!("run_id = {run_id} AND round = {round} AND place = {index}", run_id, round, index)
 }
 
-pub(in crate::journal) fn call_column(
-    call: &ToolCall,
-    meant_tool: Option<String>,
-    repeat: Option<Repeat>,
-) -> Value {
-    let call = NamedCall { meant_tool, call: call.clone() };
+pub(in crate::journal) fn call_column(record: &CallRecord) -> Value {
+    let meant_tool = (record.tool != record.call.name).then(|| record.tool.clone());
+    column(NamedCall { meant_tool, call: ToolCall::clone(&record.call) }, record.repeat)
+}
+
+fn column(call: NamedCall, repeat: Option<RepeatLink>) -> Value {
     json!(match repeat {
         Some(repeats) => CallColumn::Repeat { repeats, call },
         None => CallColumn::First(call),
@@ -89,17 +100,15 @@ pub(in crate::journal) fn call_column(
 }
 
 /// `rows` are the calls of one run, in order.
-pub(in crate::journal) fn read_ledger(rows: &[CallRow]) -> Result<Ledger> {
-    let mut ledger = Ledger::default();
-    for rows in rows.chunk_by(|one, next| one.round == next.round) {
-        let number = rows.first().map_or(0, |row| row.position().round);
-        let (calls, records) = rows.iter().map(CallRow::read).collect::<Result<_>>()?;
-        let was_reopened = rows.iter().any(|row| row.resolution.is_some() && row.output.is_none());
-        ledger
-            .rounds
-            .push(LedgerRound { was_reopened, ..LedgerRound::new(number, calls, records) });
-    }
-    Ok(ledger)
+pub(in crate::journal) fn read_rounds(rows: &[CallRow]) -> Result<Vec<LedgerRound>> {
+    let read_round = |rows: &[CallRow]| {
+        Ok(LedgerRound {
+            number: rows.first().map_or(0, |row| row.position().round),
+            records: rows.iter().map(CallRow::read).collect::<Result<_>>()?,
+            was_reopened: rows.iter().any(|row| row.resolution.is_some() && row.output.is_none()),
+        })
+    };
+    rows.chunk_by(|one, next| one.round == next.round).map(read_round).collect()
 }
 
 impl CallRow {
@@ -109,12 +118,20 @@ impl CallRow {
     }
 
     pub(in crate::journal) fn idempotency_key(&self) -> String {
-        idempotency_key(&self.run_id, self.repeat().map_or(self.position(), |repeat| repeat.first))
+        self.repeat().map_or(self.position(), |repeat| repeat.first).idempotency_key(&self.run_id)
     }
 
     pub(in crate::journal) fn to_stored_call(&self) -> Result<StoredCall> {
-        let (mut call, CallRecord { state, tool, .. }) = self.read()?;
-        call.name = tool.unwrap_or(call.name);
+        let CallRecord { call, tool, stage, .. } = self.read()?;
+        let mut call = Arc::unwrap_or_clone(call);
+        call.name = tool;
+        let state = match stage {
+            Stage::Waiting => CallState::Waiting,
+            Stage::Started => CallState::Started,
+            Stage::Answered(output) | Stage::InDoubt(output) | Stage::Deferred(output) => {
+                CallState::Finished(output)
+            }
+        };
         Ok(StoredCall {
             round: self.position().round,
             call,
@@ -126,7 +143,10 @@ impl CallRow {
     /// The column `tool_call` with nothing but the tool's name, and what gives the idempotency key.
     pub(in crate::journal) fn erased_column(&self) -> Value {
         let name = self.to_stored_call().map(|stored| stored.call.name).unwrap_or_default();
-        call_column(&ToolCall::new("", name, json!({})), None, self.repeat())
+        column(
+            NamedCall { meant_tool: None, call: ToolCall::new("", name, json!({})) },
+            self.repeat(),
+        )
     }
 
     fn position(&self) -> CallPosition {
@@ -136,30 +156,28 @@ impl CallRow {
         }
     }
 
-    fn repeat(&self) -> Option<Repeat> {
-        self.read().ok()?.1.repeat
+    fn repeat(&self) -> Option<RepeatLink> {
+        self.read().ok()?.repeat
     }
 
-    fn read(&self) -> Result<(ToolCall, CallRecord)> {
-        let (NamedCall { meant_tool: tool, call }, repeat) = match from_json(Some(&self.tool_call))?
-        {
+    fn read(&self) -> Result<CallRecord> {
+        let (NamedCall { meant_tool, call }, repeat) = match from_json(Some(&self.tool_call))? {
             CallColumn::Repeat { repeats, call } => (call, Some(repeats)),
             CallColumn::First(call) => (call, None),
         };
-        let output: Option<ToolOutput> = from_json(self.output.as_deref())?;
-        let reason = output.as_ref().and_then(ToolOutput::reason);
-        let is_deferred = !self.has_started && reason == Some(ToolOutcome::Deferred.as_str());
-        let standing = match from_json(self.resolution.as_deref())? {
-            Value::Null if self.is_uncertain => Standing::InDoubt,
-            Value::Object(_) if self.is_uncertain => Standing::Resolved,
-            _ if is_deferred => Standing::Deferred,
-            _ => Standing::Closed,
+        let resolution: Value = from_json(self.resolution.as_deref())?;
+        let is_deferral = |output: &ToolOutput| {
+            !self.has_started && output.reason() == Some(ToolOutcome::Deferred.as_str())
         };
-        let state = match output {
-            Some(output) => CallState::Finished(output),
-            None if self.has_started => CallState::Started,
-            None => CallState::Waiting,
+        let stage = match from_json(self.output.as_deref())? {
+            Some(output) if self.is_in_doubt => Stage::InDoubt(output),
+            Some(output) if is_deferral(&output) => Stage::Deferred(output),
+            Some(output) => Stage::Answered(output),
+            None if self.has_started => Stage::Started,
+            None => Stage::Waiting,
         };
-        Ok((call, CallRecord { state, standing, tool, repeat }))
+        let tool = meant_tool.unwrap_or_else(|| call.name.clone());
+        let is_unread = self.is_uncertain && resolution.is_object();
+        Ok(CallRecord { stage, repeat, is_unread, ..CallRecord::new(self.position(), tool, call) })
     }
 }

@@ -7,8 +7,8 @@ use super::{Holder, from_json, from_name};
 use crate::error::Result;
 use crate::journal::database::{Sql, row, sql};
 use crate::journal::states::DeferredState;
-use crate::lease::Deferral;
 use crate::task::ToolCall;
+use crate::tool::Deferral;
 
 row! {
     pub(in crate::journal) struct DeferredRow {

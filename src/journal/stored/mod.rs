@@ -13,8 +13,8 @@ use serde::de::DeserializeOwned;
 
 use super::database::{Sql, row, sql, unusable};
 use crate::error::{BoxError, Error, Result};
-pub use call::StoredCall;
-pub(super) use call::{CallRow, call_column, is_call_at, is_call_in_doubt, read_ledger};
+pub(super) use call::{CallRow, call_column, is_call_at, is_call_in_doubt, read_rounds};
+pub use call::{CallState, StoredCall};
 pub(super) use deferred::{DeferredRow, Details, is_approval_in_doubt};
 pub(super) use run::RunRow;
 pub(super) use run_failure::RunFailure;

@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::*;
-use crate::lease::{CallRecord, CallState, LedgerRound};
 use crate::task::ToolOutput;
+use crate::tool::{CallPosition, CallRecord, Stage};
 
 const GRACE: Grace = Grace { polls: 2, time: Duration::ZERO };
 
@@ -45,7 +45,7 @@ fn play(rounds: &mut Rounds, views: &str, send: fn() -> Result<()>) -> String {
 }
 
 fn decisions(views: &str, send: fn() -> Result<()>) -> String {
-    play(&mut Rounds::new(GRACE, false, &Ledger::default()), views, send)
+    play(&mut Rounds::new(GRACE, false, &[]), views, send)
 }
 
 const ACCEPTED: fn() -> Result<()> = || Ok(());
@@ -60,10 +60,7 @@ fn rounds_differ_by_their_arguments_and_not_by_their_order() {
 #[test]
 fn only_a_resumed_run_confirms_its_first_round() {
     assert_eq!(decisions(".ax", ACCEPTED), "-AA");
-    assert_eq!(
-        play(&mut Rounds::new(GRACE, true, &Ledger::default()), ".aaxxxy", ACCEPTED),
-        "-----AA"
-    );
+    assert_eq!(play(&mut Rounds::new(GRACE, true, &[]), ".aaxxxy", ACCEPTED), "-----AA");
 }
 
 #[test]
@@ -88,11 +85,7 @@ fn resends_are_confirmed_and_bounded_and_end_at_a_refusal() {
 fn an_empty_interrupt_and_a_404_count_after_both_the_polls_and_the_time() {
     assert_eq!(decisions("__.___", ACCEPTED), "-----F");
     for (gap, doubted) in [(60_000, 3), (100, 20)] {
-        let mut rounds = Rounds::new(
-            Grace { polls: 3, time: Duration::from_secs(2) },
-            false,
-            &Ledger::default(),
-        );
+        let mut rounds = Rounds::new(Grace { polls: 3, time: Duration::from_secs(2) }, false, &[]);
         let start = Instant::now();
         let is_believed =
             |poll: u64| rounds.confirms_not_found(start + Duration::from_millis(gap * poll));
@@ -110,7 +103,7 @@ fn a_detach_loses_no_results() {
         ("aaaa.", LOST, Handover::Unsafe),
         ("a...", LOST, Handover::Safe),
     ] {
-        let mut rounds = Rounds::new(GRACE, false, &Ledger::default());
+        let mut rounds = Rounds::new(GRACE, false, &[]);
         play(&mut rounds, views, send);
         assert_eq!(rounds.handover(), handover, "{views}");
     }
@@ -118,15 +111,19 @@ fn a_detach_loses_no_results() {
 
 #[test]
 fn a_round_from_a_ledger_is_continued_or_sent_and_never_answered_anew() {
-    let finished = CallState::Finished(ToolOutput::content("ok"));
+    let finished = Stage::Answered(ToolOutput::content("ok"));
     for (state, views, decisions) in [
-        (CallState::Started, "...a", "---C"),
+        (Stage::Started, "...a", "---C"),
         (finished.clone(), ".aaa", "---S"),
         (finished, "ax", "-A"),
     ] {
-        let round =
-            LedgerRound::new(1, read('a').pending_tool_calls, vec![CallRecord::new(state); 2]);
-        let mut rounds = Rounds::new(GRACE, true, &Ledger { rounds: vec![round] });
+        let record = |(index, call)| CallRecord {
+            stage: state.clone(),
+            ..CallRecord::new(CallPosition { round: 1, index }, "work".into(), call)
+        };
+        let records = read('a').pending_tool_calls.into_iter().enumerate().map(record).collect();
+        let round = LedgerRound { number: 1, records, was_reopened: false };
+        let mut rounds = Rounds::new(GRACE, true, &[round]);
         assert_eq!(play(&mut rounds, views, ACCEPTED), decisions);
     }
 }

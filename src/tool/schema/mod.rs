@@ -90,6 +90,11 @@ impl Schema {
         Err(self.explain(&value, &problems))
     }
 
+    /// Whether any object in the schema has a property of this name.
+    pub(super) fn has_property(&self, name: &str) -> bool {
+        self.outline().has_property(name)
+    }
+
     fn outline(&self) -> &Outline {
         self.0.outline.get_or_init(|| Outline::new(&self.0.source, self.0.validator.draft()))
     }

@@ -79,6 +79,10 @@ impl Outline {
         self.forms_of(0)
     }
 
+    pub(super) fn has_property(&self, name: &str) -> bool {
+        self.nodes.iter().any(|node| node.properties.contains_key(name))
+    }
+
     pub(super) fn forms_of(&self, id: NodeId) -> &[Form] {
         self.forms.get(id).map_or(&[], Vec::as_slice)
     }

@@ -1,6 +1,4 @@
-//! In a keyed run, the model's repeat of a call in doubt is the same call.
-
-use std::future::pending;
+//! The journal stores what is open about a call, so that a repeat is the same call for the next owner too.
 
 use aist_client::journal::{CallState, Journal};
 use aist_client::testing::{FakeService, Script};
@@ -11,33 +9,8 @@ use aist_client::{
 use serde_json::{Value, json};
 
 use super::store::*;
+use crate::support::bank::{Try, paying_tool};
 use crate::support::*;
-
-#[derive(Clone, Copy)]
-enum Mishap {
-    Error,
-    Panic,
-    Timeout,
-}
-
-/// The tool `work`, which meets `mishap` after its first effect, and the idempotency key of each effect.
-fn unlucky(mishap: Mishap) -> (Tool, Log<String>) {
-    let effects = Log::new();
-    let log = effects.clone();
-    let tool = Tool::new("work", "", None, move |_: Value, context: ToolContext| {
-        log.push(context.idempotency_key().into());
-        let is_first = log.entries().len() == 1;
-        async move {
-            match mishap {
-                _ if !is_first => HandlerResult::Ok("receipt"),
-                Mishap::Error => Err("the line broke".into()),
-                Mishap::Panic => panic!("the line broke"),
-                Mishap::Timeout => pending().await,
-            }
-        }
-    });
-    (tool.timeout(20 * TICK), effects)
-}
 
 fn rounds(count: usize) -> Script {
     (0..count).fold(Script::new(), |script, _| script.call("work", json!({})))
@@ -84,12 +57,17 @@ on_both_stores!(
     a_call_that_did_not_happen_runs_if_its_result_was_not_sent,
     a_repeat_gets_what_a_person_found,
     a_repeat_of_a_deferred_call_stays_deferred,
+    a_run_with_no_key_follows_the_same_rule,
+    a_tool_error_on_a_second_try_leaves_the_call_listed,
+    a_call_that_the_model_has_read_as_resolved_can_be_made_again,
+    a_respelled_repeat_of_a_deferred_call_needs_no_second_approval,
 );
 
 async fn a_fault_is_in_doubt_and_its_repeat_is_refused(store: &Store) {
     let (service, _) = fake(rounds(3)).await;
-    for (account, mishap) in [("error", Mishap::Error), ("panic", Mishap::Panic)] {
-        let (journal, (tool, effects)) = (store.open().await.account(account), unlucky(mishap));
+    for (account, mishap) in [("error", Try::Fails), ("panic", Try::Panics)] {
+        let (journal, (tool, effects)) =
+            (store.open().await.account(account), paying_tool(&[mishap]));
         let client = on(&service, journal.clone()).build().unwrap();
         client.run_task(request(), telling(&tool)).await.unwrap();
         assert_mentions(&told(&service)[0], &["the line broke", "may have had its effect"]);
@@ -99,18 +77,46 @@ async fn a_fault_is_in_doubt_and_its_repeat_is_refused(store: &Store) {
     }
 }
 
-#[tokio::test]
-async fn without_a_key_a_fault_is_told_as_it_is_and_its_repeat_runs() {
-    let (store, (tool, effects)) = (Store::sqlite(), unlucky(Mishap::Error));
+async fn a_run_with_no_key_follows_the_same_rule(store: &Store) {
     let (service, client) = store.start(rounds(2)).await;
+    let (tool, effects) = paying_tool(&[Try::Fails]);
     client.run_task(request(), options().tools([tool]).report_faults_to_model(true)).await.unwrap();
-    assert_eq!(told(&service), ["the line broke", "receipt"]);
-    assert_ne!(effects.entries()[0], effects.entries()[1]);
+    assert_mentions(&told(&service)[1], &["not run again"]);
+    assert_eq!(unknown_keys(&store.open().await).await, effects.entries());
+}
+
+async fn a_tool_error_on_a_second_try_leaves_the_call_listed(store: &Store) {
+    let (_service, client) = store.start(rounds(3)).await;
+    let (tool, effects) = paying_tool(&[Try::TimesOut, Try::Declines, Try::Declines]);
+    client.run_task(request(), keyed(&tool.idempotent())).await.unwrap();
+    let [listed] = unknown_keys(&store.open().await).await.try_into().unwrap();
+    assert_eq!(effects.entries(), [&*listed; 3]);
+}
+
+async fn a_call_that_the_model_has_read_as_resolved_can_be_made_again(store: &Store) {
+    let (service, client) = store.start(rounds(2)).await;
+    let (tool, effects) = paying_tool(&[Try::TimesOut]);
+    drop_at(&client, keyed(&tool), |event| matches!(event, Event::ToolFinished { .. })).await;
+    let found = Resolution::happened("found");
+    store.open().await.resolve_call(&effects.entries()[0], found).await.unwrap();
+
+    drop_at(&client, keyed(&tool), |event| matches!(event, Event::ResultsSent { .. })).await;
+    client.run_task(request(), keyed(&tool)).await.unwrap();
+    assert_eq!(told(&service), ["found", "receipt"]);
+}
+
+async fn a_respelled_repeat_of_a_deferred_call_needs_no_second_approval(store: &Store) {
+    let script = Script::new()
+        .call("work", json!({ "n": 10 }))
+        .call("work", json!({ "n": 10.0, "note": null }));
+    let (_service, client) = store.start(script).await;
+    client.run_task(request(), deferring(work_tool().0)).await.unwrap();
+    assert_eq!(store.open().await.deferred_calls().await.unwrap().len(), 1);
 }
 
 async fn a_look_up_settles_a_fault_at_its_repeat(store: &Store) {
     let ((service, client), (tool, effects)) =
-        (store.start(rounds(2)).await, unlucky(Mishap::Error));
+        (store.start(rounds(2)).await, paying_tool(&[Try::Fails]));
     let tool = tool.reconcile(|_, context: ToolContext| async move {
         Ok(Resolution::happened(context.idempotency_key()))
     });
@@ -121,7 +127,7 @@ async fn a_look_up_settles_a_fault_at_its_repeat(store: &Store) {
 
 async fn a_look_up_that_finds_nothing_lets_the_repeat_run_with_the_same_key(store: &Store) {
     let ((service, client), (tool, effects)) =
-        (store.start(rounds(2)).await, unlucky(Mishap::Timeout));
+        (store.start(rounds(2)).await, paying_tool(&[Try::TimesOut]));
     let tool = tool.reconcile(|_, _| async { Ok(Resolution::did_not_happen()) });
     client.run_task(request(), keyed(&tool)).await.unwrap();
     let [first, second] = effects.entries().try_into().unwrap();
@@ -131,7 +137,7 @@ async fn a_look_up_that_finds_nothing_lets_the_repeat_run_with_the_same_key(stor
 
 async fn an_idempotent_tool_gets_the_same_key_until_it_has_answered(store: &Store) {
     let ((_service, client), (tool, effects)) =
-        (store.start(rounds(3)).await, unlucky(Mishap::Timeout));
+        (store.start(rounds(3)).await, paying_tool(&[Try::TimesOut]));
     client.run_task(request(), keyed(&tool.idempotent())).await.unwrap();
     let (keys, journal) = (effects.entries(), store.open().await);
     assert!(keys[0] == keys[1] && keys[1] != keys[2], "{keys:?}");
@@ -144,7 +150,7 @@ async fn two_repeats_in_one_round_have_one_effect(store: &Store) {
     let twins = ["a", "b"].map(|id| ToolCall::new(id, "work", json!({})));
     let (_service, client) = store.start(rounds(1).calls(twins)).await;
     for at_once in [1, 2] {
-        let (tool, effects) = unlucky(Mishap::Timeout);
+        let (tool, effects) = paying_tool(&[Try::TimesOut]);
         let options = keyed(&tool.idempotent()).max_concurrent_calls(at_once);
         client.run_task(request(), options.key(at_once.to_string())).await.unwrap();
         let [first, second] = effects.entries().try_into().unwrap();
@@ -154,7 +160,7 @@ async fn two_repeats_in_one_round_have_one_effect(store: &Store) {
 
 async fn a_repeat_that_is_cut_short_is_still_the_same_call(store: &Store) {
     let ((service, client), journal) = (store.start(rounds(2)).await, store.open().await);
-    let (tool, effects) = unlucky(Mishap::Error);
+    let (tool, effects) = paying_tool(&[Try::Fails]);
     let sent = |event: &Event| matches!(event, Event::ResultsSent { .. });
     drop_at(&client, telling(&tool), sent).await;
     let started = CancellationToken::new();
@@ -189,7 +195,7 @@ async fn a_guard_on_a_second_try_settles_nothing(store: &Store) {
 
 async fn a_call_that_did_not_happen_runs_if_its_result_was_not_sent(store: &Store) {
     let ((service, client), journal) = (store.start(rounds(1)).await, store.open().await);
-    let (tool, effects) = unlucky(Mishap::Timeout);
+    let (tool, effects) = paying_tool(&[Try::TimesOut]);
     drop_at(&client, keyed(&tool), |event| matches!(event, Event::ToolFinished { .. })).await;
     journal.resolve_call(&effects.entries()[0], Resolution::did_not_happen()).await.unwrap();
     assert_eq!(journal.find_runs("k").await.unwrap()[0].calls[0].state, CallState::Waiting);
@@ -202,7 +208,7 @@ async fn a_call_that_did_not_happen_runs_if_its_result_was_not_sent(store: &Stor
 async fn a_stale_read_does_not_run_a_call_whose_result_was_sent() {
     use aist_client::testing::{Fault, Route};
 
-    let (store, (tool, effects)) = (Store::sqlite(), unlucky(Mishap::Timeout));
+    let (store, (tool, effects)) = (Store::sqlite(), paying_tool(&[Try::TimesOut]));
     let ((service, client), journal) = (store.start(rounds(1)).await, store.open().await);
     drop_at(&client, keyed(&tool), |event| matches!(event, Event::ResultsSent { .. })).await;
     journal.resolve_call(&effects.entries()[0], Resolution::did_not_happen()).await.unwrap();
@@ -213,7 +219,7 @@ async fn a_stale_read_does_not_run_a_call_whose_result_was_sent() {
 
 async fn a_repeat_gets_what_a_person_found(store: &Store) {
     let ((service, client), journal) = (store.start(rounds(3)).await, store.open().await);
-    let (tool, effects) = unlucky(Mishap::Timeout);
+    let (tool, effects) = paying_tool(&[Try::TimesOut]);
     let options = keyed(&tool.idempotent());
     drop_at(&client, options.clone(), |event| matches!(event, Event::ResultsSent { .. })).await;
     let (id, found) = (effects.entries().remove(0), Resolution::happened("found"));

@@ -1,5 +1,6 @@
 //! What most tests need: quick settings, servers and small tools.
 
+pub(crate) mod bank;
 pub(crate) mod chat;
 pub(crate) mod drawn;
 pub(crate) mod example;

@@ -1,0 +1,140 @@
+//! The *ledger* has the calls of the latest round, and those of earlier rounds that are still open.
+
+use std::fmt::Display;
+use std::mem;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::task::{ToolCall, ToolOutput, ToolResult};
+
+#[derive(Debug, Default)]
+pub(crate) struct Ledger {
+    pub(crate) latest: LedgerRound,
+    /// The open calls of earlier rounds, oldest first.
+    pub(super) earlier: Vec<CallRecord>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct LedgerRound {
+    /// Counted from 1.
+    pub(crate) number: u32,
+    pub(crate) records: Vec<CallRecord>,
+    /// Whether a person has taken back a call's output, which may have been submitted before that.
+    pub(crate) was_reopened: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct CallRecord {
+    pub(crate) position: CallPosition,
+    /// As the model wrote it.
+    pub(crate) call: Arc<ToolCall>,
+    /// The name of the tool that the model meant.
+    pub(crate) tool: String,
+    pub(crate) stage: Stage,
+    pub(crate) repeat: Option<RepeatLink>,
+    /// Whether a person has replaced its output, and the model has not read the new one.
+    pub(crate) is_unread: bool,
+    /// Whether a handler with effects is running it.
+    pub(crate) is_running: bool,
+}
+
+/// How far a call has come.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    Waiting,
+    /// It may have had its effect, and has no output.
+    Started,
+    Answered(ToolOutput),
+    /// It may have had its effect, and its output is a tool error that says so.
+    InDoubt(ToolOutput),
+    /// It was stored for approval.
+    Deferred(ToolOutput),
+}
+
+/// A call's round, and its index there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct CallPosition {
+    pub(crate) round: u32,
+    pub(crate) index: usize,
+}
+
+/// Ties the model's repeat of a call to the earlier tries.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct RepeatLink {
+    /// The call whose idempotency key they all have.
+    pub(crate) first: CallPosition,
+    /// The call that was open before this one took its place.
+    pub(crate) previous: CallPosition,
+}
+
+impl Ledger {
+    /// Makes `round` the latest, and forgets the calls that are closed.
+    pub(crate) fn push(&mut self, round: LedgerRound) {
+        self.earlier.extend(mem::replace(&mut self.latest, round).records);
+        self.earlier.retain(CallRecord::is_open);
+    }
+
+    /// The calls whose handlers were dropped before they returned.
+    pub(crate) fn unfinished_calls(&self) -> Vec<ToolCall> {
+        let running = self.latest.records.iter().filter(|record| record.is_running);
+        running.map(|record| ToolCall::clone(&record.call)).collect()
+    }
+}
+
+impl LedgerRound {
+    pub(crate) fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.records.iter().map(|record| &*record.call)
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.records.iter().all(|record| record.stage.output().is_some())
+    }
+
+    /// The results of the calls that have finished, in the calls' order.
+    pub(crate) fn results(&self) -> Vec<ToolResult> {
+        let result = |record: &CallRecord| {
+            Some(ToolResult::new(&record.call.id, record.stage.output()?.clone()))
+        };
+        self.records.iter().filter_map(result).collect()
+    }
+}
+
+impl CallRecord {
+    pub(crate) fn new(position: CallPosition, tool: String, call: ToolCall) -> Self {
+        Self {
+            position,
+            call: Arc::new(call),
+            tool,
+            stage: Stage::Waiting,
+            repeat: None,
+            is_unread: false,
+            is_running: false,
+        }
+    }
+
+    /// The position that its idempotency key is made from.
+    pub(crate) fn first_try(&self) -> CallPosition {
+        self.repeat.map_or(self.position, |repeat| repeat.first)
+    }
+
+    /// Whether an equal call in a later round is a repeat of this one.
+    pub(super) fn is_open(&self) -> bool {
+        self.is_unread || matches!(self.stage, Stage::InDoubt(_) | Stage::Deferred(_))
+    }
+}
+
+impl Stage {
+    pub(crate) fn output(&self) -> Option<&ToolOutput> {
+        match self {
+            Self::Waiting | Self::Started => None,
+            Self::Answered(output) | Self::InDoubt(output) | Self::Deferred(output) => Some(output),
+        }
+    }
+}
+
+impl CallPosition {
+    pub(crate) fn idempotency_key(self, run_id: impl Display) -> String {
+        format!("{run_id}-{}-{}", self.round, self.index)
+    }
+}

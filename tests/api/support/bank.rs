@@ -1,0 +1,51 @@
+//! A tool with a side effect, whose tries end as a test plans them.
+
+use std::future::pending;
+
+use aist_client::{HandlerResult, Tool, ToolContext, ToolOutput};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Log, TICK};
+
+/// How one try ends.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Try {
+    Fails,
+    Panics,
+    TimesOut,
+    /// Returns a tool error.
+    Declines,
+}
+
+/// The tool `work`, and the idempotency key of each of its tries. After the `planned` ones it returns
+/// `receipt`.
+pub(crate) fn paying_tool(planned: &[Try]) -> (Tool, Log<String>) {
+    paying_tool_for::<Value>(None, planned)
+}
+
+/// As [`paying_tool`], with arguments of type `A`.
+pub(crate) fn paying_tool_for<A: DeserializeOwned + Send + 'static>(
+    schema: Option<Value>,
+    planned: &[Try],
+) -> (Tool, Log<String>) {
+    let tries = Log::new();
+    let log = tries.clone();
+    let planned = planned.to_vec();
+    let tool = Tool::new("work", "", schema, move |_: A, context: ToolContext| {
+        let ending = planned.get(log.entries().len()).copied();
+        log.push(context.idempotency_key().into());
+        async move {
+            match ending {
+                None => HandlerResult::Ok(ToolOutput::content("receipt")),
+                Some(Try::Fails) => Err("the line broke".into()),
+                Some(Try::Panics) => panic!("the line broke"),
+                Some(Try::TimesOut) => pending().await,
+                Some(Try::Declines) => {
+                    Ok(ToolOutput::error("the bank is busy").with_reason("busy"))
+                }
+            }
+        }
+    });
+    (tool.timeout(10 * TICK), tries)
+}
