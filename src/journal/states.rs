@@ -214,13 +214,13 @@ pub(super) mod deferred {
         /// A guard's refusal is an output too.
         FINISH: [Undecided, Started] => [Finished];
         /// A person has found that the call happened.
-        CONFIRM: [Started, Finished] => [Finished];
+        CONFIRM: [Started] => [Finished];
         /// A person has found that the call did not happen.
-        REOPEN: [Started, Finished] => [Undecided];
+        REOPEN: [Started] => [Undecided];
         DENY: [Undecided] => [Denied];
         FORGET: [Finished, Denied] => [];
         ERASE: [Undecided, Finished, Denied] => [];
         /// A call in doubt loses its data, and stays in doubt.
-        ERASE_DATA: [Started, Finished] => [Started];
+        ERASE_DATA: [Started] => [Started];
     }
 }

@@ -29,12 +29,23 @@ impl Stored for RunState {
 }
 
 impl Stored for DeferredState {
+    /// Release 0.1.3 stored an approval in doubt as finished, with `is_uncertain` set.
     fn condition(self) -> Sql {
-        sql!("state = {name}", name = quoted(self.name()))
+        match self {
+            Self::Started => {
+                sql!("(state = 'started' OR (is_uncertain = 1 AND resolution IS NULL))")
+            }
+            Self::Finished => {
+                sql!("(state = 'finished' AND NOT {started})", started = Self::Started.condition())
+            }
+            _ => sql!("state = {name}", name = quoted(self.name())),
+        }
     }
 
     fn columns(self) -> Vec<(&'static str, Sql)> {
-        vec![("state", quoted(self.name()))]
+        let mut columns = vec![("state", quoted(self.name())), ("is_uncertain", sql!("0"))];
+        columns.extend((self != Self::Finished).then(|| ("output", sql!("NULL"))));
+        columns
     }
 }
 

@@ -123,7 +123,8 @@ impl DeferredCall {
             idempotency_key,
             // If even that is damaged, nobody knows whether the call ran.
             state: row.state().unwrap_or(DeferredState::Started),
-            output: from_json(row.output.as_deref()).unwrap_or_default(),
+            output: from_json(row.output.as_deref().filter(|_| !row.is_in_doubt))
+                .unwrap_or_default(),
             denial_reason: from_json(row.denial.as_deref()).unwrap_or_default(),
         }
     }

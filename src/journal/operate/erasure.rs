@@ -7,11 +7,9 @@ use crate::journal::database::{Lane, Sql, Transaction, row, sql};
 use crate::journal::handle::Journal;
 use crate::journal::names::{check_name, has_prefix, has_prefix_from};
 use crate::journal::queue::queued_runs;
-use crate::journal::states::{call, deferred};
-use crate::journal::stored::{
-    CallRow, DeferredRow, Holder, Key, is_approval_in_doubt, is_call_in_doubt,
-};
-use crate::journal::transitions::{Columns, assignments, columns};
+use crate::journal::states::{DeferredState, call, deferred};
+use crate::journal::stored::{CallRow, DeferredRow, Holder, Key, is_call_in_doubt};
+use crate::journal::transitions::{Columns, Stored, assignments, columns};
 use crate::text::excerpt;
 
 use super::pruning::BATCH_SIZE;
@@ -95,7 +93,7 @@ impl Journal {
     /// Spares those that were being approved after `since`, and those of a run that was spared.
     async fn erase_deferred_calls(&self, prefix: &str, since: i64) -> Result<()> {
         let is_idle = sql!("owned_until <= {since}", since);
-        let in_doubt = is_approval_in_doubt();
+        let in_doubt = DeferredState::Started.condition();
         let erasable = sql!(
             "FROM aist_journal_deferred WHERE {has_prefix} AND {is_idle} AND NOT EXISTS (
                  SELECT 1 FROM aist_journal_runs run
@@ -119,9 +117,7 @@ impl Journal {
         for row in rows {
             let blank = columns!(
                 details = json!(row.erased_details()),
-                output = sql!("NULL"),
                 resolution = sql!("NULL"),
-                is_uncertain = false,
                 is_revoked = true,
             );
             let is_this_row = sql!("id = {id} AND {is_idle}", id = row.holder.id, is_idle);

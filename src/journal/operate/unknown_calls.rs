@@ -244,12 +244,14 @@ fn resolve_in_run(row: &CallRow, finding: &Resolution) -> Vec<Sql> {
 }
 
 fn resolve_approval(id: &str, finding: &Resolution) -> Vec<Sql> {
-    let transition = if finding.output().is_some() { deferred::CONFIRM } else { deferred::REOPEN };
-    let columns = columns!(
-        resolution = stored_form(finding),
-        output = json!(finding.output()),
-        is_uncertain = false
-    );
+    let resolution = stored_form(finding);
     let has_id = sql!("id = {id}", id);
-    vec![transition.apply(columns, &has_id), deny_if_revoked(&has_id)]
+    match finding.output() {
+        Some(output) => {
+            vec![deferred::CONFIRM.apply(columns!(resolution, output = json!(output)), &has_id)]
+        }
+        None => {
+            vec![deferred::REOPEN.apply(columns!(resolution), &has_id), deny_if_revoked(&has_id)]
+        }
+    }
 }

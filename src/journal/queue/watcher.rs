@@ -190,7 +190,7 @@ impl Watcher {
         let needs_slot = self.waiting().first().is_some();
         let owners = (!awaited.is_empty()).then(|| [
             sql!("FROM aist_journal_runs WHERE id IN ({awaited}) AND state NOT IN ('finished', 'failed') AND is_revoked = 0", awaited),
-            sql!("FROM aist_journal_deferred WHERE id IN ({awaited}) AND state IN ('undecided', 'started')", awaited),
+            sql!("FROM aist_journal_deferred WHERE id IN ({awaited}) AND (state IN ('undecided', 'started') OR is_uncertain = 1)", awaited),
         ]);
         let slots =
             sql!("FROM (SELECT {is_free} AS has_free_slot) slots", is_free = self.has_free_slot());

@@ -5,8 +5,9 @@ use serde_json::json;
 
 use super::{Holder, from_json, from_name};
 use crate::error::Result;
-use crate::journal::database::{Sql, row, sql};
+use crate::journal::database::{row, sql};
 use crate::journal::states::DeferredState;
+use crate::journal::transitions::Stored;
 use crate::task::ToolCall;
 use crate::tool::Deferral;
 
@@ -21,7 +22,7 @@ row! {
         /// What a person has found out about it.
         resolution: Option<String>,
         created_at: i64,
-        is_in_doubt: bool = is_approval_in_doubt(),
+        is_in_doubt: bool = DeferredState::Started.condition(),
     }
 }
 
@@ -36,14 +37,9 @@ pub(in crate::journal) struct Details {
     pub(in crate::journal) deferral: Deferral,
 }
 
-/// The SQL for an approved call that has no output, or one that only says that nobody knows.
-pub(in crate::journal) fn is_approval_in_doubt() -> Sql {
-    sql!("(state = 'started' OR (is_uncertain = 1 AND resolution IS NULL))")
-}
-
 impl DeferredRow {
     pub(in crate::journal) fn state(&self) -> Result<DeferredState> {
-        from_name(&self.state)
+        if self.is_in_doubt { Ok(DeferredState::Started) } else { from_name(&self.state) }
     }
 
     pub(in crate::journal) fn details(&self) -> Result<Details> {

@@ -15,7 +15,7 @@ use super::database::{Sql, row, sql, unusable};
 use crate::error::{BoxError, Error, Result};
 pub(super) use call::{CallRow, call_column, is_call_at, is_call_in_doubt, read_rounds};
 pub use call::{CallState, StoredCall};
-pub(super) use deferred::{DeferredRow, Details, is_approval_in_doubt};
+pub(super) use deferred::{DeferredRow, Details};
 pub(super) use run::RunRow;
 pub(super) use run_failure::RunFailure;
 

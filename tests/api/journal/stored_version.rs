@@ -1,14 +1,17 @@
 //! A journal that a release wrote opens, and its runs can be finished.
 
 use aist_client::Resolution;
+use aist_client::journal::DeferredState;
 
 use super::store::*;
+use crate::support::bank::paying_tool;
 use crate::support::*;
 
 on_both_stores!(
     version_1_opens_and_its_runs_finish,
     version_2_opens_whole,
-    the_later_rows_of_version_2_keep_their_meaning
+    the_later_rows_of_version_2_keep_their_meaning,
+    an_approval_that_was_stored_with_its_timeout_is_in_doubt,
 );
 
 async fn version_1_opens_and_its_runs_finish(store: &Store) {
@@ -116,4 +119,26 @@ async fn the_later_rows_of_version_2_keep_their_meaning(store: &Store) {
         journal.resolve_call(&call.idempotency_key, Resolution::happened("paid")).await.unwrap();
     }
     assert_eq!(journal.unknown_calls().await.unwrap(), []);
+}
+
+async fn an_approval_that_was_stored_with_its_timeout_is_in_doubt(store: &Store) {
+    load_version_2(store).await;
+    store.execute(include_str!("../../fixtures/journal-v2-approvals-in-doubt.sql")).await;
+    let (_service, client) = store.start(one_call()).await;
+    let journal = store.open().await;
+    let started = journal.list_deferred_calls(Some(DeferredState::Started), None, 9).await;
+    let [timed_out, failed] = started.unwrap().calls.try_into().unwrap();
+    assert_eq!((timed_out.state, &timed_out.output), (DeferredState::Started, &None));
+    assert_eq!(journal.unknown_calls().await.unwrap().len(), 4);
+
+    let (tool, tries) = paying_tool(&[]);
+    let error = client.approve_call(&timed_out.id, deferring(tool.clone())).await.unwrap_err();
+    assert_kind!(error, OutcomeUnknown { .. });
+    let output = client.approve_call(&timed_out.id, deferring(tool.clone().idempotent())).await;
+    assert_eq!(output.unwrap().text(), "receipt");
+
+    journal.resolve_call(&failed.idempotency_key, Resolution::did_not_happen()).await.unwrap();
+    assert_eq!(client.approve_call(&failed.id, deferring(tool)).await.unwrap().text(), "receipt");
+    assert_eq!(tries.entries(), [timed_out.idempotency_key, failed.idempotency_key]);
+    assert_eq!(journal.unknown_calls().await.unwrap().len(), 2);
 }

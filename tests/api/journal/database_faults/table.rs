@@ -27,7 +27,7 @@ const KEYS: [&str; 9] = [
     "unseen",
 ];
 const DEFERRED: [&str; 4] = ["undecided", "started", "finished", "denied"];
-const OPERATIONS: [&str; 9] = [
+const OPERATIONS: [&str; 8] = [
     "run",
     "refuse",
     "resume",
@@ -36,10 +36,7 @@ const OPERATIONS: [&str; 9] = [
     "resolve",
     "fail to record an owed cancel",
     "erase",
-    "erase an approval in doubt",
 ];
-const LEAVE_APPROVAL_IN_DOUBT: &str =
-    "UPDATE aist_journal_deferred SET is_uncertain = 1 WHERE id = 'finished'";
 
 async fn store_with_every_state() -> Store {
     let store = Store::sqlite();
@@ -90,13 +87,7 @@ async fn changes_made_by(operation: &str) -> Changes {
             }
         }
         "resolve" => {
-            store.execute(LEAVE_APPROVAL_IN_DOUBT).await;
-            for _ in ["started", "finished"] {
-                journal
-                    .resolve_call("id-finished-1-0", Resolution::did_not_happen())
-                    .await
-                    .unwrap();
-            }
+            journal.resolve_call("id-finished-1-0", Resolution::did_not_happen()).await.unwrap();
         }
         "fail to record an owed cancel" => {
             let refuse = "CREATE TRIGGER refuse BEFORE UPDATE ON aist_journal_runs
@@ -106,10 +97,6 @@ async fn changes_made_by(operation: &str) -> Changes {
             assert_kind!(error, MissingToolHandler { .. });
         }
         "erase" => drop(journal.erase("finished").await.unwrap()),
-        "erase an approval in doubt" => {
-            store.execute(LEAVE_APPROVAL_IN_DOUBT).await;
-            journal.erase("finished").await.unwrap();
-        }
         _ => unreachable!("{operation}"),
     }
     client.wait_for_cleanup().await;
