@@ -24,7 +24,7 @@ impl Journal {
     /// the file too; for a journal of over 8 MiB, see also [`compact`](Self::compact).
     ///
     /// A call in doubt keeps its tool's name and its idempotency key, and stays among the
-    /// [unknown calls](Self::unknown_calls). A run or an approval that begins meanwhile is left whole.
+    /// [unknown calls](Self::unknown_calls). A run that begins meanwhile is left whole.
     ///
     /// The keys stay, and give [`Erased`](crate::ErrorKind::Erased) until they are
     /// [pruned](Self::prune), so a late job repeats nothing. It works in small batches; if it is cut
@@ -33,7 +33,8 @@ impl Journal {
     /// # Errors
     ///
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput), with nothing changed, if the prefix is empty,
-    /// or one of the runs or an approval of theirs has not ended.
+    /// or one of the runs or an approval of theirs has not ended. The same kind, with all else erased, if
+    /// an approval begins meanwhile.
     /// [`Journal`](crate::ErrorKind::Journal) if the database fails.
     pub async fn erase(&self, prefix: &str) -> Result<u64> {
         check_name("prefix", prefix)?;
@@ -66,7 +67,7 @@ impl Journal {
         let owned = [
             sql!("FROM aist_journal_runs WHERE {has_prefix} AND owner IS NOT NULL", has_prefix),
             sql!(
-                "FROM aist_journal_deferred WHERE {has_prefix} AND owner IS NOT NULL AND state || '' IN ('undecided', 'started')",
+                "FROM aist_journal_deferred WHERE {has_prefix} AND owner IS NOT NULL AND state <> 'denied'",
                 has_prefix
             ),
         ];
@@ -92,33 +93,53 @@ impl Journal {
 
     /// Spares those that were being approved after `since`, and those of a run that was spared.
     async fn erase_deferred_calls(&self, prefix: &str, since: i64) -> Result<()> {
-        let is_idle = sql!("owned_until <= {since}", since);
-        let in_doubt = DeferredState::Started.condition();
-        let erasable = sql!(
-            "FROM aist_journal_deferred WHERE {has_prefix} AND {is_idle} AND NOT EXISTS (
-                 SELECT 1 FROM aist_journal_runs run
-                 WHERE run.account = {account} AND run.run_key = aist_journal_deferred.run_key AND is_erased = 0)",
+        let of_erased_runs = sql!(
+            "{has_prefix} AND {no_run}",
             has_prefix = has_prefix(prefix),
-            is_idle,
+            no_run = has_no_run_with_data()
         );
+        // Whoever holds a denied call can no longer run it.
+        let is_idle = sql!("(owned_until <= {since} OR state = 'denied')", since);
         let batch = sql!(
-            "{is_idle} AND id IN (SELECT id {erasable} AND NOT {in_doubt} LIMIT {BATCH_SIZE})",
-            is_idle,
-            erasable,
-            in_doubt,
-            BATCH_SIZE
+            "{is_idle} AND id IN (
+                 SELECT id FROM aist_journal_deferred WHERE {of_erased_runs} AND {is_idle} AND NOT {in_doubt} LIMIT {BATCH_SIZE})",
+            is_idle, of_erased_runs, in_doubt = DeferredState::Started.condition(), BATCH_SIZE,
         );
         self.in_batches(deferred::ERASE.apply(columns!(), &batch)).await?;
+        self.erase_approvals_in_doubt(&has_prefix(prefix), since).await?;
 
-        let rows: Vec<DeferredRow> = self
-            .job(Lane::Reads)
-            .select(sql!("{erasable} AND {in_doubt}", erasable, in_doubt))
-            .await?;
-        for row in rows {
+        let left = sql!(
+            "FROM aist_journal_deferred WHERE {of_erased_runs} AND created_at <= {since}",
+            of_erased_runs,
+            since
+        );
+        let left: Vec<DeferredRow> = self.job(Lane::Reads).select(left).await?;
+        match left.iter().find(|row| !row.details_or_stand_in().is_erased) {
+            Some(row) => Err(Error::invalid_input(format!(
+                "an approval of `{}` began during the erasure, and its call was left whole; wait for it, and erase again",
+                excerpt(row.run_key.as_deref().unwrap_or_default())
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Removes the data of the approvals in doubt that have had no owner after `since`, and whose runs
+    /// have no data either. They stay in doubt.
+    pub(super) async fn erase_approvals_in_doubt(&self, of_keys: &Sql, since: i64) -> Result<()> {
+        let is_idle = sql!("owned_until <= {since}", since);
+        let erasable = sql!(
+            "FROM aist_journal_deferred WHERE {of_keys} AND {in_doubt} AND {is_idle} AND {no_run}",
+            of_keys,
+            in_doubt = DeferredState::Started.condition(),
+            is_idle,
+            no_run = has_no_run_with_data(),
+        );
+        let rows: Vec<DeferredRow> = self.job(Lane::Reads).select(erasable).await?;
+        for row in rows.iter().filter(|row| !row.details_or_stand_in().is_erased) {
             let blank = columns!(
                 details = json!(row.erased_details()),
                 resolution = sql!("NULL"),
-                is_revoked = true,
+                is_revoked = true
             );
             let is_this_row = sql!("id = {id} AND {is_idle}", id = row.holder.id, is_idle);
             self.job(Lane::Requests)
@@ -127,6 +148,14 @@ impl Journal {
         }
         Ok(())
     }
+}
+
+/// The SQL for a deferred call whose key has no run, or only erased ones.
+pub(super) fn has_no_run_with_data() -> Sql {
+    sql!(
+        "NOT EXISTS (SELECT 1 FROM aist_journal_runs run
+             WHERE run.account = {account} AND run.run_key = aist_journal_deferred.run_key AND is_erased = 0)"
+    )
 }
 
 /// `more`, and the columns that keep an owner that was only frozen from storing anything again.

@@ -15,6 +15,7 @@ use crate::support::*;
 on_both_stores!(
     an_approval_that_begins_at_any_step_is_left_whole,
     a_run_that_begins_at_any_step_is_left_whole,
+    a_denied_call_is_erased_while_another_process_holds_it,
 );
 
 /// Lets `work` take some steps, and leaves it unpolled after them. Gives `false` if it has ended.
@@ -49,13 +50,30 @@ async fn an_approval_that_begins_at_any_step_is_left_whole(store: &Store) {
             pin!(client.approve_call(&id, deferring(gated_tool(&started, &proceed))));
         // If its call is erased already, it ends at once.
         if started.run_until_cancelled(approval.as_mut()).await.is_none() {
-            let _ = erasure.await;
+            assert_mentions(erasure.await.unwrap_err(), &["approval", "`k`"]);
             proceed.cancel();
             assert_eq!(approval.await.unwrap().text(), "done");
             let call = journal.deferred_call(&id).await.unwrap();
             assert_eq!(call.map(|call| call.state), Some(DeferredState::Finished), "{steps}");
         }
     }
+}
+
+async fn a_denied_call_is_erased_while_another_process_holds_it(store: &Store) {
+    let (service, client, journal, id) = defer_one(store).await;
+    let [asked, proceed] = [(); 2].map(|()| CancellationToken::new());
+    let (tool, runs) = work_tool();
+    let other = store.client(&service).await;
+    let mut approval =
+        pin!(other.approve_call(&id, gated_guard(deferring(tool), &asked, &proceed)));
+    assert!(asked.run_until_cancelled(approval.as_mut()).await.is_none());
+
+    client.cancel_runs("k").await.unwrap();
+    journal.erase("k").await.unwrap();
+    assert_eq!(journal.deferred_call(&id).await.unwrap(), None);
+    proceed.cancel();
+    approval.await.unwrap_err();
+    assert!(runs.entries().is_empty());
 }
 
 async fn a_run_that_begins_at_any_step_is_left_whole(store: &Store) {
