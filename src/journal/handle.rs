@@ -42,14 +42,16 @@ impl Journal {
     pub async fn open(location: impl AsRef<OsStr>) -> Result<Self> {
         let database = Arc::new(Database::open(location.as_ref()).await?);
         migrate(&database).await?;
-        Ok(Self {
+        let journal = Self {
             heartbeat: Heartbeat::start(&database),
             database,
             account: "default".into(),
             takeover_after: Duration::from_secs(30),
             abandon_after: Duration::from_secs(15 * 60),
             patience: Duration::from_secs(10),
-        })
+        };
+        journal.index_old_deferred_calls().await?;
+        Ok(journal)
     }
 
     /// Whose keys and slots these are. Give each account on the service its own name; they never

@@ -41,9 +41,7 @@ impl Journal {
 
     /// Fills in the columns by which deferred calls are found, where schema version 1 wrote the row.
     pub(in crate::journal) async fn index_old_deferred_calls(&self) -> Result<()> {
-        let unindexed = sql!(
-            "FROM aist_journal_deferred WHERE account = {account} AND idempotency_key IS NULL LIMIT 1000"
-        );
+        let unindexed = sql!("FROM aist_journal_deferred WHERE idempotency_key IS NULL LIMIT 1000");
         loop {
             let rows: Vec<DeferredRow> = self.job(Lane::Reads).select(unindexed.clone()).await?;
             if rows.is_empty() {

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::batches::BATCH_SIZE;
 use crate::error::{Error, Result};
 use crate::journal::database::{Lane, Sql, Transaction, row, sql};
 use crate::journal::handle::Journal;
@@ -12,11 +13,9 @@ use crate::journal::stored::{CallRow, DeferredRow, Holder, Key, is_call_in_doubt
 use crate::journal::transitions::{Columns, Stored, assignments, columns};
 use crate::text::excerpt;
 
-use super::pruning::BATCH_SIZE;
-
 row! { struct Count { count: i64 = sql!("COUNT(*)"), now: i64 = sql!("{now}") } }
 row! { struct Owned { holder: Holder, run_key: String } }
-row! { struct Erased { id: String, run_key: String } }
+row! { pub(super) struct Erased { id: String, run_key: Option<String> } }
 
 impl Journal {
     /// Removes the inputs, arguments, results, answers, errors and deferred calls of every run whose key
@@ -38,15 +37,14 @@ impl Journal {
     /// [`Journal`](crate::ErrorKind::Journal) if the database fails.
     pub async fn erase(&self, prefix: &str) -> Result<u64> {
         check_name("prefix", prefix)?;
-        self.index_old_deferred_calls().await?;
         let Count { count, now: since } = self.count_if_all_ended(prefix).await?;
         // Erased runs stay, so each batch starts where the one before ended.
         let mut first_key = Some(prefix.to_owned());
         while let Some(key) = first_key {
             let of_keys = has_prefix_from(prefix, &key);
-            first_key = self
-                .batch(async move |transaction| erase_runs(transaction, &of_keys, since).await)
-                .await?;
+            let batch =
+                self.batch(async move |transaction| erase_runs(transaction, &of_keys, since).await);
+            first_key = batch.await?.into_iter().filter_map(|run| run.run_key).max();
         }
         self.erase_deferred_calls(prefix, since).await?;
         self.scrub_file().await?;
@@ -164,16 +162,16 @@ fn taking_over(more: Columns) -> Columns {
         .concat()
 }
 
-/// Erases one batch of the runs that have had no owner after `since`, and gives the last of their keys.
-async fn erase_runs(
+/// Erases one batch of the runs that meet `condition` and have had no owner after `since`.
+pub(super) async fn erase_runs(
     transaction: &mut Transaction,
-    of_keys: &Sql,
+    condition: &Sql,
     since: i64,
-) -> sqlx::Result<Option<String>> {
+) -> sqlx::Result<Vec<Erased>> {
     let null = sql!("NULL");
     let mark = sql!(
         "UPDATE aist_journal_runs SET {columns} WHERE {is_idle} AND id IN (
-             SELECT id FROM aist_journal_runs WHERE {of_keys} AND {is_idle} AND is_erased = 0
+             SELECT id FROM aist_journal_runs WHERE {condition} AND {is_idle} AND is_erased = 0
              ORDER BY run_key {bytewise}, turn LIMIT {BATCH_SIZE})",
         columns = assignments(taking_over(columns!(
             is_erased = true,
@@ -182,7 +180,7 @@ async fn erase_runs(
             request_digest = null
         ))),
         is_idle = sql!("ended_at + 0 IS NOT NULL AND owned_until <= {since}", since),
-        of_keys,
+        condition,
         BATCH_SIZE,
     );
     let runs: Vec<Erased> = transaction.change(&mark).await?;
@@ -198,5 +196,5 @@ async fn erase_runs(
         transaction.execute(&call::ERASE_DATA.apply(blank, &row.is_this_row())).await?;
     }
     transaction.execute(&call::ERASE.apply(columns!(), &of_runs)).await?;
-    Ok(runs.into_iter().map(|run| run.run_key).max())
+    Ok(runs)
 }

@@ -1,5 +1,6 @@
 //! What an operator does to a journal: listing, canceling, settling calls in doubt, erasing and pruning.
 
+mod batches;
 mod compaction;
 mod erasure;
 mod listing;

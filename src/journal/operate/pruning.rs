@@ -2,18 +2,17 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
-
+use super::batches::BATCH_SIZE;
+use super::erasure::{erase_runs, has_no_run_with_data};
+use super::unknown_calls::call_in_doubt_of;
 use crate::error::{Error, Result};
-use crate::journal::database::{Lane, Sql, Transaction, row, sql};
+use crate::journal::database::{Lane, Sql, row, sql};
 use crate::journal::handle::Journal;
 use crate::journal::names::{check_text, has_key, key_lock};
-use crate::journal::states::{RunState, deferred, run};
-use crate::journal::stored::{Id, RunRow, is_unowned};
-use crate::journal::transitions::columns;
-
-/// Small enough that a run's write waits only a moment behind a batch.
-pub(super) const BATCH_SIZE: usize = 100;
+use crate::journal::states::{DeferredState, RunState, deferred, run};
+use crate::journal::stored::{Id, RunRow, is_call_in_doubt, is_unowned};
+use crate::journal::transitions::{Stored, columns};
+use crate::text::excerpt;
 
 row! { struct Cutoff { cutoff: i64 } }
 
@@ -23,7 +22,8 @@ impl Journal {
     ///
     /// # Errors
     ///
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the key's task may still be active, and
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the key's task may still be active, or one
+    /// of its calls is in doubt: [resolve](Self::resolve_call) that first.
     /// [`Journal`](crate::ErrorKind::Journal) if the database fails.
     pub async fn forget(&self, key: &str) -> Result<bool> {
         check_text("key", key)?;
@@ -35,7 +35,7 @@ impl Journal {
         if known.is_empty() {
             return Ok(false);
         }
-        let forgotten = self.job(Lane::Requests).run(async move |transaction| {
+        let refusal = self.job(Lane::Requests).run(async move |transaction| {
             transaction.lock(&lock).await?;
             // This changes nothing, but keeps any new owner out.
             let lock_rows =
@@ -44,24 +44,26 @@ impl Journal {
             if !rows.iter().any(|row| known.iter().any(|known| known.id == row.holder.id)) {
                 return Ok(None);
             }
-            let in_use = rows
-                .into_iter()
-                .find(|row| row.ended_at.is_none() || row.holder.live_owner().is_some());
-            if in_use.is_none() {
-                transaction.execute(&run::FORGET.apply(columns!(), &has_key)).await?;
+            if let Some(row) = rows.iter().find(|row| row.ended_at.is_none() || row.holder.live_owner().is_some()) {
+                return Ok(Some(format!("the key's run has not ended; {}", advice(row))));
             }
-            Ok(in_use)
+            if let Some(unknown) = call_in_doubt_of(transaction, &has_key).await? {
+                return Ok(Some(format!(
+                    "the key's call of `{}` may have had its effect; look for the idempotency key {}, and tell `resolve_call` what you find",
+                    excerpt(&unknown.call.name), unknown.idempotency_key
+                )));
+            }
+            transaction.execute(&run::FORGET.apply(columns!(), &has_key)).await.map(|_| None)
         });
-        match forgotten.await? {
-            Some(row) => {
-                Err(Error::invalid_input(format!("the key's run has not ended; {}", advice(&row))))
-            }
-            None => Ok(true),
-        }
+        refusal.await?.map_or(Ok(true), |refusal| Err(Error::invalid_input(refusal)))
     }
 
     /// Removes the account's runs that ended at least `age` ago, and gives how many. Their keys are
     /// free again, so choose an age after which no job is delivered again.
+    ///
+    /// A run with a call in doubt is [erased](Self::erase) instead, and is not counted. The call stays among
+    /// the [unknown calls](Self::unknown_calls), and the key stays spent, until a prune after the call was
+    /// resolved.
     ///
     /// Deferred calls that were denied or finished that long ago go too, once their key has no run left.
     /// Any other stays.
@@ -74,13 +76,21 @@ impl Journal {
             self.job(Lane::Reads).select(sql!("FROM (SELECT {now} - {age} AS cutoff) start", age));
         let cutoff = cutoff.await?.pop().map_or(0, |row: Cutoff| row.cutoff);
         // The tasks of one key go together, or a new first one would find an old second one.
-        let batch = sql!(
-            "FROM aist_journal_runs WHERE account = {account} AND ended_at <= {cutoff} AND {is_unowned} AND NOT EXISTS (
+        let is_old = sql!(
+            "account = {account} AND ended_at <= {cutoff} AND {is_unowned} AND NOT EXISTS (
                  SELECT 1 FROM aist_journal_runs other
                  WHERE other.account = {account} AND other.run_key = aist_journal_runs.run_key
-                     AND COALESCE(other.ended_at, {cutoff} + 1) > {cutoff})
-             ORDER BY ended_at LIMIT {BATCH_SIZE}",
-            cutoff, is_unowned = is_unowned(), BATCH_SIZE,
+                     AND COALESCE(other.ended_at, {cutoff} + 1) > {cutoff})",
+            cutoff,
+            is_unowned = is_unowned(),
+        );
+        let in_doubt = has_call_in_doubt();
+        self.erase_old_runs(sql!("{is_old} AND {in_doubt}", is_old, in_doubt), cutoff).await?;
+        let batch = sql!(
+            "FROM aist_journal_runs WHERE {is_old} AND NOT {in_doubt} ORDER BY ended_at LIMIT {BATCH_SIZE}",
+            is_old,
+            in_doubt,
+            BATCH_SIZE,
         );
         let with_their_keys = sql!(
             "id IN (SELECT id FROM (SELECT id {batch}) old UNION SELECT id FROM aist_journal_runs
@@ -89,14 +99,11 @@ impl Journal {
         );
         let runs = self.in_batches(run::FORGET.apply(columns!(), &with_their_keys)).await?;
 
-        // A call that has started has no output yet, or an unknown outcome that someone must see.
+        self.erase_approvals_in_doubt(&sql!("account = {account}"), cutoff).await?;
         let decided = sql!(
             "id IN (SELECT id FROM aist_journal_deferred WHERE account = {account} AND state IN ('finished', 'denied')
-                 AND is_uncertain = 0 AND updated_at <= {cutoff} AND NOT EXISTS (
-                     SELECT 1 FROM aist_journal_runs run
-                     WHERE run.account = {account} AND run.run_key = aist_journal_deferred.run_key)
-                 LIMIT {BATCH_SIZE})",
-            cutoff, BATCH_SIZE,
+                 AND is_uncertain = 0 AND updated_at <= {cutoff} AND {no_run} LIMIT {BATCH_SIZE})",
+            cutoff, no_run = has_no_run_with_data(), BATCH_SIZE,
         );
         self.in_batches(deferred::FORGET.apply(columns!(), &decided)).await?;
 
@@ -111,30 +118,31 @@ impl Journal {
         Ok(runs)
     }
 
-    /// Commits `statement` until it changes no row, and gives how many it changed in all.
-    pub(super) async fn in_batches(&self, statement: Sql) -> Result<u64> {
-        let mut total = 0;
+    async fn erase_old_runs(&self, condition: Sql, cutoff: i64) -> Result<()> {
         loop {
-            let statement = statement.clone();
-            match self.batch(async move |transaction| transaction.execute(&statement).await).await?
-            {
-                0 => return Ok(total),
-                count => total += count,
+            let condition = condition.clone();
+            let erased = self
+                .batch(async move |transaction| erase_runs(transaction, &condition, cutoff).await);
+            if erased.await?.is_empty() {
+                return Ok(());
             }
         }
     }
+}
 
-    /// Commits one of many batches, and then pauses for as long as that took. SQLite's writers poll for its
-    /// lock, so those of other processes need a gap to find it free.
-    pub(super) async fn batch<T: Send + 'static>(
-        &self,
-        work: impl AsyncFn(&mut Transaction) -> sqlx::Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let started = Instant::now();
-        let outcome = self.job(Lane::Requests).run(work).await?;
-        sleep(started.elapsed()).await;
-        Ok(outcome)
-    }
+/// The SQL for a run that has a call or an approval in doubt, or whose key has.
+fn has_call_in_doubt() -> Sql {
+    sql!(
+        "(EXISTS (SELECT 1 FROM aist_journal_calls WHERE run_id = aist_journal_runs.id AND {call_in_doubt})
+          OR EXISTS (
+              SELECT 1 FROM aist_journal_runs same CROSS JOIN aist_journal_calls
+              WHERE same.account = {account} AND same.run_key = aist_journal_runs.run_key AND run_id = same.id AND {call_in_doubt})
+          OR EXISTS (
+              SELECT 1 FROM aist_journal_deferred approval
+              WHERE approval.account = {account} AND approval.run_key = aist_journal_runs.run_key AND {approval_in_doubt} IS TRUE))",
+        call_in_doubt = is_call_in_doubt(),
+        approval_in_doubt = DeferredState::Started.condition(),
+    )
 }
 
 /// Says how to end the run in `row`, for the error that refuses to forget it.

@@ -29,7 +29,6 @@ impl Journal {
     /// Stops the key's run and denies its deferred calls, in one commit.
     pub(crate) async fn revoke(&self, key: &str) -> Result<Option<TaskToCancel>> {
         check_name("key", key)?;
-        self.index_old_deferred_calls().await?;
         let lock = key_lock(&self.account, key);
         let statements = revoke_records(key);
         let owned_key = key.to_owned();
@@ -76,7 +75,6 @@ impl Journal {
 
     /// Denies the undecided calls of the keys with this prefix, whether or not those have a record.
     pub(crate) async fn revoke_deferred_calls(&self, prefix: &str) -> Result<()> {
-        self.index_old_deferred_calls().await?;
         let keys = sql!(
             "FROM aist_journal_deferred WHERE {has_prefix} AND is_revoked = 0 GROUP BY run_key",
             has_prefix = has_prefix(prefix),

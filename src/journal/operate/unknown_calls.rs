@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
 use crate::journal::approvals::deny_if_revoked;
-use crate::journal::database::{Lane, Sql, row, sql};
+use crate::journal::database::{Lane, Sql, Transaction, row, sql};
 use crate::journal::handle::Journal;
 use crate::journal::names::check_text;
-use crate::journal::states::{call, deferred, run};
+use crate::journal::states::{DeferredState, call, deferred, run};
 use crate::journal::stored::{CallRow, DeferredRow, Details, Holder, from_json, is_call_in_doubt};
-use crate::journal::transitions::columns;
+use crate::journal::transitions::{Stored, columns};
 use crate::task::{Resolution, ToolCall};
 use crate::text::excerpt;
 
@@ -78,7 +78,6 @@ impl Journal {
     /// [`Journal`](crate::ErrorKind::Journal) if the database fails.
     pub async fn resolve_call(&self, idempotency_key: &str, resolution: Resolution) -> Result<()> {
         check_text("idempotency key", idempotency_key)?;
-        self.index_old_deferred_calls().await?;
         let refuse = |problem: &str| {
             Error::invalid_input(format!(
                 "the call `{}` cannot be resolved: {problem}",
@@ -118,13 +117,9 @@ impl Journal {
     }
 
     async fn find_calls(&self, of_runs: Sql, approved: Sql) -> Result<Vec<Found>> {
-        let read = self.job(Lane::Reads).run(async move |transaction| {
-            let of_runs = transaction.select(&of_runs).await?.into_iter().map(Found::OfRun);
-            Ok(of_runs
-                .chain(transaction.select(&approved).await?.into_iter().map(Found::Approved))
-                .collect())
-        });
-        read.await
+        self.job(Lane::Reads)
+            .run(async move |transaction| select_calls(transaction, &of_runs, &approved).await)
+            .await
     }
 
     /// A deferred call and a repeat have the idempotency key of an earlier call. Of all that have it, this
@@ -216,6 +211,31 @@ impl Found {
             }
         }
     }
+}
+
+async fn select_calls(
+    transaction: &mut Transaction,
+    of_runs: &Sql,
+    approved: &Sql,
+) -> sqlx::Result<Vec<Found>> {
+    let of_runs = transaction.select(of_runs).await?.into_iter().map(Found::OfRun);
+    let approved = transaction.select(approved).await?.into_iter().map(Found::Approved);
+    Ok(of_runs.chain(approved).collect())
+}
+
+/// One of the key's calls that is in doubt, whether or not it has an owner.
+pub(super) async fn call_in_doubt_of(
+    transaction: &mut Transaction,
+    has_key: &Sql,
+) -> sqlx::Result<Option<UnknownCall>> {
+    let of_runs =
+        calls_of_runs(&sql!("{has_key} AND {in_doubt}", has_key, in_doubt = is_call_in_doubt()));
+    let approved = sql!(
+        "FROM aist_journal_deferred WHERE {has_key} AND {in_doubt}",
+        has_key,
+        in_doubt = DeferredState::Started.condition()
+    );
+    Ok(select_calls(transaction, &of_runs, &approved).await?.pop().map(Found::into_unknown_call))
 }
 
 /// In this order, SQLite starts from the few calls, and not from all runs.

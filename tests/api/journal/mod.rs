@@ -23,6 +23,7 @@ macro_rules! on_both_stores {
 
 mod abandonment;
 mod approvals;
+mod approvals_in_doubt;
 mod cancel_outcomes;
 mod cancel_races;
 mod canceling;
@@ -37,6 +38,7 @@ mod erase_races;
 mod erasing;
 #[cfg(unix)]
 mod failover;
+mod keeping_unknown_calls;
 mod keys;
 mod managed_servers;
 mod mixed_features;

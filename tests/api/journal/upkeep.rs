@@ -49,6 +49,11 @@ async fn a_key_is_forgotten_only_once_its_run_has_ended(store: &Store) {
         &["may or may not"],
     );
 
+    let unknown = journal.unknown_calls().await.unwrap().remove(0);
+    journal
+        .resolve_call(&unknown.idempotency_key, aist_client::Resolution::did_not_happen())
+        .await
+        .unwrap();
     assert!(journal.forget("k").await.unwrap() && !journal.forget("k").await.unwrap());
     client.run_task(request(), keyed(&tool)).await.unwrap();
     assert_eq!(statuses(&service), ["canceled", "completed"]);
