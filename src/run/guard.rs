@@ -69,7 +69,9 @@ impl RunGuard {
         match stored {
             Ok(()) => self.dismiss(),
             // The run's new owner is the one that counts the task's cost.
-            Err(error) if StopReason::of(&error) == StopReason::TakenOver => {
+            Err(error)
+                if StopReason::of(&error) == StopReason::TakenOver && !context.is_keyed() =>
+            {
                 return Ok(task.into_replay());
             }
             Err(error) if context.is_keyed() => {
