@@ -262,9 +262,11 @@ impl Lease for RunLease {
             subject.key.as_ref()?;
             let row: RunRow =
                 journal.job(Lane::Reads).select(subject.record_sql()).await.ok()?.pop()?;
-            let is_kept =
-                row.state().ok()? == RunState::Active && row.holder.live_owner().is_none();
-            let cleanup = if is_kept { Cleanup::Kept } else { Cleanup::NotNeeded };
+            let cleanup = match row.state().ok()? {
+                RunState::Active => Cleanup::Kept,
+                RunState::Canceling => Cleanup::Pending,
+                _ => Cleanup::NotNeeded,
+            };
             (row.holder.id != subject.id).then_some(KnownTask { uuid: row.task_uuid, cleanup })
         })
     }

@@ -21,6 +21,7 @@ on_both_stores!(
     two_resumes_in_two_processes_run_a_handler_once,
     an_owner_that_has_lost_its_run_does_not_act,
     a_resume_cancels_nothing_before_its_first_read,
+    an_owner_that_has_lost_its_run_does_not_return_an_unstored_task,
 );
 
 async fn a_second_caller_waits_for_a_live_owner_however_long_it_takes(store: &Store) {
@@ -38,6 +39,11 @@ async fn a_second_caller_waits_for_a_live_owner_however_long_it_takes(store: &St
     let (tool, runs) = work_tool();
     let error = second.run_task(request(), keyed(&tool).timeout(50 * TICK)).await.unwrap_err();
     assert_kind!(error, Timeout { .. });
+    // A killed owner looks the same until its lease runs out.
+    assert_eq!(
+        (error.task_uuid(), error.cleanup()),
+        (Some(&*service.tasks()[0].uuid), Cleanup::Kept)
+    );
     let waited = second.run_task(request(), keyed(&tool)).await.unwrap();
 
     assert_eq!((waited, runs.entries().len()), (run.await.unwrap().unwrap(), 0));
@@ -147,6 +153,31 @@ async fn an_owner_that_has_lost_its_run_does_not_act(store: &Store) {
         assert_eq!(runs.entries().len(), handler_runs, "{step}");
     }
     assert_eq!(statuses(&service), ["interrupted"; 3]);
+}
+
+async fn an_owner_that_has_lost_its_run_does_not_return_an_unstored_task(store: &Store) {
+    let (_service, client) = store.start(Script::new().reply("done")).await;
+    let has_read = CancellationToken::new();
+    let lost = std::sync::Arc::new(std::sync::Barrier::new(2));
+    let fire = has_read.clone();
+    let wait = lost.clone();
+    let stalling = options().key("k").on_status(move |_| {
+        fire.cancel();
+        tokio::task::block_in_place(|| wait.wait());
+    });
+    let run = spawn_run(&client, stalling);
+    has_read.cancelled().await;
+    store.execute("UPDATE aist_journal_runs SET epoch = epoch + 1, owner = 'another'").await;
+    lost.wait();
+    let error = run.await.unwrap().unwrap_err();
+    assert_kind!(error, TakenOver { .. });
+    assert_eq!(error.last_task().unwrap().text(), "done");
+
+    client.cancel_run("k").await.unwrap();
+    assert_kind!(
+        client.run_task(request(), options().key("k")).await.unwrap_err(),
+        Cancelled { .. }
+    );
 }
 
 async fn a_resume_cancels_nothing_before_its_first_read(store: &Store) {
