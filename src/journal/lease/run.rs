@@ -14,7 +14,7 @@ use crate::journal::database::{Lane, Sql, row, sql};
 use crate::journal::names::{has_key, key_lock, task_lock};
 use crate::journal::queue::{QueuePlace, Reclaiming, Watcher, note_unfinished_run};
 use crate::journal::states::{RunState, run};
-use crate::journal::stored::{CallRow, RunRow, read_rounds};
+use crate::journal::stored::{CallRow, Id, RunRow, read_rounds};
 use crate::journal::transitions::{columns, new_row};
 use crate::lease::{Entry, Grant, KnownTask, Lease, LeaseAnswer, Obstacle, OwedCancel, TaskState};
 use crate::tool::{CallPosition, CallRecord, CallStore, Deferral, LedgerRound};
@@ -69,6 +69,9 @@ impl RunLease {
                 if let Some(answer) = self.join(&row).await? {
                     return Ok(answer);
                 }
+            } else if self.is_key_forgotten().await? {
+                let hint = "the key was forgotten or pruned between two tasks of this typed run";
+                return Err(Error::new(ErrorKind::Erased {}).with_hint(hint));
             } else if let Some(place) = &self.place {
                 return Ok(LeaseAnswer::Wait(Obstacle::Slot {
                     abandoned: place.take_abandoned_runs(),
@@ -88,8 +91,9 @@ impl RunLease {
         );
         let has_slot = self.place.as_ref().map_or(sql!("TRUE"), |_| self.watcher.has_free_slot());
         let may_begin = sql!(
-            "{has_slot} AND NOT EXISTS (SELECT 1 {record})",
+            "{has_slot} AND {may_follow} AND NOT EXISTS (SELECT 1 {record})",
             has_slot,
+            may_follow = subject.may_follow_sql(),
             record = subject.record_sql()
         );
         let account = Arc::clone(&ownership.journal.account);
@@ -137,6 +141,18 @@ impl RunLease {
         self.place = None;
         self.writer.created_at = created_at;
         Ok(Some(self.grant(run_key, task_uuid)))
+    }
+
+    async fn is_key_forgotten(&self) -> Result<bool> {
+        let subject = &self.writer.subject;
+        if subject.task_number == 0 {
+            return Ok(false);
+        }
+        let forgotten = sql!(
+            "FROM (SELECT '' AS id) one WHERE NOT {may_follow}",
+            may_follow = subject.may_follow_sql()
+        );
+        Ok(!self.watcher.journal.job(Lane::Reads).select::<Id>(forgotten).await?.is_empty())
     }
 
     /// A reclaim finds its run only while that is abandoned.

@@ -70,6 +70,15 @@ impl RunSubject {
         }
     }
 
+    /// The SQL for whether the task may be made. A later task with no key would be out of reach of `erase`.
+    pub(super) fn may_follow_sql(&self) -> Sql {
+        if self.task_number == 0 {
+            sql!("TRUE")
+        } else {
+            sql!("({key} IS NOT NULL)", key = self.key_sql())
+        }
+    }
+
     /// The SQL from `FROM` on that finds the run's record. If a typed run's later task has none, it finds
     /// any record that allows the key no further task.
     pub(super) fn record_sql(&self) -> Sql {

@@ -19,7 +19,7 @@ on_both_stores!(
     a_service_out_of_reach_leaves_the_task_for_the_next_try,
     a_typed_run_keeps_both_turns_under_its_key,
     accounts_share_neither_keys_nor_slots,
-    a_key_that_is_forgotten_between_two_turns_never_gives_the_old_answer,
+    a_key_that_is_forgotten_between_two_turns_gets_no_further_task,
 );
 
 async fn a_finished_key_gives_its_task_with_no_request(store: &Store) {
@@ -150,7 +150,7 @@ async fn accounts_share_neither_keys_nor_slots(store: &Store) {
     assert_eq!(statuses(&service), ["interrupted", "completed"]);
 }
 
-async fn a_key_that_is_forgotten_between_two_turns_never_gives_the_old_answer(store: &Store) {
+async fn a_key_that_is_forgotten_between_two_turns_gets_no_further_task(store: &Store) {
     // The first answer is prose, and the second is the first question.
     let script = Script::new().reply_with(|task| match task.request.turns.first() {
         Some(turn) => turn.input().next().unwrap().text().unwrap().into(),
@@ -169,7 +169,12 @@ async fn a_key_that_is_forgotten_between_two_turns_never_gives_the_old_answer(st
     sabotage.plan.released.cancel();
     eventually(async || store.state_of("k").await == [RunState::Finished]).await;
     assert!(journal.forget("k").await.unwrap());
-    assert_eq!(first.await.unwrap().value, 1);
+    let error = first.await.unwrap_err();
+    assert_mentions(&error, &["forgotten"]);
+    assert_eq!(
+        (error.last_task().unwrap().text(), service.tasks().len()),
+        ("Let me think.".into(), 1)
+    );
 
     assert_eq!(client.run_typed::<u8>(ask("2"), options().key("k")).await.unwrap().value, 2);
 }
