@@ -15,8 +15,10 @@ pub(super) struct Bank {
 
 #[derive(Clone, Debug)]
 pub(super) struct Payment {
-    pub(super) key: &'static str,
+    pub(super) key: Option<String>,
+    /// The task, or the chat, that asked for it.
     pub(super) task_uuid: String,
+    pub(super) is_journaled: bool,
     pub(super) order: usize,
     pub(super) tool: String,
     pub(super) idempotency_key: String,

@@ -1,4 +1,4 @@
-//! Holds what the bank, the model and the callers saw against the four rules.
+//! Holds what the bank, the model and the callers saw against the rules.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -18,7 +18,10 @@ pub(super) struct Judge {
     /// What callers were told of each key since it was last freed.
     outcomes: HashMap<&'static str, Told>,
     cancels: HashMap<&'static str, Cancel>,
-    freed: HashSet<&'static str>,
+    /// The tasks whose records were forgotten or pruned.
+    freed_tasks: HashSet<String>,
+    /// The idempotency key of each denied call, and how many handlers had started by then.
+    denials: Vec<(String, usize)>,
     erased_tasks: Vec<String>,
 }
 
@@ -33,7 +36,7 @@ pub(super) enum Told {
 struct Cancel {
     /// How many handlers had started when it returned.
     attempts_before: usize,
-    /// The idempotency keys of the calls that were marked as started by then, and so may still begin.
+    /// The idempotency keys of the calls that a live owner had marked as started, and so may still begin.
     started: Vec<String>,
 }
 
@@ -64,18 +67,20 @@ impl Judge {
             journal: journal.clone(),
             outcomes: HashMap::new(),
             cancels: HashMap::new(),
-            freed: HashSet::new(),
+            freed_tasks: HashSet::new(),
+            denials: Vec::new(),
             erased_tasks: Vec::new(),
         }
     }
 
     pub(super) fn note_told(&mut self, key: &'static str, told: Told) -> Result<(), String> {
         if let Told::Approved(output) = &told {
-            let is_fault = output.text().contains(GUARD_FAULT);
-            return if is_fault {
-                Err("a guard's fault decided an approval".into())
-            } else {
+            let is_final =
+                ![GUARD_FAULT, "may have had"].iter().any(|words| output.text().contains(words));
+            return if is_final {
                 Ok(())
+            } else {
+                Err(format!("an approval ended with {output:?}"))
             };
         }
         match self.outcomes.insert(key, told) {
@@ -92,9 +97,10 @@ impl Judge {
         key: &'static str,
         run: &StoredRun,
         is_typed: bool,
+        is_busy: bool,
     ) -> Result<(), String> {
         // The listing comes first, so that a call that ends meanwhile is in one or the other.
-        let started = self.listings().await.started();
+        let started = if is_busy { self.listings().await.started() } else { Vec::new() };
         let attempts_before = self.shop.bank().attempts.len();
         self.cancels.entry(key).or_insert(Cancel { attempts_before, started });
         match &run.task {
@@ -111,25 +117,72 @@ impl Judge {
         }
     }
 
-    /// `keys` are those of the prefix that had no job at work.
-    pub(super) fn note_erasure(&mut self, keys: &[&str]) {
-        for task in self.shop.service.tasks() {
-            if task.request.input[0].text().is_some_and(|key| keys.contains(&key)) {
-                self.erased_tasks.push(task.uuid);
-            }
-        }
+    pub(super) fn note_denial(&mut self, idempotency_key: String) {
+        self.denials.push((idempotency_key, self.shop.bank().attempts.len()));
+    }
+
+    /// The tasks of the keys with this prefix, of which the journal has anything.
+    pub(super) async fn stored_tasks(&self, prefix: &str) -> Vec<String> {
+        let Listings { runs, deferred, .. } = self.listings().await;
+        let of_runs = runs.into_iter().map(|run| (run.key, run.task_uuid));
+        let of_calls = deferred.into_iter().map(|call| (call.key, Some(call.task_uuid)));
+        let has_prefix = |key: String| key.starts_with(prefix);
+        of_runs
+            .chain(of_calls)
+            .filter_map(|(key, uuid)| uuid.filter(|_| key.is_some_and(has_prefix)))
+            .collect()
+    }
+
+    pub(super) fn note_erasure(&mut self, tasks: Vec<String>) {
+        self.erased_tasks.extend(tasks);
+    }
+
+    /// Looks which records a `forget` or a `prune` has removed.
+    pub(super) async fn note_removals(&mut self) {
+        let attempts = self.shop.bank().attempts.clone();
+        let runs = self.listings().await.runs;
+        let is_gone = |uuid: &String| runs.iter().all(|run| run.task_uuid.as_ref() != Some(uuid));
+        // A call that was deferred is paid later, even if its run is gone by then.
+        let deferred = self.listings().await.deferred.into_iter().map(|call| call.task_uuid);
+        let tasks = attempts.into_iter().map(|attempt| attempt.task_uuid).chain(deferred);
+        self.freed_tasks.extend(tasks.filter(is_gone));
     }
 
     pub(super) fn note_freed(&mut self, key: &'static str) {
         self.outcomes.remove(key);
         self.cancels.remove(key);
-        self.freed.insert(key);
     }
 
-    /// A key in `busy` has a job at work, whose payments the journal need not show yet.
-    pub(super) async fn check(&self, busy: &[&str]) -> Result<(), String> {
+    /// For the time when no job is at work. Only a key may keep a task then, or a detach that `kept` it.
+    pub(super) async fn check_slots(&self, kept: &[String]) -> Result<(), String> {
+        let runs = self.listings().await.runs;
+        let mut may_live: Vec<_> = kept.iter().collect();
+        for run in &runs {
+            let is_kept =
+                run.key.is_some() || run.task_uuid.as_ref().is_some_and(|uuid| kept.contains(uuid));
+            match run.state {
+                RunState::Finished | RunState::Failed => {}
+                RunState::Active if is_kept => may_live.extend(&run.task_uuid),
+                _ => return Err(format!("a slot is held: {run:?}")),
+            }
+        }
+        let tasks = self.shop.service.tasks();
+        match tasks
+            .iter()
+            .find(|task| !task.status.is_terminal() && !may_live.contains(&&task.uuid))
+        {
+            Some(task) => Err(format!("the task {} has leaked: {runs:?}", task.uuid)),
+            None => Ok(()),
+        }
+    }
+
+    /// A key in `busy` has a job at work, whose payments the journal need not show yet. `None` stands for the
+    /// jobs with no key.
+    pub(super) async fn check(&self, busy: &[Option<&str>]) -> Result<(), String> {
         self.check_paid_once()?;
+        self.check_each_receipt_was_paid()?;
         self.check_nothing_starts_after_a_cancel()?;
+        self.check_no_denied_call_runs()?;
         // A reclaim can own a run for a moment, which hides its calls from `unknown_calls`.
         for _ in 0..100 {
             if self.check_listings(&self.listings().await, busy).is_ok() {
@@ -151,9 +204,36 @@ impl Judge {
             *earlier += usize::from(!bank.overlooked.contains(&payment.idempotency_key));
         }
         let mut tasks = HashMap::new();
-        for payment in bank.payments.iter().filter(|payment| !self.freed.contains(payment.key)) {
-            if *tasks.entry(payment.key).or_insert(&payment.task_uuid) != &payment.task_uuid {
+        for payment in &bank.payments {
+            if let Some(key) = &payment.key
+                && !self.freed_tasks.contains(&payment.task_uuid)
+                && *tasks.entry(key).or_insert(&payment.task_uuid) != &payment.task_uuid
+            {
                 return Err(format!("a second task of one key paid: {payment:?}"));
+            }
+        }
+        Ok(())
+    }
+
+    /// A model that has read a receipt and asks again means a new payment.
+    fn check_each_receipt_was_paid(&self) -> Result<(), String> {
+        let payments = self.shop.bank().payments.clone();
+        for Payment { task_uuid, order, .. } in &payments {
+            let heard = self.shop.receipts_heard(task_uuid, *order);
+            let is_same = |other: &&Payment| other.task_uuid == *task_uuid && other.order == *order;
+            if heard > self.shop.bank().payments.iter().filter(is_same).count() {
+                return Err(format!("an old receipt was given for order {order} of {task_uuid}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_no_denied_call_runs(&self) -> Result<(), String> {
+        let bank = self.shop.bank();
+        for (id, attempts_before) in &self.denials {
+            let mut later = bank.attempts[*attempts_before..].iter();
+            if let Some(attempt) = later.find(|attempt| attempt.idempotency_key == *id) {
+                return Err(format!("a denied call ran: {attempt:?}"));
             }
         }
         Ok(())
@@ -164,19 +244,29 @@ impl Judge {
         for (key, cancel) in &self.cancels {
             let mut later = bank.attempts[cancel.attempts_before..].iter();
             let is_new = |attempt: &&Payment| !cancel.started.contains(&attempt.idempotency_key);
-            if let Some(attempt) = later.find(|attempt| attempt.key == *key && is_new(attempt)) {
+            if let Some(attempt) =
+                later.find(|attempt| attempt.key.as_deref() == Some(key) && is_new(attempt))
+            {
                 return Err(format!("a handler started after a cancel: {attempt:?}"));
             }
         }
         Ok(())
     }
 
-    fn check_listings(&self, listings: &Listings, busy: &[&str]) -> Result<(), String> {
+    fn check_listings(&self, listings: &Listings, busy: &[Option<&str>]) -> Result<(), String> {
         let bank = self.shop.bank();
-        for payment in bank.payments.iter().filter(|payment| !busy.contains(&payment.key)) {
-            if !self.is_accounted_for(payment, &bank, listings) {
+        for payment in bank.payments.iter().filter(|payment| payment.is_journaled) {
+            if !busy.contains(&payment.key.as_deref())
+                && !self.is_accounted_for(payment, &bank, listings)
+            {
                 let is_erased = self.erased_tasks.contains(&payment.task_uuid);
                 return Err(format!("paid, and listed nowhere (erased: {is_erased}): {payment:?}"));
+            }
+        }
+        let mut orders = HashSet::new();
+        for call in listings.deferred.iter().filter(|call| call.data.is_some()) {
+            if !orders.insert((&call.task_uuid, &call.call.arguments["order"])) {
+                return Err(format!("one order has two approvals: {call:?}"));
             }
         }
         let text = format!("{listings:?}");
@@ -196,13 +286,10 @@ impl Judge {
         }
         let run =
             listings.runs.iter().find(|run| run.task_uuid.as_ref() == Some(&payment.task_uuid));
-        let is_freed = self.freed.contains(payment.key);
-        if bank.confirmed.contains(id) {
-            // A stored answer goes with an erasure or a prune.
-            run.is_some_and(|run| run.is_erased) || (is_freed && run.is_none())
-        } else {
-            is_freed && run.is_none() && !payment.is_approved
-        }
+        // A stored answer goes with an erasure or a prune.
+        let is_gone =
+            run.map_or(self.freed_tasks.contains(&payment.task_uuid), |run| run.is_erased);
+        bank.confirmed.contains(id) && is_gone
     }
 
     async fn listings(&self) -> Listings {
@@ -228,7 +315,7 @@ impl Listings {
     }
 
     fn started(&self) -> Vec<String> {
-        let calls = self.runs.iter().flat_map(|run| &run.calls);
+        let calls = self.runs.iter().filter(|run| run.owner.is_some()).flat_map(|run| &run.calls);
         let of_runs = calls.filter(|call| call.state == CallState::Started);
         let approved = self.deferred.iter().filter(|call| call.state == DeferredState::Started);
         let approved = approved.map(|call| call.idempotency_key.clone());

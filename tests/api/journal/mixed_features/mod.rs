@@ -1,16 +1,17 @@
-//! Seeded sequences of everything that the public API offers, on two clients that share a journal. A
-//! stand-in bank judges them from outside:
+//! Seeded sequences of everything that the public API offers: on two clients that share a journal, on one
+//! with no journal, and in the chat loop. A stand-in bank judges them from outside:
 //!
-//! 1. Within a key, nothing is paid twice unless the model was given the first answer, or a person or a
-//!    look-up said that it did not happen.
-//! 2. Every payment has a stored answer or is in `unknown_calls`, until its key is pruned or forgotten.
-//! 3. Owner, canceler and replay agree, and nothing starts after a cancel.
-//! 4. Once all is drained no slot is held, and nothing of an erased prefix can be read.
+//! 1. Within a key, a run or a chat, nothing is paid twice unless the model was given the first answer, or a
+//!    person or a look-up said that it did not happen. Once it has that answer, it can pay again.
+//! 2. With a journal, every payment is in `unknown_calls`, or its answer was stored.
+//! 3. Owner, canceler and replay agree. Nothing starts after a cancel or a denial.
+//! 4. Only a key or a detach keeps a task, and nothing of an erased prefix can be read.
 //!
 //! `MIXED_SEQUENCES` sets how many sequences run, and `MIXED_SEED` the seed of the first.
 
 mod bank;
 mod judge;
+mod model;
 mod plan;
 mod shop;
 mod world;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use aist_client::testing::{Fault, Route};
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -24,7 +25,27 @@ pub(super) struct Request {
     /// The tool that pays each of its two orders.
     pub(super) tools: [ToolKind; 2],
     /// The orders that the model wants paid in each round, whatever it was told before.
-    pub(super) rounds: Vec<&'static [usize]>,
+    pub(super) rounds: Vec<(&'static [usize], Spelling)>,
+}
+
+/// How the model writes the calls of one round. All of these mean the same.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Spelling {
+    Plain,
+    /// The order is a string, and the tool's name has a namespace.
+    Sloppy,
+    FloatAmount,
+    NullMemo,
+    /// With a property that the tool's type skips.
+    Commented,
+}
+
+/// The ways to run tools that have no key.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Keyless {
+    WithJournal,
+    WithoutJournal,
+    Chat,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,7 +68,12 @@ pub(super) struct Step {
 pub(super) enum Action {
     /// The first delivery of the key's job, or a later one.
     Run(Job),
+    /// Asks the same as the key's job, with no key.
+    RunKeyless(Keyless, Job),
+    /// Approves the key's oldest deferred call that is open, or else one that was decided.
     Approve(Job),
+    /// The service fails the next requests of a route.
+    Disturb(Route, Vec<Fault>),
     /// Stops the key's jobs.
     Stop(Stop),
     Cancel,
@@ -78,6 +104,9 @@ pub(super) struct Job {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Guarding {
     Allow,
+    /// Allows the call after several polls' time.
+    AllowLate,
+    Hang,
     Refuse,
     Defer,
     Fail,
@@ -116,11 +145,22 @@ pub(super) enum Moment {
 impl Plan {
     pub(super) fn draw(seed: u64) -> Self {
         let rng = &mut SmallRng::seed_from_u64(seed);
-        let first = Step { action: Action::Run(Job::draw(rng)), ..Step::draw(rng) };
+        let mut job = Job::draw(rng);
+        let mut later = several(rng, 5, 11, Step::draw);
+        // A second approval of one call is too rare to be left to chance.
+        if rng.random_bool(0.3) {
+            job = Job { verdicts: vec![Guarding::Defer], ..Job::default() };
+            for _ in 0..2 {
+                let action = Action::Approve(Job::draw(rng));
+                let approval = Step { action, key: KEYS[0], ..Step::draw(rng) };
+                later.insert(rng.random_range(0..3), approval);
+            }
+        }
+        let first = Step { action: Action::Run(job), key: KEYS[0], ..Step::draw(rng) };
         Self {
             slots: rng.random_range(1..=2),
             requests: [(); 3].map(|()| Request::draw(rng)),
-            steps: [vec![first], several(rng, 5, 11, Step::draw)].concat(),
+            steps: [vec![first], later].concat(),
         }
     }
 
@@ -131,18 +171,23 @@ impl Plan {
 
 impl Request {
     fn draw(rng: &mut SmallRng) -> Self {
+        use Spelling::{Commented, FloatAmount, NullMemo, Sloppy};
         use ToolKind::{Idempotent, Plain, Reconciling};
+        let round = |rng: &mut SmallRng| {
+            let orders = one_of(rng, &[&[0][..], &[0], &[0, 1], &[1, 0]]);
+            (orders, one_of(rng, &[Spelling::Plain, Sloppy, FloatAmount, NullMemo, Commented]))
+        };
         Self {
             is_typed: rng.random_bool(0.3),
             tools: [(); 2].map(|()| one_of(rng, &[Plain, Idempotent, Reconciling])),
-            rounds: several(rng, 1, 3, |rng| one_of(rng, &[&[0][..], &[0], &[0, 1], &[1, 0]])),
+            rounds: several(rng, 1, 4, round),
         }
     }
 }
 
 impl Step {
     fn draw(rng: &mut SmallRng) -> Self {
-        let action = match rng.random_range(0..100) {
+        let action = match rng.random_range(0..124) {
             0..38 => Action::Run(Job::draw(rng)),
             38..52 => Action::Approve(Job::draw(rng)),
             52..60 => Action::Stop(Stop::draw(rng)),
@@ -152,7 +197,12 @@ impl Step {
             75..84 => Action::Resolve,
             84..93 => Action::Erase,
             93..98 => Action::Forget,
-            _ => Action::Prune,
+            98..103 => Action::Prune,
+            103..116 => {
+                let ways = [Keyless::WithJournal, Keyless::WithoutJournal, Keyless::Chat];
+                Action::RunKeyless(one_of(rng, &ways), Job::draw(rng))
+            }
+            _ => disturbance(rng),
         };
         // Features meet only where they have the same key, so one key gets most of the steps.
         let key = KEYS[one_of(rng, &[0, 0, 0, 0, 1, 2])];
@@ -176,9 +226,10 @@ impl Job {
             FailUnpaid,
             HangUnpaid,
         ];
+        let verdicts = [Allow, Allow, AllowLate, AllowLate, Hang, Refuse, Defer, Defer, Fail];
         let moments = [Queued, Created, InHandler, InHandler, ToolFinished, ResultsSent, TaskEnded];
         Self {
-            verdicts: several(rng, 0, 2, |rng| one_of(rng, &[Allow, Refuse, Defer, Defer, Fail])),
+            verdicts: several(rng, 0, 2, |rng| one_of(rng, &verdicts)),
             endings: several(rng, 0, 3, |rng| one_of(rng, &endings)),
             has_tool_timeout: rng.random(),
             reports_faults: rng.random_bool(0.7),
@@ -193,6 +244,22 @@ impl Stop {
     fn draw(rng: &mut SmallRng) -> Self {
         one_of(rng, &[Self::Drop, Self::Drop, Self::Drop, Self::Detach, Self::Detach, Self::Token])
     }
+}
+
+/// A create is only refused: one whose reply is lost leaves a task that nobody can name.
+fn disturbance(rng: &mut SmallRng) -> Action {
+    use Fault::{Delay, LostReply, LostRequest, StaleRead, Status};
+    let late = Delay(std::time::Duration::from_millis(50));
+    let routes = [Route::CreateTask, Route::GetTask, Route::SubmitToolResults, Route::CancelTask];
+    let route = one_of(rng, &routes);
+    let faults = match route {
+        Route::CreateTask => &[Status(429), late][..],
+        Route::GetTask => &[Status(503), LostReply, StaleRead, late],
+        _ => &[Status(503), LostRequest, LostReply, late],
+    };
+    // The request after them works, so that the faults of several steps stay within the retries.
+    let faults = several(rng, 1, 2, |rng| one_of(rng, faults));
+    Action::Disturb(route, [faults, vec![Fault::None]].concat())
 }
 
 fn one_of<T: Copy>(rng: &mut SmallRng, choices: &[T]) -> T {

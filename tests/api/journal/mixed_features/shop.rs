@@ -1,20 +1,21 @@
-//! The application's side: its model, its tools, and the options of a job.
+//! The application's side: its tools, and the options of a job.
 
 use std::future::pending;
 use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use aist_client::testing::{FakeService, FakeTask, Script};
+use aist_client::chat::ChatOptions;
+use aist_client::testing::{FakeService, Script};
 use aist_client::{
-    CancellationToken, Event, HandlerResult, Resolution, RunOptions, Tool, ToolCall, ToolContext,
-    ToolOutput, Verdict,
+    CancellationToken, Cleanup, Event, HandlerResult, Resolution, RunOptions, Tool, ToolCall,
+    ToolContext, ToolOutput, Verdict,
 };
 use serde::Deserialize;
-use serde_json::json;
 
 use super::bank::{Bank, Payment, secret};
-use super::plan::{Ending, Guarding, Job, KEYS, Moment, Plan, Stop, ToolKind};
+use super::model::{ChatModel, is_for_order, script};
+use super::plan::{Ending, Guarding, Job, Keyless, Moment, Plan, Request, Stop, ToolKind};
 use crate::support::*;
 
 pub(super) const GUARD_FAULT: &str = "the guard broke";
@@ -22,6 +23,9 @@ pub(super) const GUARD_FAULT: &str = "the guard broke";
 pub(super) struct Shop {
     pub(super) service: FakeService,
     bank: Mutex<Bank>,
+    chats: Mutex<Vec<Arc<ChatModel>>>,
+    /// The tasks that runs with no key have kept for a resume.
+    pub(super) kept_tasks: Log<String>,
     /// Goes up with each event and each poll, so it stands still once all jobs have ended or are stuck.
     pub(super) activity: AtomicUsize,
 }
@@ -38,6 +42,8 @@ pub(super) struct Stops {
 struct Clerk {
     shop: Arc<Shop>,
     job: Job,
+    /// `None` if the job has a key, or approves a call.
+    keyless: Option<Keyless>,
     stops: Stops,
     guards_asked: AtomicUsize,
     handlers_started: AtomicUsize,
@@ -46,14 +52,22 @@ struct Clerk {
 #[derive(Deserialize, schemars::JsonSchema)]
 struct Order {
     order: usize,
+    amount: f64,
     note: String,
+    memo: Option<String>,
 }
 
 impl Shop {
     pub(super) async fn open(plan: &Plan) -> Arc<Self> {
         let plan = plan.clone();
-        let service = FakeService::start(Script::new().then(move |task| model(&plan, task))).await;
-        Arc::new(Self { service, bank: Mutex::default(), activity: AtomicUsize::new(0) })
+        let service = FakeService::start(Script::new().then(move |task| script(&plan, task))).await;
+        Arc::new(Self {
+            service,
+            bank: Mutex::default(),
+            chats: Mutex::default(),
+            kept_tasks: Log::new(),
+            activity: AtomicUsize::new(0),
+        })
     }
 
     pub(super) fn bank(&self) -> MutexGuard<'_, Bank> {
@@ -62,37 +76,51 @@ impl Shop {
 
     pub(super) fn options(
         self: &Arc<Self>,
-        key: &'static str,
+        keyless: Option<Keyless>,
         job: &Job,
         stops: &Stops,
     ) -> RunOptions {
-        let clerk = Arc::new(Clerk {
-            shop: Arc::clone(self),
-            job: job.clone(),
-            stops: stops.clone(),
-            guards_asked: AtomicUsize::new(0),
-            handlers_started: AtomicUsize::new(0),
-        });
-        let kinds = [ToolKind::Plain, ToolKind::Idempotent, ToolKind::Reconciling];
+        let clerk = Clerk::new(self, keyless, job, stops);
         let [guard, listener, observer] = [(); 3].map(|()| Arc::clone(&clerk));
         options()
-            .key(key)
-            .tools(kinds.map(|kind| clerk.tool(kind)))
+            .tools(clerk.tools())
             .report_faults_to_model(job.reports_faults)
             .max_concurrent_calls(job.calls_at_once)
             .detach_token(stops.detach.clone())
             .cancellation_token(stops.token.clone())
-            .guard(move |call, _| std::future::ready(guard.verdict(call)))
-            .on_event(move |event| listener.reach(moment_of(event)))
+            .guard(move |call, _| Arc::clone(&guard).verdict(call))
+            .on_event(move |event| listener.hear(event))
             .on_status(move |task| {
                 observer.reach(task.status.is_terminal().then_some(Moment::TaskEnded));
             })
     }
 
-    fn receipts_heard(&self, task_uuid: &str, order: usize) -> usize {
+    pub(super) fn chat_options(self: &Arc<Self>, job: &Job, stops: &Stops) -> ChatOptions {
+        let clerk = Clerk::new(self, Some(Keyless::Chat), job, stops);
+        let guard = Arc::clone(&clerk);
+        ChatOptions::new()
+            .tools(clerk.tools())
+            .report_faults_to_model(job.reports_faults)
+            .max_concurrent_calls(job.calls_at_once)
+            .cancellation_token(stops.token.clone())
+            .guard(move |call, _| Arc::clone(&guard).verdict(call))
+            .on_event(move |event| clerk.hear(event))
+    }
+
+    pub(super) fn new_chat(&self, request: &Request) -> Arc<ChatModel> {
+        let mut chats = self.chats.lock().unwrap();
+        let chat = Arc::new(ChatModel::new(format!("chat-{}.", chats.len()), request));
+        chats.push(Arc::clone(&chat));
+        chat
+    }
+
+    pub(super) fn receipts_heard(&self, task_uuid: &str, order: usize) -> usize {
+        if let Some(chat) = self.chats.lock().unwrap().iter().find(|chat| chat.name == task_uuid) {
+            return chat.receipts_heard(order);
+        }
         let task = self.service.tasks().into_iter().find(|task| task.uuid == task_uuid).unwrap();
         let results = task.rounds.iter().flat_map(|round| &round.results);
-        let of_order = results.filter(|result| result.id.ends_with(&format!("-{order}")));
+        let of_order = results.filter(|result| is_for_order(&result.id, order));
         of_order.filter(|result| !result.output.is_error()).count()
     }
 }
@@ -108,6 +136,21 @@ impl Stops {
 }
 
 impl Clerk {
+    fn new(shop: &Arc<Shop>, keyless: Option<Keyless>, job: &Job, stops: &Stops) -> Arc<Self> {
+        Arc::new(Self {
+            shop: Arc::clone(shop),
+            job: job.clone(),
+            keyless,
+            stops: stops.clone(),
+            guards_asked: AtomicUsize::new(0),
+            handlers_started: AtomicUsize::new(0),
+        })
+    }
+
+    fn tools(self: &Arc<Self>) -> [Tool; 3] {
+        [ToolKind::Plain, ToolKind::Idempotent, ToolKind::Reconciling].map(|kind| self.tool(kind))
+    }
+
     fn tool(self: &Arc<Self>, kind: ToolKind) -> Tool {
         let clerk = Arc::clone(self);
         let mut tool = Tool::typed(format!("{kind:?}"), "", move |order, context: ToolContext| {
@@ -126,9 +169,14 @@ impl Clerk {
         }
     }
 
-    fn verdict(&self, call: ToolCall) -> HandlerResult<Verdict> {
+    async fn verdict(self: Arc<Self>, call: ToolCall) -> HandlerResult<Verdict> {
         match self.job.verdicts.get(self.guards_asked.fetch_add(1, Relaxed)) {
             None | Some(Guarding::Allow) => Ok(Verdict::allow()),
+            Some(Guarding::AllowLate) => {
+                tokio::time::sleep(12 * TICK).await;
+                Ok(Verdict::allow())
+            }
+            Some(Guarding::Hang) => pending().await,
             Some(Guarding::Refuse) => Ok(Verdict::refuse("not allowed")),
             Some(Guarding::Defer) => Ok(Verdict::defer("later").with_data(call.arguments)),
             Some(Guarding::Fail) => Err(GUARD_FAULT.into()),
@@ -138,16 +186,18 @@ impl Clerk {
     async fn pay(
         self: Arc<Self>,
         kind: ToolKind,
-        Order { order, note }: Order,
+        Order { order, amount, note, memo }: Order,
         context: ToolContext,
     ) -> HandlerResult<ToolOutput> {
         let planned = self.job.endings.get(self.handlers_started.fetch_add(1, Relaxed));
         let ending = planned.copied().unwrap_or(Ending::Answer);
-        let (task_uuid, idempotency_key) =
-            (context.task_uuid().unwrap(), context.idempotency_key());
+        assert_eq!((amount, memo), (10.0, None));
+        let task_uuid = note.strip_prefix(&secret("")).unwrap();
+        let idempotency_key = context.idempotency_key();
         let payment = Payment {
-            key: KEYS.into_iter().find(|key| context.key() == Some(key)).unwrap(),
+            key: context.key().map(Into::into),
             task_uuid: task_uuid.into(),
+            is_journaled: matches!(self.keyless, None | Some(Keyless::WithJournal)),
             order,
             tool: context.tool_name().into(),
             idempotency_key: idempotency_key.into(),
@@ -160,16 +210,16 @@ impl Clerk {
         }
         self.reach(Some(Moment::InHandler));
         match ending {
-            Ending::Answer | Ending::Decline => {}
+            Ending::Answer => {}
+            // A busy bank says so even if it has paid under this key before.
+            Ending::Decline => return Ok(ToolOutput::error("the bank is busy")),
             Ending::AnswerLate => tokio::time::sleep(3 * TICK).await,
             Ending::PayThenFail | Ending::FailUnpaid => return Err(note.into()),
             // Unlike `panic!`, this prints nothing.
             Ending::PayThenPanic => resume_unwind(Box::new(note)),
             Ending::PayThenHang | Ending::HangUnpaid => pending().await,
         }
-        // The bank does not decline what it has paid under the same key.
-        let receipt = self.shop.bank().confirm(idempotency_key);
-        Ok(receipt.map_or_else(|| ToolOutput::error("declined"), ToolOutput::content))
+        Ok(ToolOutput::content(self.shop.bank().confirm(idempotency_key).unwrap()))
     }
 
     fn look_up(&self, context: &ToolContext) -> HandlerResult<Resolution> {
@@ -178,6 +228,15 @@ impl Clerk {
         }
         let receipt = self.shop.bank().confirm(context.idempotency_key());
         Ok(receipt.map_or_else(Resolution::did_not_happen, Resolution::happened))
+    }
+
+    fn hear(&self, event: &Event) {
+        if let Event::Cleanup { uuid: Some(uuid), outcome: Cleanup::Kept, .. } = event
+            && self.keyless.is_some()
+        {
+            self.shop.kept_tasks.push(uuid.clone());
+        }
+        self.reach(moment_of(event));
     }
 
     fn reach(&self, moment: Option<Moment>) {
@@ -198,25 +257,4 @@ fn moment_of(event: &Event) -> Option<Moment> {
         Event::ResultsSent { .. } => Some(Moment::ResultsSent),
         _ => None,
     }
-}
-
-/// A task's first input is its key. In every other round the model spells its calls differently.
-fn model(plan: &Plan, task: &FakeTask) -> Script {
-    if !task.request.turns.is_empty() {
-        return Script::new().reply(r#"{"is_done": true}"#);
-    }
-    let (request, note) = (plan.request(task.request.input[0].text().unwrap()), secret(&task.uuid));
-    let mut script = Script::new();
-    for (round, orders) in request.rounds.iter().enumerate() {
-        script = script.calls(orders.iter().map(|&order| {
-            let (id, tool) = (format!("call-{round}-{order}"), request.tools[order]);
-            if round % 2 == 0 {
-                ToolCall::new(id, format!("{tool:?}"), json!({ "order": order, "note": note }))
-            } else {
-                let arguments = json!({ "order": order.to_string(), "note": note });
-                ToolCall::new(id, format!("functions.{tool:?}"), arguments)
-            }
-        }));
-    }
-    script.reply(format!("Done with {note}."))
 }

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use aist_client::journal::{DeferredCall, DeferredState, Journal, RunState};
+use aist_client::chat;
+use aist_client::journal::{DeferredCall, DeferredState, Journal, RunState, StoredRun};
 use aist_client::{Client, Error, ErrorKind, Resolution, Result, TaskRequest, text_input};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::judge::{Judge, Told};
-use super::plan::{Action, Job, KEYS, Plan, Step, Stop};
+use super::plan::{Action, Job, KEYS, Keyless, Plan, Step, Stop};
 use super::shop::{Shop, Stops};
 use crate::journal::store::*;
 use crate::support::*;
@@ -19,12 +20,14 @@ pub(super) struct World<'a> {
     plan: &'a Plan,
     shop: Arc<Shop>,
     clients: [(Client, Journal); 2],
+    plain_client: Client,
     jobs: Vec<RunningJob>,
+
     judge: Judge,
 }
 
 struct RunningJob {
-    key: &'static str,
+    key: Option<&'static str>,
     stops: Stops,
     /// Set if its key may have been freed while it ran, so that nobody knows which use of it the job met.
     spans_two_uses: bool,
@@ -47,60 +50,54 @@ impl<'a> World<'a> {
         };
         let clients = [connect().await, connect().await];
         let judge = Judge::new(&shop, &clients[0].1);
-        Self { plan, shop, clients, jobs: Vec::new(), judge }
+        let plain_client = builder(shop.service.url(), shop.service.token()).build().unwrap();
+        Self { plan, shop, clients, plain_client, jobs: Vec::new(), judge }
     }
 
     pub(super) async fn take(&mut self, step: &Step) -> Result<(), String> {
-        let ((client, journal), key) = (self.clients[step.client].clone(), step.key);
+        let (client, journal) = self.clients[step.client].clone();
+        let key = step.key;
         let prefix = &key[..2];
         match &step.action {
             Action::Run(job) => self.run(client, key, job),
+            Action::RunKeyless(how, job) => self.run_keyless(client, key, *how, job),
             Action::Approve(job) => {
-                if let Some(call) = open_approval(&journal, key).await {
+                if let Some(call) = next_approval(&journal, key).await {
                     self.approve(client, key, job, call.id);
                 }
             }
+            Action::Disturb(route, faults) => self.shop.service.inject(*route, faults.clone()),
             Action::Stop(how) => {
-                self.jobs.iter().filter(|job| job.key == key).for_each(|job| job.stops.fire(*how));
+                let jobs = self.jobs.iter().filter(|job| job.key.is_none_or(|own| own == key));
+                jobs.for_each(|job| job.stops.fire(*how));
             }
-            Action::Cancel => {
-                let run = client.cancel_run(key).await.unwrap();
-                self.judge.note_cancel(key, &run, self.plan.request(key).is_typed).await?;
-            }
+            Action::Cancel => self.note_cancel(&client.cancel_run(key).await.unwrap()).await?,
             Action::CancelPrefix => {
                 for run in client.cancel_runs(prefix).await.unwrap() {
-                    let key = KEYS.into_iter().find(|key| run.key.as_deref() == Some(key)).unwrap();
-                    self.judge.note_cancel(key, &run, self.plan.request(key).is_typed).await?;
+                    self.note_cancel(&run).await?;
                 }
             }
             Action::Deny => {
-                if let Some(call) = open_approval(&journal, key).await {
-                    unless_refused(client.deny_call(call.id).await);
+                if let Some(call) = next_approval(&journal, key).await
+                    && unless_refused(client.deny_call(call.id).await).is_some()
+                {
+                    self.judge.note_denial(call.idempotency_key);
                 }
             }
             Action::Resolve => self.resolve_all(&journal).await,
             Action::Erase => {
-                let is_idle = |key: &&str| self.jobs.iter().all(|job| job.key != *key);
-                let idle = KEYS.into_iter().filter(|key| key.starts_with(prefix)).filter(is_idle);
-                let idle: Vec<_> = idle.collect();
+                let tasks = self.judge.stored_tasks(prefix).await;
                 if unless_refused(journal.erase(prefix).await).is_some() {
-                    self.judge.note_erasure(&idle);
+                    self.judge.note_erasure(tasks);
                 }
             }
             Action::Forget => {
-                if unless_refused(journal.forget(key).await).is_some() {
+                if unless_refused(journal.forget(key).await) == Some(true) {
+                    self.judge.note_removals().await;
                     self.note_freed(key);
                 }
             }
-            Action::Prune => {
-                journal.prune(Duration::ZERO).await.unwrap();
-                for key in KEYS {
-                    let is_busy = self.jobs.iter().any(|job| job.key == key);
-                    if is_busy || journal.find_runs(key).await.unwrap().is_empty() {
-                        self.note_freed(key);
-                    }
-                }
-            }
+            Action::Prune => self.prune(&journal).await,
         }
         if step.waits {
             self.wait_for_quiet().await;
@@ -114,6 +111,10 @@ impl<'a> World<'a> {
         self.jobs.iter().for_each(|job| job.stops.fire(Stop::Drop));
         self.wait_for_jobs().await?;
         self.judge.check(&[]).await?;
+        self.judge.check_slots(&self.shop.kept_tasks.entries()).await?;
+        for uuid in self.shop.kept_tasks.entries() {
+            self.end_kept_task(uuid).await;
+        }
         for (client, journal) in self.clients.clone() {
             for key in KEYS {
                 if !journal.find_runs(key).await.unwrap().is_empty() {
@@ -135,10 +136,11 @@ impl<'a> World<'a> {
     }
 
     fn run(&mut self, client: Client, key: &'static str, job: &Job) {
-        let (stops, is_typed) = (Stops::default(), self.plan.request(key).is_typed);
-        let (request, options) =
-            (TaskRequest::new(1, [text_input(key)]), self.shop.options(key, job, &stops));
-        self.spawn(key, stops, async move {
+        let stops = Stops::default();
+        let is_typed = self.plan.request(key).is_typed;
+        let request = TaskRequest::new(1, [text_input(key)]);
+        let options = self.shop.options(None, job, &stops).key(key);
+        self.spawn(Some(key), stops, async move {
             Told::of_run(if is_typed {
                 let answer = client.run_typed::<Answer>(request, options).await;
                 answer.inspect(|answer| assert!(answer.value.is_done)).map(|answer| answer.task)
@@ -148,17 +150,81 @@ impl<'a> World<'a> {
         });
     }
 
+    fn run_keyless(&mut self, client: Client, key: &'static str, how: Keyless, job: &Job) {
+        let stops = Stops::default();
+        if how == Keyless::Chat {
+            let model = self.shop.new_chat(self.plan.request(key));
+            let options = self.shop.chat_options(job, &stops);
+            return self.spawn(None, stops, async move {
+                let _ = chat::execute(&model, &mut chat::Conversation::new(), options).await;
+                None
+            });
+        }
+        let client = if how == Keyless::WithJournal { client } else { self.plain_client.clone() };
+        let options = self.shop.options(Some(how), job, &stops);
+
+        self.spawn(None, stops, async move {
+            let _ = client.run_task(TaskRequest::new(1, [text_input(key)]), options).await;
+            None
+        });
+    }
+
+    /// The journal goes on with a task that it has. Without one, a resume would be a new run.
+    async fn end_kept_task(&mut self, uuid: String) {
+        let (client, journal) = self.clients[0].clone();
+        let runs = journal.list_runs(None, 99).await.unwrap().runs;
+        if runs.iter().all(|run| run.task_uuid.as_ref() != Some(&uuid)) {
+            // The service refuses if the task has ended by itself.
+            let _ = client.cancel_task(uuid, "drained").await;
+            return;
+        }
+        let stops = Stops::default();
+        let job = Job { reports_faults: true, ..Job::default() };
+        let options = self.shop.options(Some(Keyless::WithJournal), &job, &stops);
+        self.spawn(None, stops, async move {
+            client.resume_task(uuid, options).await.unwrap();
+            None
+        });
+    }
+
+    async fn note_cancel(&mut self, run: &StoredRun) -> Result<(), String> {
+        let key = KEYS.into_iter().find(|key| run.key.as_deref() == Some(key)).unwrap();
+        self.judge.note_cancel(key, run, self.plan.request(key).is_typed, self.is_busy(key)).await
+    }
+
+    async fn prune(&mut self, journal: &Journal) {
+        let first_record = async |key| {
+            let runs = journal.find_runs(key).await.unwrap();
+            runs.first().filter(|run| run.state != RunState::Queued).map(|run| run.created_at)
+        };
+        let mut before = Vec::new();
+        for key in KEYS {
+            before.push(first_record(key).await);
+        }
+        journal.prune(Duration::ZERO).await.unwrap();
+        self.judge.note_removals().await;
+        for (key, before) in KEYS.into_iter().zip(before) {
+            if before.is_none() || first_record(key).await != before {
+                self.note_freed(key);
+            }
+        }
+    }
+
+    fn is_busy(&self, key: &str) -> bool {
+        self.jobs.iter().any(|job| job.key == Some(key))
+    }
+
     fn approve(&mut self, client: Client, key: &'static str, job: &Job, id: String) {
         let stops = Stops::default();
-        let options = self.shop.options(key, job, &stops);
-        self.spawn(key, stops, async move {
+        let options = self.shop.options(None, job, &stops);
+        self.spawn(Some(key), stops, async move {
             client.approve_call(id, options).await.ok().map(Told::Approved)
         });
     }
 
     fn spawn(
         &mut self,
-        key: &'static str,
+        key: Option<&'static str>,
         stops: Stops,
         job: impl Future<Output = Option<Told>> + Send + 'static,
     ) {
@@ -183,7 +249,10 @@ impl<'a> World<'a> {
 
     fn note_freed(&mut self, key: &'static str) {
         self.judge.note_freed(key);
-        self.jobs.iter_mut().filter(|job| job.key == key).for_each(|job| job.spans_two_uses = true);
+        self.jobs
+            .iter_mut()
+            .filter(|job| job.key == Some(key))
+            .for_each(|job| job.spans_two_uses = true);
     }
 
     /// On a busy machine this can end too soon, which only makes the next step race with the jobs.
@@ -210,23 +279,26 @@ impl<'a> World<'a> {
 
     async fn collect_ended_jobs(&mut self) -> Result<(), String> {
         let ended: Vec<_> = self.jobs.extract_if(.., |job| job.told.is_finished()).collect();
-        for (client, _) in self.clients.iter().filter(|_| !ended.is_empty()) {
+        let clients = [&self.clients[0].0, &self.clients[1].0, &self.plain_client];
+        for client in clients.into_iter().filter(|_| !ended.is_empty()) {
             client.wait_for_cleanup().await;
         }
         for job in ended {
-            if let Some(told) = job.told.await.unwrap().filter(|_| !job.spans_two_uses) {
-                self.judge.note_told(job.key, told)?;
+            let told = job.told.await.unwrap().filter(|_| !job.spans_two_uses);
+            if let Some((key, told)) = job.key.zip(told) {
+                self.judge.note_told(key, told)?;
             }
         }
         Ok(())
     }
 }
 
-/// The key's oldest deferred call that has no output and was not denied.
-async fn open_approval(journal: &Journal, key: &str) -> Option<DeferredCall> {
+/// The key's oldest deferred call that has no output and was not denied, or else its oldest.
+async fn next_approval(journal: &Journal, key: &str) -> Option<DeferredCall> {
     let calls = journal.list_deferred_calls(None, None, 99).await.unwrap().calls;
-    let is_open = |state| matches!(state, DeferredState::Undecided | DeferredState::Started);
-    calls.into_iter().find(|call| call.key.as_deref() == Some(key) && is_open(call.state))
+    let is_decided = |state| matches!(state, DeferredState::Finished | DeferredState::Denied);
+    let of_key = calls.into_iter().filter(|call| call.key.as_deref() == Some(key));
+    of_key.min_by_key(|call| is_decided(call.state))
 }
 
 /// An operator's call may be refused, since the sequence makes it at any time. It may not fail.
