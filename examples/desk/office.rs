@@ -15,13 +15,18 @@ pub(crate) struct Office {
 }
 
 impl Office {
+    pub(crate) async fn answer(&self, ticket: &str, message: &str) -> Result<Task> {
+        self.send(ticket, message, &self.options).await
+    }
+
     /// Takes the ticket's first free key. A message that is delivered again finds its own key, and one
     /// that loses a key to another message goes on after that one.
-    pub(crate) async fn answer(&self, ticket: &str, message: &str) -> Result<Task> {
-        let (mut turns, mut place) = (Vec::new(), 0);
+    async fn send(&self, ticket: &str, message: &str, options: &RunOptions) -> Result<Task> {
+        let mut turns = Vec::new();
+        let mut place = 0;
         loop {
             let key = format!("{ticket}/{place}");
-            let options = self.options.clone().key(&key);
+            let options = options.clone().key(&key);
             let request = TaskRequest::new(1, [text_input(message)]).turns(turns.clone());
             match self.client.run_task(request, options).await {
                 Err(error) if error.is_key_conflict() => turns.extend(self.turn_of(&key).await?),
@@ -43,12 +48,17 @@ impl Office {
 
     /// Tells each ticket of its approved calls. After a crash, those that were told are replays.
     pub(crate) async fn tell_of_approvals(&self) -> Result<Vec<Task>> {
-        let (finished, mut replies) = (Some(DeferredState::Finished), Vec::new());
+        // With no tools, the model cannot make the call again.
+        let no_tools = RunOptions::new().report_faults_to_model(true);
+        let finished = Some(DeferredState::Finished);
+        let mut replies = Vec::new();
         for call in self.journal.list_deferred_calls(finished, None, 1000).await?.calls {
             let ticket = call.key.as_deref().and_then(|key| key.rsplit_once('/'));
             if let (Some((ticket, _)), Some(output)) = (ticket, call.output) {
-                let news = if output.is_error() { "Not confirmed" } else { "Approved" };
-                replies.push(self.answer(ticket, &format!("{news}: {}", output.text())).await?);
+                let news = if output.is_error() { "Approved, but not done" } else { "Approved" };
+                replies.push(
+                    self.send(ticket, &format!("{news}: {}", output.text()), &no_tools).await?,
+                );
             }
         }
         Ok(replies)

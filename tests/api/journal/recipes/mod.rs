@@ -10,8 +10,8 @@ use crate::support::*;
 #[test]
 fn the_manual_has_exactly_these_recipes() {
     for (page, recipe) in [
-        (include_str!("../../../../docs/journal.md"), include_str!("idempotent.rs")),
-        (include_str!("../../../../docs/operating.md"), include_str!("next_try.rs")),
+        (include_str!("../../../../docs/tools.md"), include_str!("idempotent.rs")),
+        (include_str!("../../../../docs/operating.md"), include_str!("once_per_order.rs")),
         (include_str!("../../../../docs/operating.md"), include_str!("approve.rs")),
         (include_str!("../../../../docs/recipes.md"), include_str!("start_or_resume.rs")),
     ] {
@@ -52,97 +52,133 @@ mod idempotent {
     }
 }
 
-mod next_try {
-    use aist_client::Resolution;
+mod once_per_order {
+    use std::sync::Mutex;
 
     use super::*;
 
-    include!("next_try.rs");
+    include!("once_per_order.rs");
 
-    #[tokio::test]
-    async fn only_what_surely_did_not_happen_runs() {
-        for (has_happened, effects) in [(None, 0), (Some(true), 0), (Some(false), 1)] {
-            let store = Store::sqlite();
-            let (_service, client) =
-                store.start(Script::new().call("functions.Work", json!({}))).await;
-            let (journal, (tool, runs)) = (store.open().await, work_tool());
-            drop_in_handler(&client, "work", options()).await;
-            assert_kind!(
-                client.run_task(request(), keyed(&tool)).await.unwrap_err(),
-                OutcomeUnknown { .. }
-            );
-            if let Some(has_happened) = has_happened {
-                let found = if has_happened {
-                    Resolution::happened("done")
-                } else {
-                    Resolution::did_not_happen()
-                };
-                let unknown = journal.unknown_calls().await.unwrap().remove(0);
-                journal.resolve_call(&unknown.idempotency_key, found).await.unwrap();
+    /// The key and the amount of each payment.
+    static PAYMENTS: Mutex<Vec<(String, u32)>> = Mutex::new(Vec::new());
+
+    /// Drops a payment whose key it has seen. For 1 cent it pays and then hangs, and for 2 it pays and fails.
+    async fn bank_refund(key: &str, cents: u32) -> std::io::Result<String> {
+        {
+            let mut payments = PAYMENTS.lock().unwrap();
+            if !payments.iter().any(|(seen, _)| seen == key) {
+                payments.push((key.into(), cents));
             }
-            // Each job is delivered twice.
-            for _ in 0..2 {
-                let options = next_try(&journal, &["k"], keyed(&tool)).await.unwrap().key("k/2");
-                client.run_task(request(), options).await.unwrap();
-                client.run_task(request(), keyed(&tool)).await.unwrap_err();
-            }
-            assert_eq!(runs.entries().len(), effects);
+        }
+        match cents {
+            1 => std::future::pending().await,
+            2 => Err(std::io::Error::other("the line broke")),
+            _ => Ok("paid".into()),
         }
     }
 
     #[tokio::test]
-    async fn a_deferred_call_counts_as_done() {
-        let (store, (tool, runs)) = (Store::sqlite(), work_tool());
-        let (_service, client, journal, _) = defer_one(&store).await;
-        let options = next_try(&journal, &["k"], keyed(&tool)).await.unwrap().key("k/2");
-        client.run_task(request(), options).await.unwrap();
-        assert!(runs.entries().is_empty());
+    async fn an_order_is_paid_once_through_a_cancel_a_failure_an_erasure_and_other_amounts() {
+        let store = Store::sqlite();
+        let script = Script::new().then(|task| {
+            Script::new().call("refund", serde_json::from_str::<Value>(&task.question()).unwrap())
+        });
+        let (_service, client) = store.start(script).await;
+        let ask = |key: &str, order: u32, cents: u32| {
+            let question = json!({ "order": order, "cents": cents }).to_string();
+            let request = aist_client::TaskRequest::new(1, [aist_client::text_input(question)]);
+            client.run_task(request, options().key(key).tools([refund_tool()]))
+        };
+
+        tokio::select! {
+            outcome = ask("customer/0", 7, 1) => panic!("{outcome:?}"),
+            () = until(|| !PAYMENTS.lock().unwrap().is_empty()) => {}
+        }
+        client.wait_for_cleanup().await;
+        client.cancel_runs("customer/").await.unwrap();
+        assert_kind!(ask("customer/1", 7, 2).await.unwrap_err(), Handler { .. });
+        store.open().await.erase("customer/").await.unwrap();
+        ask("customer/2", 7, 300).await.unwrap();
+        ask("customer/3", 8, 400).await.unwrap();
+
+        let expected = [("refund-order-7".into(), 1), ("refund-order-8".into(), 400)];
+        assert_eq!(*PAYMENTS.lock().unwrap(), expected);
     }
 }
 
 mod approve {
-    use aist_client::Verdict;
+    use aist_client::journal::Journal;
     use aist_client::testing::FakeService;
+    use aist_client::{Resolution, Verdict};
 
     use super::*;
+    use crate::support::bank::{Try, paying_tool};
 
     include!("approve.rs");
 
-    /// The first task calls `work`, and any later one repeats its question.
-    async fn deferred(store: &Store) -> (FakeService, Client, Journal, DeferredCall, Task) {
-        let script = Script::new().then(|task| match task.question().as_str() {
-            "Hello" => one_call(),
-            news => Script::new().reply(news),
-        });
-        let ((service, client), journal) = (store.start(script).await, store.open().await);
+    /// Every task calls `work`, even one that is told that it was done. A later task repeats its question.
+    async fn deferred(store: &Store) -> (FakeService, Client, Journal, DeferredCall) {
+        let script =
+            Script::new().call("work", json!({})).then(|task| Script::new().reply(task.question()));
+        let (service, client) = store.start(script).await;
+        let journal = store.open().await;
         let options = deferring(work_tool().0).key("customer-7/0");
-        let task = client.run_task(request(), options).await.unwrap();
+        client.run_task(request(), options).await.unwrap();
         let call = journal.deferred_calls().await.unwrap().remove(0);
-        (service, client, journal, call, task)
+        (service, client, journal, call)
     }
 
     #[tokio::test]
-    async fn a_second_call_with_newer_turns_repeats_nothing_and_an_erasure_leaves_nothing() {
-        let (store, (tool, runs)) = (Store::sqlite(), work_tool());
-        let (service, client, journal, call, task) = deferred(&store).await;
-        for turns in [Vec::new(), Vec::from_iter(task.turn)] {
-            let news = approve(&client, &journal, deferring(tool.clone()), &call, turns).await;
+    async fn neither_the_model_nor_a_second_delivery_pays_again_and_an_erasure_leaves_nothing() {
+        let store = Store::sqlite();
+        let (service, client, journal, call) = deferred(&store).await;
+        let (tool, runs) = work_tool();
+        let with_tools = options().tools([tool]);
+        for _ in 0..2 {
+            let news = approve(&client, with_tools.clone(), &call, Vec::new()).await;
             assert_eq!(news.unwrap().text(), "Approved, and done: run 1");
         }
         assert_eq!((runs.entries().len(), service.tasks().len()), (1, 2));
 
         assert_eq!(journal.erase("customer-7/").await.unwrap(), 2);
         assert!(!json!(journal.list_runs(None, 9).await.unwrap()).to_string().contains("run 1"));
-        approve(&client, &journal, deferring(tool), &call, Vec::new()).await.unwrap_err();
+        approve(&client, with_tools, &call, Vec::new()).await.unwrap_err();
         assert_eq!((runs.entries().len(), service.tasks().len()), (1, 2));
     }
 
     #[tokio::test]
+    async fn nothing_is_paid_or_told_after_a_cancel() {
+        let store = Store::sqlite();
+        let (service, client, _, call) = deferred(&store).await;
+        let (tool, runs) = work_tool();
+        client.cancel_runs("customer-7/").await.unwrap();
+        let error = approve(&client, deferring(tool), &call, Vec::new()).await.unwrap_err();
+        assert_kind!(error, AlreadyDecided { .. });
+        assert_eq!((runs.entries().len(), service.tasks().len()), (0, 1));
+    }
+
+    #[tokio::test]
+    async fn a_call_in_doubt_is_told_only_once_it_is_settled() {
+        let store = Store::sqlite();
+        let (service, client, journal, call) = deferred(&store).await;
+        let (tool, tries) = paying_tool(&[Try::TimesOut]);
+        let error = approve(&client, deferring(tool.clone()), &call, Vec::new()).await.unwrap_err();
+        assert_kind!(error, OutcomeUnknown { .. });
+        assert_eq!(service.tasks().len(), 1);
+
+        journal.resolve_call(&tries.entries()[0], Resolution::happened("paid")).await.unwrap();
+        let news = approve(&client, deferring(tool), &call, Vec::new()).await.unwrap();
+        assert_eq!(news.text(), "Approved, and done: paid");
+        assert_eq!(tries.entries().len(), 1);
+    }
+
+    #[tokio::test]
     async fn a_refusal_is_not_told_as_done() {
-        let (store, (tool, runs)) = (Store::sqlite(), work_tool());
-        let (_service, client, journal, call, _) = deferred(&store).await;
+        let store = Store::sqlite();
+        let (_service, client, _, call) = deferred(&store).await;
+        let (tool, runs) = work_tool();
         let closed = deferring(tool).guard(|_, _| async { Ok(Verdict::refuse("it is closed")) });
-        let news = approve(&client, &journal, closed, &call, Vec::new()).await.unwrap();
+        let news = approve(&client, closed, &call, Vec::new()).await.unwrap();
         assert_eq!(news.text(), "Approved, but it ended in an error: it is closed");
         assert!(runs.entries().is_empty());
     }
