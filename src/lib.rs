@@ -22,7 +22,8 @@
 //! let client = Client::new(base_url, token)?;
 //! let weather = Tool::typed("get_weather", "Current weather in a city.", |args: Weather| async move {
 //!     format!("21 °C in {}", args.city)
-//! });
+//! })
+//! .read_only(); // It has no side effect, so the model may repeat a call that failed.
 //! let request = TaskRequest::new(assistant_id, [text_input("What's the weather in Moscow?")]);
 //! let task = client.run_task(request, RunOptions::new().tools([weather])).await?;
 //! println!("{}", task.error_for_status()?.text());

@@ -6,7 +6,7 @@ use std::fs;
 use std::time::Duration;
 
 use aist_client::testing::{FakeService, Fault, Route, Script};
-use aist_client::{HandlerMap, RunOptions, TaskRequest, text_input};
+use aist_client::{HandlerMap, RunOptions, TaskRequest, Tool, text_input};
 use serde_json::{Value, json};
 use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::fmt::format::FmtSpan;
@@ -19,13 +19,18 @@ async fn spans_say_what_happened_and_nothing_private() {
         .with_span_events(FmtSpan::CLOSE)
         .with_writer(log.reopen().unwrap())
         .init();
-    let script =
-        Script::new().call("lookup", json!({ "q": "private-argument" })).call("ghost", json!({}));
+    let script = Script::new()
+        .call("lookup", json!({ "q": "private-argument" }))
+        .call("pay", json!({}))
+        .call("pay", json!({}))
+        .call("ghost", json!({}));
+    let pay = Tool::typed("pay", "Hangs.", |(): ()| std::future::pending::<()>());
     let service = FakeService::start(script).await;
     service.inject(Route::GetTask, [Fault::Status(502)]);
     service.inject(Route::CancelTask, [Fault::Status(403)]);
     let options = RunOptions::new()
         .tools(HandlerMap::new().on("lookup", |_: Value| async { "private-result" }))
+        .tools([pay.timeout(Duration::from_millis(10))])
         .poll_interval(Duration::from_millis(10));
     let client = service.client_builder().build().unwrap();
 
@@ -45,6 +50,7 @@ async fn spans_say_what_happened_and_nothing_private() {
         &[":request{", "GET", "status_code=502"],
         &[":request{", "/tool-results", "status_code=204"],
         &["retrying"],
+        &["WARN", "refused to repeat", "tool=\"pay\"", "read_only"],
         &["WARN", "may hold a slot"],
     ] {
         let has_all = |line: &str| {

@@ -71,8 +71,8 @@ async fn faults_and_unknown_tools_can_be_reported_to_the_model() {
         .on("panics", |args: Value| async move { assert!(args.is_null(), "oops") });
     let options = options().tools(handlers).report_faults_to_model(true);
     let expected = [
-        ("disk full", "handler_failed"),
-        ("panicked: oops", "handler_failed"),
+        ("disk full; the call may have had its effect", "handler_failed"),
+        ("panicked: oops; the call may have had its effect", "handler_failed"),
         ("there is no tool `ghost`; the tools are: fails, panics", "unknown_tool"),
     ];
     assert_eq!(

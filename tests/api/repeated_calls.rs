@@ -61,6 +61,16 @@ async fn a_repeat_is_refused_after_a_timeout_an_error_or_a_panic() {
 }
 
 #[tokio::test]
+async fn a_tool_that_only_reads_runs_again_and_the_model_gets_no_warning() {
+    for kind in LOOPS {
+        let (tool, _) = paying_tool(&[Try::TimesOut, Try::Fails]);
+        let told = kind.repeat(tool.read_only(), 3).await;
+        assert!(!told.concat().contains("effect"), "{told:?}");
+        assert_eq!(told[2], "receipt");
+    }
+}
+
+#[tokio::test]
 async fn a_mapped_handler_counts_as_having_effects() {
     for kind in LOOPS {
         let tries = Log::new();

@@ -133,7 +133,9 @@ async fn a_result_that_breaks_the_output_schema_is_a_fault_and_is_not_sent() {
     assert_eq!(service.request_count(Route::SubmitToolResults), 0);
 
     client.run_task(request(), options.report_faults_to_model(true)).await.unwrap();
-    let told = ToolOutput::error("the result does not match the tool's output schema");
+    let told = ToolOutput::error(
+        "the result does not match the tool's output schema; the call may have had its effect",
+    );
     assert_eq!(service.tasks()[1].outputs(), [&told.with_reason("handler_failed")]);
 }
 

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{Holder, from_json, from_name};
 use crate::error::Result;
-use crate::journal::database::{row, sql};
+use crate::journal::database::row;
 use crate::journal::states::DeferredState;
 use crate::journal::transitions::Stored;
 use crate::task::ToolCall;

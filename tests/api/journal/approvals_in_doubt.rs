@@ -11,6 +11,7 @@ on_both_stores!(
     a_timeout_is_no_output_and_a_plain_tool_does_not_run_again,
     an_idempotent_tool_runs_again_until_it_returns_content,
     reconcile_is_asked_at_the_next_approval,
+    a_tool_that_only_reads_is_never_listed,
 );
 
 async fn a_timeout_is_no_output_and_a_plain_tool_does_not_run_again(store: &Store) {
@@ -53,4 +54,16 @@ async fn reconcile_is_asked_at_the_next_approval(store: &Store) {
     client.approve_call(&id, options.clone()).await.unwrap_err();
     assert_eq!(client.approve_call(&id, options).await.unwrap().text(), "found");
     assert_eq!(tries.entries().len(), 1);
+}
+
+async fn a_tool_that_only_reads_is_never_listed(store: &Store) {
+    let (_service, client, journal, id) = defer_one(store).await;
+    let (tool, _) = paying_tool(&[Try::Fails, Try::Fails]);
+    let tool = tool.read_only();
+    let in_approval = client.approve_call(&id, deferring(tool.clone())).await.unwrap_err();
+    let in_run = client.run_task(request(), keyed(&tool).key("other")).await.unwrap_err();
+    assert_kind!(in_approval, Handler { .. });
+    assert_kind!(in_run, Handler { .. });
+    assert_eq!(journal.unknown_calls().await.unwrap(), []);
+    assert_eq!(client.approve_call(&id, deferring(tool)).await.unwrap().text(), "receipt");
 }

@@ -6,7 +6,7 @@ use aist_client::{
     CancellationToken, Client, Event, HandlerResult, Resolution, RunOptions, Tool, ToolCall,
     ToolContext, ToolOutput, Verdict,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::store::*;
 use crate::support::bank::{Try, paying_tool};

@@ -97,7 +97,10 @@ async fn an_approval_that_did_not_happen_is_undecided_again(store: &Store) {
 
     // The second approval times out, which leaves the call as unknown as a crash does.
     let slow = stuck_tool("work", &CancellationToken::new()).timeout(TICK);
-    assert_eq!(client.approve_call(&id, deferring(slow)).await.unwrap().reason(), Some("timeout"));
+    assert_kind!(
+        client.approve_call(&id, deferring(slow)).await.unwrap_err(),
+        OutcomeUnknown { .. }
+    );
     client.wait_for_cleanup().await;
     journal
         .resolve_call(&only_unknown(&journal).await, Resolution::happened("receipt"))

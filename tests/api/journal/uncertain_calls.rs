@@ -36,7 +36,7 @@ on_both_stores!(
 async fn a_repeat_after_a_timeout_is_refused_unless_the_tool_is_idempotent(store: &Store) {
     let (service, client) = store.start(insistent()).await;
     for (key, is_idempotent, calls) in
-        [(Some("a"), false, 2), (Some("b"), true, 3), (None, false, 3)]
+        [(Some("a"), false, 2), (Some("b"), true, 3), (None, false, 2)]
     {
         let (tool, runs) = slow_at_first();
         let options = options().tools([if is_idempotent { tool.idempotent() } else { tool }]);

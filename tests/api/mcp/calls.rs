@@ -147,6 +147,16 @@ async fn a_hint_lets_a_call_repeat_only_if_it_is_trusted() {
 }
 
 #[tokio::test]
+async fn a_trusted_read_only_hint_leaves_no_doubt_after_a_timeout() {
+    for is_trusted in [false, true] {
+        let tools = test_server(McpServer::builder().trust_hints(is_trusted)).await;
+        let hang = named(&tools, "hang").clone().timeout(TICK);
+        let output = hang.call(json!({}), aist_client::ToolContext::new()).await.unwrap();
+        assert_eq!(output.text().contains("may have had its effect"), !is_trusted);
+    }
+}
+
+#[tokio::test]
 async fn over_http_the_token_is_sent_and_never_shown() {
     let (server, _) = answering(ResponseTemplate::new(500).set_body_string(TOKEN)).await;
     let error = McpServer::builder()

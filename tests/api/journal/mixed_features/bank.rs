@@ -22,7 +22,6 @@ pub(super) struct Payment {
     pub(super) order: usize,
     pub(super) tool: String,
     pub(super) idempotency_key: String,
-    pub(super) is_approved: bool,
     /// How many receipts for this order the task's model had been given by then.
     pub(super) receipts_heard: usize,
 }

@@ -201,7 +201,6 @@ impl Clerk {
             order,
             tool: context.tool_name().into(),
             idempotency_key: idempotency_key.into(),
-            is_approved: context.is_approved(),
             receipts_heard: self.shop.receipts_heard(task_uuid, order),
         };
         self.shop.bank().attempts.push(payment.clone());
