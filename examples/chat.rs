@@ -45,7 +45,7 @@ async fn run() -> anyhow::Result<()> {
     };
 
     let options = ChatOptions::new()
-        .tools([Tool::typed("get_weather", "Current weather in a city.", get_weather)])
+        .tools([Tool::typed("get_weather", "Current weather in a city.", get_weather).read_only()])
         .on_text(|text| {
             print!("{text}");
             let _ = io::stdout().flush();

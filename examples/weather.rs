@@ -39,7 +39,7 @@ async fn run() -> anyhow::Result<()> {
     let request =
         TaskRequest::new(server.assistant_id, [text_input("What's the weather in Moscow?")]);
     let options = RunOptions::new()
-        .tools([Tool::typed("get_weather", "Current weather in a city.", get_weather)])
+        .tools([Tool::typed("get_weather", "Current weather in a city.", get_weather).read_only()])
         .timeout(Duration::from_secs(120))
         .on_status(|task| println!("status: {}", task.status));
 

@@ -16,7 +16,8 @@ pub(crate) async fn run(
     assistant_id: u64,
     interrupt: &CancellationToken,
 ) -> anyhow::Result<()> {
-    let tools = ["ping", "pong"].map(|name| Tool::typed(name, "Answers.", |(): ()| async { "ok" }));
+    let tools = ["ping", "pong"]
+        .map(|name| Tool::typed(name, "Answers.", |(): ()| async { "ok" }).read_only());
     let options =
         RunOptions::new().tools(tools).timeout(WAIT_LIMIT).cancellation_token(interrupt.clone());
 

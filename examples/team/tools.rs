@@ -13,6 +13,7 @@ use super::workspace::Shared;
 pub(crate) fn all() -> [Tool; 3] {
     [
         Tool::typed("task_list", "Lists the team's tasks.", task_list)
+            .read_only()
             .output_schema(schema_for!(TaskList)),
         Tool::typed("task_stop", "Stops a running task.", task_stop)
             .output_schema(schema_for!(Receipt)),
