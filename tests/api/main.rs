@@ -1,55 +1,14 @@
-//! Behaviour through the public API, over real HTTP. One file per behaviour, and one binary for all,
-//! since linking is most of the time that tests take.
+//! Behaviour through the public API, over real HTTP. The folders mirror those of `src/`, and have one file
+//! for each behaviour. They make one binary, since linking is most of the time that tests take.
 
-mod answers;
-mod chat_context;
-mod chat_cycle;
-mod chat_live;
-mod chat_provider;
-mod chat_quirks;
-mod chat_replies;
-mod chat_stopping;
-mod chat_streaming;
-mod cleanup;
-mod configuration;
-mod conformance;
-mod context;
-mod costly_input;
-mod downloads;
-mod error_bodies;
-mod events;
+mod chat;
+mod client;
 mod examples;
-mod execution;
-mod fake_model;
-mod fake_service;
-mod fault_property;
-mod given_schemas;
-mod guards;
-mod handover;
-mod hostile_replies;
+mod http;
 mod journal;
-mod listing_tasks;
 mod mcp;
-mod mending;
-mod mending_property;
-mod numbers;
-mod odd_replies;
-mod polling;
-mod reading_tasks;
-mod repeated_calls;
-mod restarts;
-mod retries;
-mod rounds;
-mod routes;
-mod run_cycle;
-mod slots;
-mod stopping;
-mod stored_formats;
-mod streamed_calls;
+mod run;
 mod support;
-mod threads;
-mod token_refresh;
-mod typed_answers;
-mod typed_schemas;
-mod uploads;
-mod validation;
+mod task;
+mod testing;
+mod tool;

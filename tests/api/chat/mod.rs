@@ -1,0 +1,11 @@
+//! The chat loop, and its provider.
+
+mod context;
+mod cycle;
+mod live;
+mod provider;
+mod quirks;
+mod replies;
+mod stopping;
+mod streamed_calls;
+mod streaming;

@@ -1,0 +1,4 @@
+//! The examples, run as a user would.
+
+mod conformance;
+mod running;

@@ -1,0 +1,4 @@
+//! Deferred calls, and their approval.
+
+mod deciding;
+mod in_doubt;

@@ -1,0 +1,4 @@
+//! Waiting for a slot, and freeing those of abandoned runs.
+
+mod abandonment;
+mod shared_slots;

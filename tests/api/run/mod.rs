@@ -1,0 +1,13 @@
+//! `run_task`, `resume_task` and `run_typed`.
+
+mod cleanup;
+mod events;
+mod fault_property;
+mod handover;
+mod polling;
+mod restarts;
+mod rounds;
+mod run_cycle;
+mod slots;
+mod stopping;
+mod typed_answers;

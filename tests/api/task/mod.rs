@@ -1,0 +1,5 @@
+//! The wire's types, and the answers in them.
+
+mod answers;
+mod reading_tasks;
+mod stored_formats;

@@ -1,0 +1,4 @@
+//! The fake service.
+
+mod fake_model;
+mod fake_service;

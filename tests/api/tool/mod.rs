@@ -1,0 +1,13 @@
+//! One call, from its arguments to its output.
+
+mod context;
+mod costly_input;
+mod execution;
+mod given_schemas;
+mod guards;
+mod mending;
+mod mending_property;
+mod numbers;
+mod repeated_calls;
+mod typed_schemas;
+mod validation;
