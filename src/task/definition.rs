@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
+use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use super::lenient::null_as_default;
 
 /// A tool's name, description and argument schema: one entry of `client_tools`. Cheap to clone.
+///
+/// It deserializes from OpenAI's and MCP's forms too: `parameters` or `inputSchema` is read as
+/// `input_schema`, and a `function` wrapper is removed.
 ///
 /// ```
 /// use aist_client::ToolDefinition;
@@ -78,6 +82,31 @@ impl Serialize for ToolDefinition {
 
 impl<'de> Deserialize<'de> for ToolDefinition {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Fields::deserialize(deserializer).map(Self::from_fields)
+        let own_form = in_own_form(Map::deserialize(deserializer)?).map_err(D::Error::custom)?;
+        serde_json::from_value(own_form.into()).map(Self::from_fields).map_err(D::Error::custom)
     }
+}
+
+/// Rewrites a definition that was copied from OpenAI or MCP.
+fn in_own_form(mut fields: Map<String, Value>) -> Result<Map<String, Value>, String> {
+    if !fields.contains_key("name")
+        && let Some(Value::Object(function)) = fields.remove("function")
+    {
+        fields.extend(function);
+    }
+    fields.retain(|name, value| name != "type" || value != "function");
+
+    let mut schemas =
+        ["input_schema", "parameters", "inputSchema"].into_iter().filter_map(|name| {
+            fields.remove(name).filter(|schema| !schema.is_null()).map(|schema| (name, schema))
+        });
+    if let Some((name, schema)) = schemas.next() {
+        if let Some((other, _)) = schemas.find(|(_, other)| *other != schema) {
+            return Err(format!(
+                "the tool has different schemas in `{name}` and `{other}`; remove one"
+            ));
+        }
+        fields.insert("input_schema".into(), schema);
+    }
+    Ok(fields)
 }

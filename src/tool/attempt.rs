@@ -158,6 +158,7 @@ impl Attempt<'_, '_> {
             task_uuid: origin.task_uuid,
             key: origin.key,
             is_approved: store.is_approval(),
+            has_output_schema: false,
             token: CancellationToken::new(),
             state: tools.settings.state.clone(),
         }

@@ -186,6 +186,7 @@ impl CheckedHandler {
         handler: PreparedCall,
         context: ToolContext,
     ) -> HandlerResult<CallAnswer> {
+        let context = ToolContext { has_output_schema: self.output_schema.is_some(), ..context };
         let work = catch_panic(async { handler(context).await });
         let output = match self.timeout {
             None => work.await?,

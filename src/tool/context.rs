@@ -31,6 +31,7 @@ pub struct ToolContext {
     pub(super) task_uuid: Option<String>,
     pub(super) key: Option<String>,
     pub(super) is_approved: bool,
+    pub(super) has_output_schema: bool,
     pub(super) token: CancellationToken,
     pub(super) state: State,
 }
@@ -45,6 +46,7 @@ impl Default for ToolContext {
             task_uuid: None,
             key: None,
             is_approved: false,
+            has_output_schema: false,
             token: CancellationToken::new(),
             state: State::default(),
         }

@@ -55,8 +55,8 @@ where
     H: Fn(A) -> F + Send + Sync + 'static,
     F: Future<Output: IntoToolOutput> + Send + 'static,
 {
-    fn start(&self, arguments: A, _: ToolContext) -> HandlerFuture {
-        into_work(self(arguments))
+    fn start(&self, arguments: A, context: ToolContext) -> HandlerFuture {
+        into_work(context.has_output_schema, self(arguments))
     }
 }
 
@@ -66,14 +66,20 @@ where
     F: Future<Output: IntoToolOutput> + Send + 'static,
 {
     fn start(&self, arguments: A, context: ToolContext) -> HandlerFuture {
-        into_work(self(arguments, context))
+        into_work(context.has_output_schema, self(arguments, context))
     }
 }
 
 type HandlerFuture = BoxFuture<'static, HandlerResult<ToolOutput>>;
 
-fn into_work(answer: impl Future<Output: IntoToolOutput> + Send + 'static) -> HandlerFuture {
-    Box::pin(async { answer.await.into_tool_output() })
+fn into_work(
+    has_output_schema: bool,
+    answer: impl Future<Output: IntoToolOutput> + Send + 'static,
+) -> HandlerFuture {
+    Box::pin(async move {
+        let answer = answer.await;
+        if has_output_schema { answer.into_data_output() } else { answer.into_tool_output() }
+    })
 }
 
 /// A handler with its arguments, not yet started.

@@ -30,6 +30,15 @@ pub trait IntoToolOutput {
     ///
     /// The handler's own error, or one from writing JSON.
     fn into_tool_output(self) -> HandlerResult<ToolOutput>;
+
+    /// The same for a tool with an output schema, all of whose JSON is data.
+    #[doc(hidden)]
+    fn into_data_output(self) -> HandlerResult<ToolOutput>
+    where
+        Self: Sized,
+    {
+        self.into_tool_output()
+    }
 }
 
 impl IntoToolOutput for ToolOutput {
@@ -57,20 +66,34 @@ impl IntoToolOutput for () {
     }
 }
 
-/// The model reads the JSON, or the bare text if the value is a string. That is a success even for
-/// `{"error": …}`; a tool error is [`ToolOutput::error`].
+/// The model reads the JSON, or the bare text if the value is a string.
+///
+/// As in the TypeScript SDK, `{"error": "…", "reason": "…"}` is a tool error, with or without the reason,
+/// and `{"content": "…"}` is that content. To send such an object as data, wrap it in [`Json`], or give the
+/// tool an [output schema](crate::Tool::output_schema).
 impl IntoToolOutput for Value {
     fn into_tool_output(self) -> HandlerResult<ToolOutput> {
-        if let Self::Object(fields) = &self
-            && fields.get("error").is_some_and(Self::is_string)
-            && fields.keys().all(|key| key == "error" || key == "reason")
-        {
-            tracing::warn!(
-                "a handler's JSON looks like an error, but is sent as a success; for a tool error, return `ToolOutput::error`"
-            );
-        }
+        spelled_output(&self).map_or_else(|| self.into_data_output(), Ok)
+    }
+
+    fn into_data_output(self) -> HandlerResult<ToolOutput> {
         Json(self).into_tool_output()
     }
+}
+
+/// The output that `value` spells in the TypeScript SDK's forms.
+fn spelled_output(value: &Value) -> Option<ToolOutput> {
+    let fields = value.as_object()?;
+    if let Some(Value::String(content)) = fields.get("content") {
+        return (fields.len() == 1).then(|| ToolOutput::content(content));
+    }
+    let error = fields.get("error")?.as_str().filter(|error| !error.trim().is_empty())?;
+    let reason = match fields.get("reason") {
+        None | Some(Value::Null) => "",
+        Some(reason) => reason.as_str()?,
+    };
+    let has_only_these = fields.keys().all(|key| key == "error" || key == "reason");
+    has_only_these.then(|| ToolOutput::error(error).with_reason(reason))
 }
 
 /// The model reads the JSON, or the bare text if the value is a string.
@@ -85,5 +108,9 @@ impl<T: Serialize> IntoToolOutput for Json<T> {
 impl<T: IntoToolOutput> IntoToolOutput for HandlerResult<T> {
     fn into_tool_output(self) -> HandlerResult<ToolOutput> {
         self?.into_tool_output()
+    }
+
+    fn into_data_output(self) -> HandlerResult<ToolOutput> {
+        self?.into_data_output()
     }
 }

@@ -8,6 +8,7 @@ mod guards;
 mod mending;
 mod mending_property;
 mod numbers;
+mod ported_tools;
 mod repeated_calls;
 mod typed_schemas;
 mod validation;
