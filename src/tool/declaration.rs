@@ -55,7 +55,7 @@ pub struct Tool {
 impl Tool {
     /// A tool whose schema is derived from the argument type, doc comments included.
     ///
-    /// `A` is a struct with named fields, or `()` for no arguments. With
+    /// `A` is a struct with named fields, a tagged enum, or `()` for no arguments. With
     /// `#[serde(deny_unknown_fields)]` it refuses unknown fields. An optional field may be left out
     /// or `null`.
     pub fn typed<A, Shape>(
@@ -67,11 +67,11 @@ impl Tool {
         A: DeserializeOwned + JsonSchema + Send + 'static,
     {
         let schema = full_schema::<A>();
-        let definition = ToolDefinition::new(name, description, schema.clone().map(portable));
+        let definition = ToolDefinition::new(name, description, schema.clone().ok().map(portable));
         let mut tool = Self::unchecked(definition, bind_arguments(handler));
         match schema {
-            Some(schema) => tool.handler.input_schema = tool.compile(schema.as_value(), "input"),
-            None => tool.handler.defect = Some("its arguments must be a struct, or `()`".into()),
+            Ok(schema) => tool.handler.input_schema = tool.compile(schema.as_value(), "input"),
+            Err(defect) => tool.handler.defect = Some(defect.into()),
         }
         tool
     }

@@ -154,8 +154,8 @@ fn keep_portable(keywords: &mut Keywords) {
     }
 }
 
-/// What arguments of type `A` are validated against. `None` if `A` is not read from an object.
-pub(crate) fn full_schema<A: JsonSchema>() -> Option<Schema> {
+/// What arguments of type `A` are validated against, or else why `A` cannot be a tool's arguments.
+pub(crate) fn full_schema<A: JsonSchema>() -> Result<Schema, &'static str> {
     let settings = SchemaSettings::draft2020_12().with(|settings| {
         settings.inline_subschemas = true;
         settings.meta_schema = None;
@@ -167,8 +167,31 @@ pub(crate) fn full_schema<A: JsonSchema>() -> Option<Schema> {
         Some(kind) if kind == "null" => {
             schema.insert("additionalProperties".into(), json!(false));
         }
-        Some(kind) if kind != "object" => return None,
+        Some(kind) if kind != "object" => return Err("its arguments must be a struct, or `()`"),
         _ => {}
     }
-    Some(schema)
+    if has_variant_that_is_no_object(schema.as_value()) {
+        return Err(
+            r#"a variant of its arguments is no object, so the model could never call it; tag the enum, as with `#[serde(tag = "action")]`"#,
+        );
+    }
+    Ok(schema)
+}
+
+fn has_variant_that_is_no_object(schema: &Value) -> bool {
+    let is_enum = |branch: &Value| branches(branch).next().is_some();
+    // Beside a whole enum, `null` is the `None` of an `Option`, and no variant.
+    let may_be_none = branches(schema).any(is_enum);
+    branches(schema).any(|branch| match branch.get("type") {
+        Some(kind) if kind == "null" => !may_be_none,
+        Some(kind) if kind != "object" => true,
+        _ => has_variant_that_is_no_object(branch),
+    })
+}
+
+fn branches(schema: &Value) -> impl Iterator<Item = &Value> {
+    ["oneOf", "anyOf", "allOf"]
+        .into_iter()
+        .filter_map(|union| schema.get(union)?.as_array())
+        .flatten()
 }
