@@ -13,6 +13,9 @@ use crate::text::{Unreadable, excerpt, read_lenient};
 use scan::{Candidate, candidates};
 use unknown_keys::{Keys, check_keys};
 
+/// Says what is wrong with a value that its type would take.
+type Check<'a> = &'a dyn Fn(Value) -> Result<(), String>;
+
 impl Task {
     /// Reads the answer: the one JSON value, outside the model's reasoning, that is a `T`.
     ///
@@ -25,10 +28,15 @@ impl Task {
     /// - [`ErrorKind::InvalidAnswer`] if no value is a `T`, if two different ones are, or if the
     ///   JSON is cut off. The source says which.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        self.checked_json(&|_| Ok(()))
+    }
+
+    /// As [`json`](Self::json), where only a value that passes `check` is a `T`.
+    pub(crate) fn checked_json<T: DeserializeOwned>(&self, check: Check<'_>) -> Result<T> {
         if self.has_failed() {
             self.clone().error_for_status()?;
         }
-        read_answer(&self.text()).map_err(|error| error.about_task(&self.uuid))
+        read_answer(&self.text(), check).map_err(|error| error.about_task(&self.uuid))
     }
 }
 
@@ -43,17 +51,17 @@ enum NoAnswer {
     Unreadable(#[from] Unreadable),
 }
 
-pub(crate) fn read_answer<T: DeserializeOwned>(text: &str) -> Result<T> {
-    find(text).map_err(|cause| {
+pub(crate) fn read_answer<T: DeserializeOwned>(text: &str, check: Check<'_>) -> Result<T> {
+    find(text, check).map_err(|cause| {
         Error::new(ErrorKind::InvalidAnswer { excerpt: excerpt(text) }).caused_by(cause)
     })
 }
 
-fn find<T: DeserializeOwned>(text: &str) -> Result<T, NoAnswer> {
-    if let Ok(whole) = read_value(text) {
+fn find<T: DeserializeOwned>(text: &str, check: Check<'_>) -> Result<T, NoAnswer> {
+    if let Ok(whole) = read_value(text, check) {
         return Ok(whole);
     }
-    let mut fitting = fitting::<T>(text)?;
+    let mut fitting = fitting::<T>(text, check)?;
     if let Some(fenced) = fitting.iter().find(|candidate| candidate.is_fenced).copied() {
         fitting.retain(|other| other.is_fenced || !other.is_aside_to(fenced));
     }
@@ -65,23 +73,28 @@ fn find<T: DeserializeOwned>(text: &str) -> Result<T, NoAnswer> {
             return Err(NoAnswer::Ambiguous);
         }
     }
-    Ok(read_value(answer.text)?)
+    Ok(read_value(answer.text, check)?)
 }
 
-fn read_value<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
+fn read_value<T: DeserializeOwned>(text: &str, check: Check<'_>) -> Result<T, Unreadable> {
     let as_written = read_lenient(text);
-    match read_lenient(text).map(|value| check_keys(&value)) {
-        Ok(Keys::Respelled(value)) => Ok(value),
-        Ok(Keys::Unknown(fields)) if as_written.is_ok() => Err(Unreadable::Invalid(format!(
-            "the object has none of the fields {}",
-            fields.join(", ")
-        ))),
-        _ => as_written,
-    }
+    let Ok(json) = read_lenient(text) else { return as_written };
+    let value = match check_keys(&json) {
+        Keys::Respelled(value) => value,
+        Keys::Unknown(fields) if as_written.is_ok() => {
+            let problem = format!("the object has none of the fields {}", fields.join(", "));
+            return Err(Unreadable::Invalid(problem));
+        }
+        _ => as_written?,
+    };
+    check(json).map(|()| value).map_err(Unreadable::Invalid)
 }
 
 /// The values in `text` that are a `T`. If none is, the error says why the longest is not.
-fn fitting<T: DeserializeOwned>(text: &str) -> Result<Vec<Candidate<'_>>, Unreadable> {
+fn fitting<'a, T: DeserializeOwned>(
+    text: &'a str,
+    check: Check<'_>,
+) -> Result<Vec<Candidate<'a>>, Unreadable> {
     // Serde reads a struct from an array too, and would take a citation such as `[1]` for one.
     let skips_arrays = shape::is_struct::<T>();
     let mut fitting = Vec::new();
@@ -91,7 +104,7 @@ fn fitting<T: DeserializeOwned>(text: &str) -> Result<Vec<Candidate<'_>>, Unread
         if candidate.is_cut_off {
             ends_cut_off = true;
         } else if candidate.is_fenced || !(skips_arrays && candidate.text.starts_with('[')) {
-            match read_value::<T>(candidate.text) {
+            match read_value::<T>(candidate.text, check) {
                 Ok(_) => {
                     fitting.push(candidate);
                     ends_cut_off = false;

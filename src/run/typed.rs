@@ -5,12 +5,14 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::options::RunOptions;
 use super::setup::Run;
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
 use crate::task::{Item, Task, TaskRequest, text_input};
+use crate::tool::Schema;
 
 /// What [`Client::run_typed`] gives.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,8 +28,9 @@ impl Client {
     /// Runs a task as [`run_task`](Self::run_task) does, and reads its answer as a `T`.
     ///
     /// A request for JSON of `T`'s schema is added to the input. If the answer is no `T`, as
-    /// [`Task::json`] reads it, the model is asked again in a new task. That task has the earlier
-    /// turn and the parse error but no tools, so no side effect repeats.
+    /// [`Task::json`] reads it, or breaks a range, a length or a pattern of that schema, the model is
+    /// asked again in a new task. That task has the earlier turn and the error but no tools, so no side
+    /// effect repeats.
     /// [`answer_retries`](RunOptions::answer_retries) sets how often, and one timeout covers all.
     ///
     /// ```
@@ -57,6 +60,10 @@ impl Client {
         mut request: TaskRequest,
         options: RunOptions,
     ) -> Result<TypedAnswer<T>> {
+        let schema = schema_of::<T>();
+        let bounds = Schema::compile(&schema, "answer").map_err(|defect| {
+            Error::invalid_input(format!("the type cannot be asked for: {defect}"))
+        })?;
         let context = options.new_context();
         let mut options = Arc::new(options);
         let mut earlier_tasks = Vec::new();
@@ -64,10 +71,10 @@ impl Client {
         loop {
             let asked = async {
                 let run = Run::new(self, &options, &context, &request.client_tools)?;
-                run.create(request.clone(), Some(ask_for::<T>()), &earlier_tasks).await
+                run.create(request.clone(), Some(ask_for(&schema)), &earlier_tasks).await
             };
             let task = asked.await.map_err(|error| error.with_last_task(last_task))?;
-            let error = match task.json() {
+            let error = match task.checked_json(&|value| bounds.check_bounds(value)) {
                 Ok(value) => return Ok(TypedAnswer { value, task }),
                 Err(error) => error,
             };
@@ -87,9 +94,12 @@ impl Client {
     }
 }
 
-fn ask_for<T: JsonSchema>() -> Item {
+fn schema_of<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft2020_12().with(|settings| settings.meta_schema = None);
-    let schema = settings.into_generator().into_root_schema_for::<T>().to_value();
+    settings.into_generator().into_root_schema_for::<T>().to_value()
+}
+
+fn ask_for(schema: &Value) -> Item {
     text_input(format!(
         "Give your final answer as one JSON value, with no other text, that fits this JSON Schema:\n{schema}"
     ))

@@ -6,33 +6,41 @@
 use std::fmt::{Display, Write};
 use std::slice;
 
+use jsonschema::ValidationError;
+use jsonschema::error::ValidationErrorKind;
 use serde_json::{Map, Value};
 
 use super::outline::{Form, Node, Outline};
 use super::spelling::{readings, type_names};
-use crate::text::{exact_integer, excerpt, prefix};
+use crate::text::{exact_integer, excerpt, letters, prefix};
 
 const MAX_PROBLEMS: usize = 10;
 /// As deep as a reply can nest. JSON that is read out of a string could otherwise nest deeper
 /// still.
 const MAX_DEPTH: usize = 128;
 
+/// What a walk does with what the schema refuses.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Check,
+    Mend,
+    /// Reports only ranges, lengths and patterns. Serde has judged the rest, and knows more spellings than
+    /// the schema does.
+    CheckBounds,
+}
+
 /// One pass over a value and its schema.
 pub(super) struct SchemaWalk<'a> {
     outline: &'a Outline,
-    may_mend: bool,
+    purpose: Purpose,
     path: String,
     depth: usize,
     problems: Vec<String>,
 }
 
 impl<'a> SchemaWalk<'a> {
-    pub(super) fn checking(outline: &'a Outline) -> Self {
-        Self { outline, may_mend: false, path: String::new(), depth: 0, problems: Vec::new() }
-    }
-
-    pub(super) fn mending(outline: &'a Outline) -> Self {
-        Self { may_mend: true, ..Self::checking(outline) }
+    pub(super) fn new(outline: &'a Outline, purpose: Purpose) -> Self {
+        Self { outline, purpose, path: String::new(), depth: 0, problems: Vec::new() }
     }
 
     /// Walks all of `value`, and gives the problems that remain.
@@ -65,8 +73,9 @@ impl<'a> SchemaWalk<'a> {
             if self.is_done() || forms.is_empty() {
                 return true;
             }
+            let name = self.property_meant(forms, name);
             let field_forms = self.outline.property(forms, name);
-            let is_left_out = self.may_mend
+            let is_left_out = self.purpose == Purpose::Mend
                 && (field.is_null() || field == "null")
                 && self.is_optional(forms, name)
                 && !self.accepts(&field_forms, field)
@@ -76,6 +85,21 @@ impl<'a> SchemaWalk<'a> {
             }
             !is_left_out
         });
+    }
+
+    /// An answer's keys may differ from its properties in letter case and separators.
+    fn property_meant<'name>(&self, forms: &'name [Form], key: &'name String) -> &'name String
+    where
+        'a: 'name,
+    {
+        let nodes = || forms.iter().flat_map(|form| self.outline.nodes(form));
+        if self.purpose != Purpose::CheckBounds
+            || nodes().any(|node| node.properties.contains_key(key))
+        {
+            return key;
+        }
+        let mut names = nodes().flat_map(|node| node.properties.keys());
+        names.find(|name| letters(name) == letters(key)).unwrap_or(key)
     }
 
     fn visit_items(&mut self, items: &mut [Value], forms: &[Form]) {
@@ -106,9 +130,12 @@ impl<'a> SchemaWalk<'a> {
         self.problems.len() >= MAX_PROBLEMS || self.depth >= MAX_DEPTH
     }
 
-    /// What a refused string spells, or `30` for `30.0`, if the schema asks for that type here.
+    /// What a refused string spells, `30` for `30.0`, or `{}` for `[]`, if the schema asks for that type here.
     fn reading_of(&self, value: &Value, forms: &[Form]) -> Option<Value> {
-        if value.is_f64() && self.may_mend {
+        if self.purpose != Purpose::Mend {
+            return None;
+        }
+        if value.is_f64() {
             let names = |form, name: &str| {
                 self.outline.nodes(form).any(|node| node.types.iter().any(|own| own == name))
             };
@@ -117,8 +144,14 @@ impl<'a> SchemaWalk<'a> {
                 && !forms.iter().any(|form| names(form, "number") || takes_any_type(form));
             return exact_integer(&value.to_string()).filter(|_| wants_integer).map(Value::from);
         }
-        let text = value.as_str().filter(|_| self.may_mend && !self.accepts(forms, value))?;
-        readings(text).into_iter().find(|reading| {
+        let takes_a_list = || forms.iter().any(|form| self.has_type_of(form, value));
+        let candidates = match value {
+            Value::String(text) if !self.accepts(forms, value) => readings(text),
+            // PHP writes an empty object as an empty list.
+            Value::Array(items) if items.is_empty() && !takes_a_list() => vec![Map::new().into()],
+            _ => return None,
+        };
+        candidates.into_iter().find(|reading| {
             let is_named =
                 |node: &Node| names_type_of(node, reading) || node.choices.contains(reading);
             forms.iter().any(|form| {
@@ -189,11 +222,19 @@ impl<'a> SchemaWalk<'a> {
 
     fn report(&mut self, value: &Value, forms: &[Form]) {
         let outline = self.outline;
+        let only_bounds = self.purpose == Purpose::CheckBounds;
         let broken_rules = |form| {
             let rules = outline.nodes(form).filter_map(|node| node.own_rules.as_ref());
-            rules.flat_map(|rules| rules.iter_errors(value)).map(|error| error.masked().to_string())
+            let errors = rules.flat_map(|rules| rules.iter_errors(value));
+            errors
+                .filter(move |error| !only_bounds || is_bound(error))
+                .map(|error| error.masked().to_string())
         };
         let problems: Vec<String> = match forms {
+            _ if only_bounds && forms.iter().any(|form| broken_rules(form).next().is_none()) => {
+                return;
+            }
+            [] if only_bounds => return,
             [] => vec!["it is not allowed here".into()],
             [only] => broken_rules(only).take(MAX_PROBLEMS).collect(),
             several => {
@@ -213,4 +254,23 @@ impl<'a> SchemaWalk<'a> {
 
 fn names_type_of(node: &Node, value: &Value) -> bool {
     node.types.iter().any(|name| type_names(value).contains(&name.as_str()))
+}
+
+fn is_bound(error: &ValidationError<'_>) -> bool {
+    use ValidationErrorKind as Kind;
+    matches!(
+        error.kind(),
+        Kind::Minimum { .. }
+            | Kind::Maximum { .. }
+            | Kind::ExclusiveMinimum { .. }
+            | Kind::ExclusiveMaximum { .. }
+            | Kind::MultipleOf { .. }
+            | Kind::MinLength { .. }
+            | Kind::MaxLength { .. }
+            | Kind::Pattern { .. }
+            | Kind::MinItems { .. }
+            | Kind::MaxItems { .. }
+            | Kind::MinProperties { .. }
+            | Kind::MaxProperties { .. }
+    )
 }

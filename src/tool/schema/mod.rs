@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use crate::recovery::locked;
 use crate::text::{excerpt, has_float};
-use mend::SchemaWalk;
+use mend::{Purpose, SchemaWalk};
 use outline::Outline;
 #[cfg(feature = "mcp")]
 pub(crate) use portable::with_explicit_containers;
@@ -31,7 +31,7 @@ static COMPILED: LazyLock<Mutex<HashMap<Value, Schema>>> = LazyLock::new(Mutex::
 
 /// A compiled schema. Cheap to clone.
 #[derive(Clone)]
-pub(super) struct Schema(Arc<Compiled>);
+pub(crate) struct Schema(Arc<Compiled>);
 
 struct Compiled {
     source: Value,
@@ -42,8 +42,8 @@ struct Compiled {
 }
 
 impl Schema {
-    /// Compiles a tool's schema. `side` is `input` or `output`, for the error.
-    pub(super) fn compile(schema: &Value, side: &str) -> Result<Self, String> {
+    /// `side` is `input`, `output` or `answer`, for the error.
+    pub(crate) fn compile(schema: &Value, side: &str) -> Result<Self, String> {
         let cache = || locked(&COMPILED);
         if let Some(compiled) = cache().get(schema) {
             return Ok(compiled.clone());
@@ -72,7 +72,16 @@ impl Schema {
         if self.0.validator.is_valid(value) {
             return Ok(());
         }
-        Err(self.explain(value, &SchemaWalk::checking(self.outline()).over(&mut value.clone())))
+        Err(self.explain(
+            value,
+            &SchemaWalk::new(self.outline(), Purpose::Check).over(&mut value.clone()),
+        ))
+    }
+
+    /// As [`check`](Self::check), for ranges, lengths and patterns alone.
+    pub(crate) fn check_bounds(&self, mut value: Value) -> Result<(), String> {
+        let problems = SchemaWalk::new(self.outline(), Purpose::CheckBounds).over(&mut value);
+        if problems.is_empty() { Ok(()) } else { Err(problems.join("; ")) }
     }
 
     /// `value` if it is valid, or else the one valid value that it stands for. The error is as that
@@ -83,7 +92,7 @@ impl Schema {
             return Ok(value);
         }
         let mut value = value.into_owned();
-        let problems = SchemaWalk::mending(self.outline()).over(&mut value);
+        let problems = SchemaWalk::new(self.outline(), Purpose::Mend).over(&mut value);
         if self.0.validator.is_valid(&value) {
             return Ok(Cow::Owned(value));
         }

@@ -1,5 +1,6 @@
 //! `run_task`, `resume_task` and `run_typed`.
 
+mod answer_bounds;
 mod cleanup;
 mod events;
 mod fault_property;
