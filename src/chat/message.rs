@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::answer::read_answer;
 use crate::error::Result;
+use crate::task::php::list_items;
 use crate::task::{ToolCall, ToolOutput};
 
 /// A message in the chat-completions format.
@@ -59,14 +60,9 @@ impl Message {
 
     /// The text, which is empty if there is none. Several parts are joined by line breaks.
     pub fn text(&self) -> String {
-        match self.0.get("content") {
-            Some(Value::Array(parts)) => parts
-                .iter()
-                .filter_map(|part| part.get("text")?.as_str())
-                .collect::<Vec<_>>()
-                .join("\n"),
-            content => text_at(content).into(),
-        }
+        let content = self.0.get("content");
+        let Some(parts) = content.and_then(list_items) else { return text_at(content).into() };
+        parts.iter().filter_map(|part| part.get("text")?.as_str()).collect::<Vec<_>>().join("\n")
     }
 
     /// Reads the text as [`Task::json`](crate::Task::json) reads an answer.
@@ -80,7 +76,7 @@ impl Message {
 
     /// Why the model declined to answer, if it said so in the field meant for that.
     pub fn refusal(&self) -> Option<&str> {
-        let mut parts = self.0.get("content").and_then(Value::as_array).into_iter().flatten();
+        let mut parts = self.0.get("content").and_then(list_items).into_iter().flatten();
         let own = self.0.get("refusal").and_then(Value::as_str);
         own.or_else(|| parts.find_map(|part| part.get("refusal")?.as_str()))
             .filter(|text| !text.is_empty())
@@ -88,7 +84,7 @@ impl Message {
 
     /// The calls that an assistant's message makes.
     pub fn tool_calls(&self) -> Vec<ToolCall> {
-        let entries = self.0.get("tool_calls").and_then(Value::as_array);
+        let entries = self.0.get("tool_calls").and_then(list_items);
         entries.into_iter().flatten().map(read_call).collect()
     }
 

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::message::read_call;
 use super::{Completion, Message};
-use crate::task::{ToolCall, ToolDefinition};
+use crate::task::{ToolCall, ToolDefinition, php};
 use crate::text::plain_tool_name;
 use crate::tool::{as_object, resolve_name};
 
@@ -45,9 +45,10 @@ pub(crate) fn repair(
 
 /// The calls as a list, also if there is one alone, or one in the older field `function_call`.
 pub(super) fn take_call_entries(fields: &mut Map<String, Value>) -> Vec<Value> {
-    match fields.remove("tool_calls") {
-        Some(Value::Array(entries)) if !entries.is_empty() => entries,
-        Some(entry) if entry.get("function").is_some() => vec![entry],
+    let calls = fields.remove("tool_calls").unwrap_or_default();
+    match php::list(&calls) {
+        Ok(entries) if !entries.is_empty() => entries,
+        _ if calls.get("function").is_some() => vec![calls],
         _ => {
             let older = fields.remove("function_call").filter(|call| call.get("name").is_some());
             Vec::from_iter(older.map(|function| json!({ "function": function })))

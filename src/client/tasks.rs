@@ -10,7 +10,7 @@ use super::Client;
 use crate::context::RunContext;
 use crate::error::{Error, Result};
 use crate::http::{Repeat, Reply, Request};
-use crate::task::{Task, TaskRequest, ToolResult, number};
+use crate::task::{Task, TaskRequest, ToolResult, number, php};
 use crate::text::{has_rounded_integer, may_have_rounded_integer};
 
 /// Where a task is read and answered. A run builds these once, since escaping a URL costs about as
@@ -185,6 +185,7 @@ impl Client {
 
 #[derive(Deserialize)]
 struct UnparsedTask {
+    #[serde(deserialize_with = "php::list")]
     pending_tool_calls: Vec<UnparsedCall>,
 }
 
@@ -196,6 +197,7 @@ struct UnparsedCall {
 /// Arguments that parsing would change stay text, which the dispatcher refuses with that cause.
 fn read_task(reply: &Reply<'_>) -> Result<Task> {
     let mut task: Task = reply.json()?;
+    check_output(&task, reply)?;
     if task.pending_tool_calls.iter().any(|call| may_have_rounded_integer(&call.arguments)) {
         // Only this parser can keep a value as text.
         let UnparsedTask { pending_tool_calls } =
@@ -208,4 +210,14 @@ fn read_task(reply: &Reply<'_>) -> Result<Task> {
         }
     }
     Ok(task)
+}
+
+/// Only a reply is checked. A task that was stored opens whatever its output is.
+pub(super) fn check_output(task: &Task, reply: &Reply<'_>) -> Result<()> {
+    match &task.turn {
+        Some(turn) if !turn.has_readable_output() => {
+            Err(reply.misshapen("turn.output", "it is not a list of items"))
+        }
+        _ => Ok(()),
+    }
 }

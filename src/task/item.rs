@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::php::list_items;
+
 /// One piece of input or output: text, a file, search results, or a kind not known yet.
 ///
 /// It wraps the JSON as it came, so nothing is lost. Make one with [`text_input`], by uploading a
@@ -35,7 +37,7 @@ impl Item {
     /// The pages found, if this is a search item.
     pub fn search_results(&self) -> Vec<SearchResult> {
         let results =
-            payload(&self.0, "search").and_then(|search| search.get("results")?.as_array());
+            payload(&self.0, "search").and_then(|search| list_items(search.get("results")?));
         results.into_iter().flatten().cloned().map(SearchResult).collect()
     }
 

@@ -4,6 +4,7 @@ mod call;
 mod definition;
 mod item;
 mod lenient;
+pub(crate) mod php;
 mod request;
 mod result;
 mod snapshot;

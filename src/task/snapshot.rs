@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::item::text_of;
-use super::lenient::{any_as_text, null_as_default};
-use super::{Item, SearchResult, TaskFile, TaskStatus, ToolCall, Turn};
+use super::lenient::any_as_text;
+use super::{Item, SearchResult, TaskFile, TaskStatus, ToolCall, Turn, php};
 
 /// A task, as the service last reported it. It can be stored with serde.
 ///
@@ -28,13 +28,17 @@ pub struct Task {
     #[serde(deserialize_with = "TaskStatus::deserialize")]
     pub status: TaskStatus,
     /// The calls that an interrupted task waits on.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, deserialize_with = "php::list", skip_serializing_if = "Vec::is_empty")]
     pub pending_tool_calls: Vec<ToolCall>,
     /// Why the task failed or was canceled.
     #[serde(default, deserialize_with = "any_as_text", skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     /// The exchange, once the task has completed.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "php::optional_object",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub turn: Option<Turn>,
     #[serde(flatten)]
     extra: Map<String, Value>,

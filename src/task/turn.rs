@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::php::list_items;
 use super::{Item, number};
 
 /// What a completed task was asked and what it answered.
@@ -41,7 +42,19 @@ impl Turn {
     }
 
     pub(super) fn items(&self, field: &str) -> impl Iterator<Item = &Value> {
-        let items = self.0.get(field).and_then(Value::as_array);
-        items.into_iter().flatten()
+        self.0.get(field).and_then(list_items).into_iter().flatten()
+    }
+
+    /// Whether the answer is a list of items, so that no part of it is passed over in silence.
+    pub(crate) fn has_readable_output(&self) -> bool {
+        let is_readable = |item: &Value| {
+            let is_text = item.get("type").is_some_and(|kind| kind == "text");
+            let text = item.get("text").filter(|text| is_text && !text.is_null());
+            (item.is_object() || item.is_null()) && text.is_none_or(Value::is_string)
+        };
+        let output = self.0.get("output").filter(|output| !output.is_null());
+        output.is_none_or(|output| {
+            list_items(output).is_some_and(|items| items.into_iter().all(is_readable))
+        })
     }
 }

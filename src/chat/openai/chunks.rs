@@ -11,6 +11,7 @@ use super::wire::{has_failed, is_an_error};
 use crate::chat::Message;
 use crate::chat::text_stream::TextStream;
 use crate::http::{EventOutcome, EventReader};
+use crate::task::php;
 use crate::text::{check_value_count, read_lossy};
 
 /// A model that loops can stream calls without end.
@@ -33,7 +34,8 @@ struct Choice {
 #[derive(Deserialize)]
 #[serde(expecting = "a chunk of a chat completion")]
 struct Chunk {
-    choices: Option<Vec<Option<ChoiceDelta>>>,
+    #[serde(default, deserialize_with = "php::list")]
+    choices: Vec<Option<ChoiceDelta>>,
     usage: Option<Value>,
     error: Option<Value>,
 }
@@ -42,6 +44,7 @@ struct Chunk {
 struct ChoiceDelta {
     #[serde(default)]
     index: Value,
+    #[serde(default, deserialize_with = "php::optional_object")]
     delta: Option<Message>,
     #[serde(default)]
     finish_reason: Value,
@@ -72,7 +75,7 @@ impl EventReader for ReplyAssembler<'_> {
         if let Some(usage) = chunk.usage {
             self.usage = usage;
         }
-        for part in chunk.choices.into_iter().flatten().flatten() {
+        for part in chunk.choices.into_iter().flatten() {
             if has_failed(&part.finish_reason, part.error.as_ref()) {
                 return EventOutcome::Refusal;
             }
@@ -115,10 +118,8 @@ impl Choice {
     /// Gives the number of calls that `delta` began.
     fn add(&mut self, mut delta: Map<String, Value>) -> usize {
         let calls_before = self.calls.len();
-        let pieces = match delta.remove("tool_calls") {
-            Some(Value::Array(pieces)) => pieces,
-            other => Vec::from_iter(other),
-        };
+        let calls = delta.remove("tool_calls").unwrap_or_default();
+        let pieces: Vec<Value> = php::list(&calls).unwrap_or_else(|_| vec![calls]);
         for piece in pieces {
             if let Value::Object(piece) = piece
                 && self.calls.len() <= MAX_CALLS

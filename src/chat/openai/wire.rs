@@ -9,7 +9,7 @@ use crate::chat::repair::take_call_entries;
 use crate::chat::{ChatRequest, Completion, Message, Usage};
 use crate::error::Result;
 use crate::http::Reply;
-use crate::task::{ToolDefinition, number};
+use crate::task::{ToolDefinition, number, php};
 
 pub(super) fn body(
     model: &str,
@@ -82,7 +82,8 @@ fn function(tool: &ToolDefinition) -> Value {
 #[derive(Deserialize)]
 #[serde(expecting = "a chat completion")]
 struct Body {
-    choices: Option<Vec<Option<Choice>>>,
+    #[serde(default, deserialize_with = "php::list")]
+    choices: Vec<Option<Choice>>,
     #[serde(default)]
     usage: Value,
     error: Option<Value>,
@@ -91,6 +92,7 @@ struct Body {
 
 #[derive(Deserialize)]
 struct Choice {
+    #[serde(default, deserialize_with = "php::optional_object")]
     message: Option<Message>,
     #[serde(default)]
     finish_reason: Value,
@@ -115,7 +117,7 @@ pub(super) fn is_an_error(error: &Value) -> bool {
 pub(super) fn completion(reply: &Reply<'_>, alternatives: bool) -> Result<Completion> {
     let body: Body = reply.json()?;
     let wanted = if alternatives { 1 } else { usize::MAX };
-    let choices: Vec<_> = body.choices.into_iter().flatten().flatten().take(wanted).collect();
+    let choices: Vec<_> = body.choices.into_iter().flatten().take(wanted).collect();
     // Some gateways report a failure with the status 200.
     if choices.iter().any(|choice| has_failed(&choice.finish_reason, choice.error.as_ref()))
         || (choices.is_empty() && body.error.or(body.detail).is_some())
