@@ -13,6 +13,9 @@ use crate::http::{Repeat, Reply, Request};
 use crate::task::{Task, TaskRequest, ToolResult, number, php};
 use crate::text::{has_rounded_integer, may_have_rounded_integer};
 
+/// A working client sends no longer tool error, so the service may refuse one.
+const MAX_ERROR_CHARS: usize = 20_000;
+
 /// Where a task is read and answered. A run builds these once, since escaping a URL costs about as
 /// much as parsing a reply.
 pub(crate) struct TaskRoutes {
@@ -73,7 +76,7 @@ impl Client {
         let results: Vec<_> = results.into_iter().collect();
         self.submit(
             &self.routes_of(uuid.as_ref())?,
-            &results,
+            results,
             Repeat::IfNotAccepted,
             &RunContext::default(),
         )
@@ -155,13 +158,16 @@ impl Client {
     pub(crate) async fn submit(
         &self,
         routes: &TaskRoutes,
-        tool_results: &[ToolResult],
+        mut tool_results: Vec<ToolResult>,
         repeat: Repeat,
         context: &RunContext,
     ) -> Result<()> {
         #[derive(Serialize)]
-        struct Body<'a> {
-            tool_results: &'a [ToolResult],
+        struct Body {
+            tool_results: Vec<ToolResult>,
+        }
+        for result in &mut tool_results {
+            result.output.cut_error_to(MAX_ERROR_CHARS);
         }
         let request = Request::post(routes.results.clone(), repeat).json(&Body { tool_results })?;
         self.shared.http.send(&request, context).await

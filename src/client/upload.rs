@@ -102,7 +102,8 @@ impl Upload {
         let shared = &self.client.shared;
         let request =
             Request::post(shared.base_url.join(&["api", "files"])?, Repeat::IfNotAccepted);
-        let file = FilePart { name: &self.name, size, on_progress: &self.on_progress };
+        let name = accepted_name(&self.name);
+        let file = FilePart { name: &name, size, on_progress: &self.on_progress };
         let open = || async {
             let reader = match &self.source {
                 Source::Path(path) => {
@@ -131,6 +132,14 @@ impl Upload {
             "`{}` cannot be uploaded: {problem}",
             excerpt(&self.name)
         )))
+    }
+}
+
+/// The service's list of extensions has `jpg`, but not `jpeg`.
+fn accepted_name(name: &str) -> String {
+    match name.rsplit_once('.') {
+        Some((stem, extension)) if extension.eq_ignore_ascii_case("jpeg") => format!("{stem}.jpg"),
+        _ => name.into(),
     }
 }
 

@@ -196,11 +196,11 @@ impl<'a> Driver<'a> {
         let Run { client, context, .. } = self.run;
         context.progress().was_rate_limited = false;
         let results = self.ledger.latest.results();
-        let outcome = client.submit(routes, &results, Repeat::Never, context).await;
+        let count = results.len();
+        let outcome = client.submit(routes, results, Repeat::Never, context).await;
         match &outcome {
             Ok(()) => {
                 let round = self.rounds.count();
-                let count = results.len();
                 context.emit(|origin| Event::ResultsSent { origin, round, count });
             }
             Err(error)

@@ -60,10 +60,22 @@ impl ToolOutput {
 
     pub(crate) fn cut_to(&mut self, max_bytes: usize) {
         if self.text.len() > max_bytes {
-            let marker = format!("\n[cut: {} bytes in all]", self.text.len());
+            let marker = self.cut_marker();
             self.text =
                 prefix(&self.text, max_bytes.saturating_sub(marker.len())).to_owned() + &marker;
         }
+    }
+
+    pub(crate) fn cut_error_to(&mut self, max_chars: usize) {
+        if self.is_error && self.text.chars().count() > max_chars {
+            let marker = self.cut_marker();
+            let kept = self.text.chars().take(max_chars.saturating_sub(marker.len()));
+            self.text = kept.chain(marker.chars()).collect();
+        }
+    }
+
+    fn cut_marker(&self) -> String {
+        format!("\n[cut: {} bytes in all]", self.text.len())
     }
 }
 

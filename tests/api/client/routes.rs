@@ -135,3 +135,24 @@ async fn a_task_id_is_one_path_segment() {
         ["/api/tasks/..%2Ffiles%3Fx=1%23y", "/api/tasks/%252e%252e", "/api/tasks/a%5Cb%20%D1%8F"]
     );
 }
+
+#[tokio::test]
+async fn a_tool_error_is_cut_to_20_000_characters_and_content_is_not() {
+    let (server, client) = answering(json_reply(200, &json!({}))).await;
+    let text = |length| "я".repeat(length);
+    let outputs = [
+        ToolOutput::error(text(20_001)),
+        ToolOutput::error(text(20_000)),
+        ToolOutput::content(text(20_001)),
+    ];
+    client
+        .submit_tool_results("t1", outputs.map(|output| ToolResult::new("a", output)))
+        .await
+        .unwrap();
+
+    let sent = bodies(&server, "/tool-results").await.remove(0)["tool_results"].take();
+    let cut = sent[0]["error"].as_str().unwrap();
+    assert_eq!(cut.chars().count(), 20_000);
+    assert!(cut.ends_with("[cut: 40002 bytes in all]"));
+    assert!(sent[1]["error"] == text(20_000) && sent[2]["content"] == text(20_001));
+}

@@ -157,3 +157,12 @@ async fn a_server_that_hangs_up_on_a_large_file_gives_its_413_or_a_hint() {
         assert!(error.status() == Some(413) || is_hinted, "{error}");
     }
 }
+
+#[tokio::test]
+async fn a_jpeg_is_sent_under_the_extension_that_the_service_takes() {
+    let (_service, client) = fake(one_call()).await;
+    for name in ["my.photo.jpeg", "my.photo.JPEG"] {
+        let item = client.upload_bytes(name, "pixels").send().await.unwrap();
+        assert_eq!(item.file().unwrap().name(), Some("my.photo.jpg"));
+    }
+}
