@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tracing::Instrument;
 
+use super::pairing::with_paired_results;
 use super::repair::repair;
 use super::results::ResultMessages;
 use super::text_stream::TextStream;
@@ -82,7 +83,7 @@ async fn cycle(
         options.client_tools.iter().cloned().chain(options.shared.tools.definitions()).collect();
     for iteration in 1..=options.max_iterations {
         let request = ChatRequest {
-            messages: select(conversation, options, &offered)?,
+            messages: with_paired_results(select(conversation, options, &offered)?),
             tools: offered.clone(),
             iteration,
             context: Arc::clone(context),

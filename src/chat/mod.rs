@@ -24,6 +24,7 @@ mod cycle;
 mod message;
 mod openai;
 mod options;
+mod pairing;
 mod provider;
 mod repair;
 mod results;

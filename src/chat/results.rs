@@ -10,7 +10,7 @@ use super::message::Message;
 use crate::context::{RunId, ToolOutcome};
 use crate::error::Result;
 use crate::recovery::locked;
-use crate::task::ToolOutput;
+use crate::task::{ToolCall, ToolOutput};
 use crate::tool::{CallPosition, CallRecord, CallStore, Deferral, LedgerRound, Stage};
 
 /// The messages that answer one round of calls.
@@ -53,13 +53,23 @@ impl CallStore for ResultMessages<'_> {
 
 /// What the model reads of the call if the loop ends now.
 fn result_message(record: &CallRecord) -> Message {
-    let problem = match &record.stage {
+    match &record.stage {
         Stage::Answered(output) | Stage::InDoubt(output) | Stage::Deferred(output) => {
-            return Message::tool_result(&record.call, output);
+            Message::tool_result(&record.call, output)
         }
-        Stage::Waiting => "the call was cut short, and changed nothing",
-        Stage::Started => "the call was cut short; it may or may not have had its effect",
-    };
-    let output = ToolOutput::error(problem).with_reason(ToolOutcome::Abandoned.as_str());
-    Message::tool_result(&record.call, &output)
+        Stage::Waiting => abandoned(&record.call, "the call was cut short, and changed nothing"),
+        Stage::Started => interrupted_result(&record.call),
+    }
+}
+
+/// The result of a call that may have started, and has none of its own.
+pub(super) fn interrupted_result(call: &ToolCall) -> Message {
+    abandoned(call, "the call was cut short; it may or may not have had its effect")
+}
+
+fn abandoned(call: &ToolCall, problem: &str) -> Message {
+    Message::tool_result(
+        call,
+        &ToolOutput::error(problem).with_reason(ToolOutcome::Abandoned.as_str()),
+    )
 }

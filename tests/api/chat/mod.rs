@@ -3,6 +3,7 @@
 mod context;
 mod cycle;
 mod live;
+mod loaded_conversations;
 mod provider;
 mod quirks;
 mod replies;
