@@ -138,8 +138,11 @@ impl McpServerBuilder {
         self
     }
 
-    /// Starts `command`, and talks to it over its standard input and output. It inherits the
-    /// environment, except for `AIST_TOKEN`, and leads a process group of its own.
+    /// Starts `command`, and talks to it over its standard input and output. It leads a process group
+    /// of its own.
+    ///
+    /// It gets the variables that `command` sets, and inherits only harmless ones, such as `PATH`, `HOME` and
+    /// `LANG`. Pass on an API key or `HTTPS_PROXY` with [`Command::env`].
     ///
     /// # Errors
     ///

@@ -15,6 +15,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::io::{InspectWriter, ReaderStream, StreamReader};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::environment::withhold_secrets;
 use super::inbox::Inbox;
 use crate::recovery::locked;
 
@@ -51,9 +52,6 @@ struct Group(Box<dyn ChildWrapper>);
 
 impl Launcher {
     pub(super) fn new(mut command: process::Command) -> Self {
-        if !command.get_envs().any(|(name, _)| name == "AIST_TOKEN") {
-            command.env_remove("AIST_TOKEN");
-        }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut command = CommandWrap::from(Command::from(command));
         command.wrap(KillOnDrop);
@@ -70,7 +68,9 @@ impl Launcher {
         inbox: &Arc<Inbox>,
     ) -> io::Result<(Child, (impl AsyncRead + Unpin + use<>, impl AsyncWrite + Unpin + use<>))>
     {
-        let mut child = locked(&self.0).spawn()?;
+        let mut command = locked(&self.0);
+        withhold_secrets(command.command_mut().as_std_mut());
+        let mut child = command.spawn()?;
         let (Some(input), Some(output), Some(stderr)) =
             (child.stdin().take(), child.stdout().take(), child.stderr().take())
         else {

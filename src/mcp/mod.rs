@@ -18,6 +18,7 @@ mod builder;
 mod child;
 mod connection;
 mod content;
+mod environment;
 mod http;
 mod inbox;
 mod listing;

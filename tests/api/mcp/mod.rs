@@ -1,6 +1,8 @@
 //! The tools of MCP servers.
 
 mod calls;
+#[cfg(unix)]
+mod environment;
 mod headers;
 mod http_statuses;
 mod lost_calls;

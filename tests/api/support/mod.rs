@@ -2,6 +2,7 @@
 
 pub(crate) mod bank;
 pub(crate) mod chat;
+pub(crate) mod child;
 pub(crate) mod drawn;
 pub(crate) mod example;
 pub(crate) mod garbling;
