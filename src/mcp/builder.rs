@@ -100,8 +100,8 @@ impl McpServerBuilder {
         self
     }
 
-    /// How long the server may take to start, and to list its tools. Default: 20 s. A call has no
-    /// limit until you set [`Tool::timeout`](crate::Tool::timeout).
+    /// How long the server may take to start, and to list its tools. Default: 20 s. A call may take
+    /// five minutes, unless you set [`Tool::timeout`](crate::Tool::timeout).
     pub fn startup_timeout(mut self, limit: Duration) -> Self {
         self.startup_timeout = limit;
         self

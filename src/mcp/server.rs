@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rmcp::model::CallToolRequestParams;
 use serde_json::{Map, Value, json};
@@ -15,6 +16,9 @@ use crate::recovery::ignore_panic;
 use crate::task::ToolOutput;
 use crate::text::{MAX_TOOL_NAME_CHARS, plain_tool_name, prefix};
 use crate::tool::{HandlerResult, Tool, ToolContext};
+
+/// The specification asks for a limit. Without one, a silent server would hold a run and its slot for ever.
+const CALL_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// A connection to an MCP server. Cheap to clone.
 ///
@@ -91,7 +95,9 @@ impl McpServer {
             let request = CallToolRequestParams::new(own_name.clone());
             async move { server.call(request.with_arguments(arguments), &context).await }
         };
-        let tool = Tool::new(name, listed.description, listed.input_schema, call).on_mcp_server();
+        let tool = Tool::new(name, listed.description, listed.input_schema, call)
+            .on_mcp_server()
+            .timeout(CALL_TIMEOUT);
         match self.0.settings.trusts_hints {
             true if listed.has_read_only_hint => tool.read_only(),
             true if listed.has_idempotent_hint => tool.idempotent(),

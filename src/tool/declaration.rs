@@ -145,7 +145,7 @@ impl Tool {
 
     /// Drops the handler after `limit`, and gives the model a tool error with the reason `timeout`.
     /// Unless the tool is [read-only](Self::read_only), the call is then in doubt. Time spent in guards
-    /// does not count. Default: none.
+    /// does not count. Default: none, but five minutes for the tool of an MCP server.
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.handler.timeout = Some(limit);
         self

@@ -175,3 +175,11 @@ async fn over_http_the_token_is_sent_and_never_shown() {
         "{shown}"
     );
 }
+
+#[tokio::test]
+async fn a_call_that_is_never_answered_times_out_after_five_minutes() {
+    let tools = test_server(McpServer::builder()).await;
+    tokio::time::pause();
+    let output = tokio::time::timeout(HOUR, call(&tools, "hang", json!({}))).await.unwrap();
+    assert_mentions(output.text(), &["no result within 300s"]);
+}
