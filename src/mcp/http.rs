@@ -84,6 +84,8 @@ impl Endpoint {
         resumes.base_duration = FIRST_RESUME_WAIT;
         let mut config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str());
         config.custom_headers.clone_from(&self.headers);
+        // A call that waited in rmcp would use up its timeout unsent, and then count as in doubt.
+        config.max_concurrent_requests = usize::MAX;
         config.retry_config = Arc::new(resumes);
         let client = CheckedClient { client: self.client.clone(), inbox: Arc::clone(inbox) };
         StreamableHttpClientTransport::with_client(client, config)

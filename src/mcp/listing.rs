@@ -23,6 +23,7 @@ pub(super) struct ListedTool {
 pub(super) async fn list_tools(session: &Session) -> Result<Vec<ListedTool>, RequestFailure> {
     let mut tools = Vec::new();
     let mut names = HashSet::new();
+    let mut cursors = HashSet::new();
     let mut cursor = None::<String>;
     for _ in 0..MAX_PAGES {
         // An empty cursor is a cursor. A server that means "the end" by it refuses it, or starts again.
@@ -49,7 +50,8 @@ pub(super) async fn list_tools(session: &Session) -> Result<Vec<ListedTool>, Req
             listed.iter().filter_map(read_tool).filter(|tool| names.insert(tool.name.clone())),
         );
         cursor = page.get("nextCursor").and_then(Value::as_str).map(Into::into);
-        if cursor.is_none() || (may_be_the_end && tools.len() == count_before) {
+        let has_new_cursor = cursor.clone().is_some_and(|cursor| cursors.insert(cursor));
+        if !has_new_cursor || (may_be_the_end && tools.len() == count_before) {
             return Ok(tools);
         }
     }

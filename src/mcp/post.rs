@@ -107,7 +107,9 @@ fn refusal(
     match (status.as_u16(), message) {
         (404, _) if has_session => Err(HttpError::SessionExpired),
         (400, _) if has_session && names_session => Err(HttpError::SessionExpired),
-        (400 | 402 | 404..=407 | 409..=428, Some(message)) if answers(&message, id) => Ok(message),
+        (400 | 402 | 404..=407 | 409..=423 | 425..=428, Some(message)) if answers(&message, id) => {
+            Ok(message)
+        }
         (status, _) => Err(io::Error::other(RefusalStatus { status, detail }).into()),
     }
 }

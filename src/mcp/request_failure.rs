@@ -71,7 +71,8 @@ impl From<RefusalStatus> for RequestFailure {
         let delivery = match refusal.status {
             401 | 403 | 307 | 308 => Delivery::NotDelivered,
             429 => Delivery::RateLimited,
-            400..=407 | 409..=499 => Delivery::Refused,
+            // AWS AgentCore sends 424 for a tool that crashed.
+            400..=407 | 409..=423 | 425..=499 => Delivery::Refused,
             _ => Delivery::MayHaveRun,
         };
         let advice = match refusal.status {
