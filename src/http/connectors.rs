@@ -10,7 +10,7 @@ use secrecy::ExposeSecret;
 
 use super::Settings;
 use crate::error::{Error, Result};
-use crate::text::unquoted;
+use crate::text::{unquoted, without_byte_order_marks};
 
 /// Below common keep-alive limits, so that a connection is seldom reused just as it is closed.
 const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -110,6 +110,7 @@ fn certificates(pem: &[u8]) -> Result<Vec<Certificate>> {
     let invalid = || {
         Error::invalid_input("the root certificates are not PEM (`-----BEGIN CERTIFICATE-----`)")
     };
-    let found = Certificate::from_pem_bundle(pem).map_err(|error| invalid().caused_by(error))?;
+    let found = Certificate::from_pem_bundle(&without_byte_order_marks(pem))
+        .map_err(|error| invalid().caused_by(error))?;
     if found.is_empty() { Err(invalid()) } else { Ok(found) }
 }

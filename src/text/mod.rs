@@ -30,6 +30,12 @@ pub(crate) fn unquoted(text: &str) -> &str {
     inside('"').or_else(|| inside('\'')).map_or(text, str::trim)
 }
 
+/// A bundle of certificates without the marks that an editor puts before each file. A PEM parser would pass
+/// over the certificate after each.
+pub(crate) fn without_byte_order_marks(pem: &[u8]) -> Vec<u8> {
+    String::from_utf8_lossy(pem).replace('\u{feff}', "\n").into()
+}
+
 /// What is left of a name when letter case and separators do not count.
 pub(crate) fn letters(name: &str) -> String {
     let is_separator = |c: &char| c.is_whitespace() || "_-.:/`\"'".contains(*c);

@@ -7,6 +7,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::time::Duration;
 
+#[cfg(feature = "sqlite")]
 use sqlx::ConnectOptions;
 use tokio::time::timeout;
 
@@ -46,7 +47,7 @@ enum Options {
     #[cfg(feature = "sqlite")]
     Sqlite(sqlx::sqlite::SqliteConnectOptions),
     #[cfg(feature = "postgres")]
-    Postgres(sqlx::postgres::PgConnectOptions),
+    Postgres(postgres_url::Server),
 }
 
 impl Address {
@@ -64,11 +65,9 @@ impl Address {
             }),
             #[cfg(feature = "postgres")]
             "postgres" => {
-                let (options, limit) = postgres_url::parse(text)?;
-                Ok(Self {
-                    options: Options::Postgres(options),
-                    connect_limit: limit.unwrap_or(CONNECT_LIMIT),
-                })
+                let server = postgres_url::parse(text)?;
+                let connect_limit = server.connect_limit.unwrap_or(CONNECT_LIMIT);
+                Ok(Self { options: Options::Postgres(server), connect_limit })
             }
             feature => {
                 Err(unusable(format!("its location needs the feature `{feature}` of aist-client")))
@@ -93,11 +92,7 @@ impl Address {
                 #[cfg(feature = "sqlite")]
                 Options::Sqlite(options) => options.connect().await.map(Connection::Sqlite),
                 #[cfg(feature = "postgres")]
-                Options::Postgres(options) => {
-                    // Setting the mode again makes sqlx read the certificates anew, so that a renewed one is used.
-                    let options = options.clone().ssl_mode(options.get_ssl_mode());
-                    options.connect().await.map(Connection::Postgres)
-                }
+                Options::Postgres(server) => server.connect().await.map(Connection::Postgres),
             }
         };
         self.within(self.connect_limit, connect).await

@@ -11,7 +11,7 @@ pub(super) fn failure(error: sqlx::Error) -> DatabaseFailure {
     let mut failure = DatabaseFailure::new(error, explain);
     if is_tls {
         failure.kind = FailureKind::Refused;
-        failure.problem += "; check the host's name, `sslmode` and `sslrootcert`";
+        failure.problem += "; the certificate must be signed by `sslrootcert` and be for the `host`: to connect by address, give the certificate's name as `host`, and the address as `hostaddr`";
     }
     failure
 }

@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use reqwest::Url;
 use sqlx::ConnectOptions;
-use sqlx::postgres::{PgConnectOptions, PgSslMode};
+use sqlx::postgres::{PgConnectOptions, PgConnection, PgSslMode};
 
 use super::database_failure::unusable;
 use crate::error::{Error, Result};
-use crate::text::excerpt;
+use crate::text::{excerpt, without_byte_order_marks};
 
 const KNOWN_TO_SQLX: [&str; 17] = [
     "host",
@@ -72,8 +72,29 @@ const UNSUPPORTED: [(&str, &str, &[&str]); 16] = [
 const SEVERAL_HOSTS: &str =
     "its URL has several hosts or ports; give one `host` that leads to the primary";
 
-/// Gives the options, and the URL's `connect_timeout`.
-pub(super) fn parse(location: &str) -> Result<(PgConnectOptions, Option<Duration>)> {
+/// What a URL and the environment say about a server.
+pub(super) struct Server {
+    options: PgConnectOptions,
+    /// A file's name, or the certificates themselves.
+    root_certificate: Option<String>,
+    pub(super) connect_limit: Option<Duration>,
+}
+
+impl Server {
+    /// Reads the certificates anew, so that a renewed one is used.
+    pub(super) async fn connect(&self) -> sqlx::Result<PgConnection> {
+        // Setting the mode again empties the cache that sqlx has of them.
+        let mut options = self.options.clone().ssl_mode(self.options.get_ssl_mode());
+        if let Some(file) = &self.root_certificate
+            && let Ok(pem) = tokio::fs::read(file).await
+        {
+            options = options.ssl_root_cert_from_pem(without_byte_order_marks(&pem));
+        }
+        options.connect().await
+    }
+}
+
+pub(super) fn parse(location: &str) -> Result<Server> {
     let mut url = parse_url(location)?;
     let parameters: Vec<_> = url.query_pairs().into_owned().collect();
     let mut kept = Vec::new();
@@ -125,10 +146,9 @@ pub(super) fn parse(location: &str) -> Result<(PgConnectOptions, Option<Duration
         let given = kept.iter().rfind(|(name, _)| names.contains(name));
         given.map(|(_, value)| (*value).to_owned()).or_else(|| variable_value(variable))
     };
-    let mode = ssl_mode(
-        setting(&["sslmode", "ssl-mode"], "PGSSLMODE").as_deref(),
-        setting(&["sslrootcert", "ssl-root-cert", "ssl-ca"], "PGSSLROOTCERT").as_deref(),
-    )?;
+    let root_certificate = setting(&["sslrootcert", "ssl-root-cert", "ssl-ca"], "PGSSLROOTCERT");
+    let mode = setting(&["sslmode", "ssl-mode"], "PGSSLMODE");
+    let mode = ssl_mode(mode.as_deref(), root_certificate.as_deref())?;
     url.query_pairs_mut().clear().extend_pairs(&kept);
     let options = PgConnectOptions::from_url(&url).map_err(|error| {
         unusable("its URL has a `port`, `hostaddr` or name that is not valid").caused_by(error)
@@ -137,7 +157,8 @@ pub(super) fn parse(location: &str) -> Result<(PgConnectOptions, Option<Duration
     let is_socket = options.get_socket().is_some() || options.get_host().starts_with('/');
     let options = options.ssl_mode(if is_socket { PgSslMode::Disable } else { mode });
     // Poolers refuse `extra_float_digits`, and no float is stored.
-    Ok((options.extra_float_digits(None).disable_statement_logging(), connect_limit))
+    let options = options.extra_float_digits(None).disable_statement_logging();
+    Ok(Server { options, root_certificate, connect_limit })
 }
 
 /// No error repeats the URL, which may hold a password.
@@ -177,30 +198,20 @@ fn ssl_mode(mode: Option<&str>, root_certificate: Option<&str>) -> Result<PgSslM
         .map_err(|error| bad_value("sslmode").caused_by(error))?;
     let is_checked =
         matches!(mode, PgSslMode::Require | PgSslMode::VerifyCa | PgSslMode::VerifyFull);
-    let mode = match (mode, root_certificate) {
-        (_, Some("system")) => {
-            return Err(unusable(
-                "`sslrootcert=system` is not supported; remove it, and `sslmode=verify-full` checks the server against the public roots",
-            ));
-        }
+    match (mode, root_certificate) {
+        (_, Some("system")) => Err(unusable(
+            "`sslrootcert=system` is not supported; remove it, and `sslmode=verify-full` checks the server against the public roots",
+        )),
         (_, Some(file))
             if is_checked && !file.contains("-----BEGIN") && !Path::new(file).is_file() =>
         {
-            return Err(unusable(format!(
-                "`sslrootcert` names `{}`, which is no file",
-                excerpt(file)
-            )));
+            Err(unusable(format!("`sslrootcert` names `{}`, which is no file", excerpt(file))))
         }
-        (PgSslMode::Require, Some(_)) => PgSslMode::VerifyCa,
-        (mode, _) => mode,
-    };
-    if matches!(mode, PgSslMode::VerifyCa) {
-        tracing::warn!(
-            target: "aist_client::journal",
-            "the journal trusts the public roots beside `sslrootcert`, and checks no host name; use `sslmode=verify-full`"
-        );
+        // Sqlx always trusts the public roots. So unless the name is checked too, any public certificate
+        // would pass.
+        (PgSslMode::VerifyCa, _) | (PgSslMode::Require, Some(_)) => Ok(PgSslMode::VerifyFull),
+        (mode, _) => Ok(mode),
     }
-    Ok(mode)
 }
 
 fn variable_value(variable: &str) -> Option<String> {

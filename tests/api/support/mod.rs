@@ -7,6 +7,7 @@ pub(crate) mod drawn;
 pub(crate) mod example;
 pub(crate) mod garbling;
 pub(crate) mod socket;
+pub(crate) mod tls;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
