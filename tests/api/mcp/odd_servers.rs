@@ -86,11 +86,11 @@ async fn pings_from_a_child_that_never_reads_take_bounded_memory() {
     let server = RawServer::new("");
     let (service, _) =
         fake(aist_client::testing::Script::new().call("act", json!({ "then": "flood" }))).await;
-    let (child, mut command) =
-        (server.command(), crate::support::example::example_on("mcp", &service));
-    command
-        .arg(child.get_program())
-        .envs(child.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let child = server.command();
+    let variables =
+        child.get_envs().filter_map(|(name, value)| Some([name, value?].join("=".as_ref())));
+    let mut command = crate::support::example::example_on("mcp", &service);
+    command.arg("env").args(variables).arg(child.get_program());
     let client = command.stdout(std::process::Stdio::null()).spawn().unwrap();
     while server.effects().is_empty() {
         assert!(super::raw::is_alive(&client.id().unwrap().to_string()));
