@@ -76,6 +76,7 @@ impl Download {
     /// # Errors
     ///
     /// - [`Io`](crate::ErrorKind::Io) if writing fails.
+    /// - [`ReplyTooLarge`](crate::ErrorKind::ReplyTooLarge) past 2 GiB, after decompression.
     /// - [`Stalled`](crate::ErrorKind::Stalled) if nothing arrives for the
     ///   [stall timeout](crate::ClientBuilder::stall_timeout).
     /// - [`Api`](crate::ErrorKind::Api), or a failure of the connection. Nothing is retried once the first

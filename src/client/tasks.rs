@@ -1,7 +1,6 @@
 //! One thin method per task route.
 
 use reqwest::Url;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -48,7 +47,7 @@ impl Client {
     /// request is repeated only if it surely was not accepted; before you repeat it yourself, ask
     /// [`may_have_created_task`](crate::Error::may_have_created_task).
     pub async fn create_task(&self, request: &TaskRequest) -> Result<Task> {
-        self.create(&self.create_request(request)?, &RunContext::default()).await
+        self.create(&self.create_request(request)?, &RunContext::default(), read_task).await
     }
 
     /// Reads a task.
@@ -136,13 +135,28 @@ impl Client {
             .json(request)
     }
 
-    pub(crate) async fn create<T: DeserializeOwned>(
+    /// Reads no more of the reply than the uuid, so that a misshapen one still leaves something to cancel.
+    pub(crate) async fn create_for_uuid(
         &self,
         request: &Request,
         context: &RunContext,
+    ) -> Result<String> {
+        #[derive(Deserialize)]
+        #[serde(expecting = "a task")]
+        struct Created {
+            uuid: String,
+        }
+        self.create(request, context, |reply| Ok(reply.lossy_json::<Created>()?.uuid)).await
+    }
+
+    async fn create<T>(
+        &self,
+        request: &Request,
+        context: &RunContext,
+        read: fn(&Reply<'_>) -> Result<T>,
     ) -> Result<T> {
         let reply = self.shared.http.fetch(request, context).await;
-        reply.and_then(|reply| reply.json()).map_err(|error| {
+        reply.and_then(|reply| read(&reply)).map_err(|error| {
             if error.had_no_effect() { error } else { error.after_unclear_create() }
         })
     }
@@ -206,9 +220,8 @@ fn read_task(reply: &Reply<'_>) -> Result<Task> {
     check_output(&task, reply)?;
     if task.pending_tool_calls.iter().any(|call| may_have_rounded_integer(&call.arguments)) {
         // Only this parser can keep a value as text.
-        let UnparsedTask { pending_tool_calls } =
-            serde_json::from_str(&String::from_utf8_lossy(reply.body()))
-                .map_err(|cause| reply.misshapen("pending_tool_calls", &cause.to_string()))?;
+        let UnparsedTask { pending_tool_calls } = serde_json::from_str(reply.text()?)
+            .map_err(|cause| reply.misshapen("pending_tool_calls", &cause.to_string()))?;
         for (call, unparsed) in task.pending_tool_calls.iter_mut().zip(pending_tool_calls) {
             if let Some(text) = unparsed.arguments.filter(|text| has_rounded_integer(text.get())) {
                 call.arguments = text.get().into();

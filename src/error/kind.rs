@@ -95,9 +95,7 @@ pub enum ErrorKind {
         location: String,
     },
     /// A reply is larger than the client accepts.
-    #[error(
-        "{route}: the reply is over {limit} bytes; raise `max_reply_bytes` if that is expected"
-    )]
+    #[error("{route}: the reply is over {limit} bytes")]
     #[non_exhaustive]
     ReplyTooLarge {
         /// The request.
@@ -117,7 +115,7 @@ pub enum ErrorKind {
         status: u16,
         /// The field at fault, such as `pending_tool_calls[0].id`; `.` is the whole reply.
         path: String,
-        /// The start of the reply.
+        /// The start of the reply, or why none of it can be read.
         excerpt: String,
     },
     /// The model called a tool that has no handler. No handler of that round ran.

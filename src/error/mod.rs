@@ -3,6 +3,7 @@
 mod cleanup;
 mod kind;
 
+use std::borrow::Cow;
 use std::path::Path;
 use std::time::Duration;
 use std::{fmt, io};
@@ -49,7 +50,8 @@ struct Inner {
     kind: ErrorKind,
     source: Option<BoxError>,
     /// A likely cause, or what to do, that the kind alone does not tell.
-    hint: Option<&'static str>,
+    hint: Option<Cow<'static, str>>,
+    request_id: Option<String>,
     task_uuid: Option<String>,
     is_unclear_create: bool,
     cleanup: Cleanup,
@@ -88,6 +90,12 @@ impl Error {
             | ErrorKind::Decode { status, .. } => Some(*status),
             _ => None,
         }
+    }
+
+    /// The `x-request-id` or `request-id` of the reply that caused this error, if it had one. A provider's
+    /// support asks for it, so the error's message shows it too.
+    pub fn request_id(&self) -> Option<&str> {
+        self.0.request_id.as_deref()
     }
 
     /// Whether the cause may pass by itself: a failed or stalled connection, HTTP 408, 429 or 5xx,
@@ -234,6 +242,7 @@ impl Error {
             kind,
             source: None,
             hint: None,
+            request_id: None,
             task_uuid: None,
             is_unclear_create: false,
             cleanup: Cleanup::NotNeeded,
@@ -279,8 +288,13 @@ impl Error {
         self
     }
 
-    pub(crate) fn with_hint(mut self, hint: &'static str) -> Self {
-        self.0.hint = Some(hint);
+    pub(crate) fn with_hint(mut self, hint: impl Into<Cow<'static, str>>) -> Self {
+        self.0.hint = Some(hint.into());
+        self
+    }
+
+    pub(crate) fn with_request_id(mut self, id: Option<String>) -> Self {
+        self.0.request_id = id;
         self
     }
 
@@ -289,6 +303,7 @@ impl Error {
         let mut earlier = Self::new(std::mem::replace(&mut self.0.kind, kind));
         earlier.0.source = self.0.source.take();
         earlier.0.hint = self.0.hint.take();
+        earlier.0.request_id = self.0.request_id.take();
         self.0.retry_advice = None;
         if earlier.is_stop() { self } else { self.caused_by(earlier) }
     }
@@ -369,8 +384,11 @@ impl Task {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.kind())?;
-        if let Some(hint) = self.0.hint {
+        if let Some(hint) = &self.0.hint {
             write!(f, "; {hint}")?;
+        }
+        if let Some(id) = self.request_id() {
+            write!(f, " [request {id}]")?;
         }
         for call in self.unfinished_calls() {
             let tool = excerpt(&call.name);

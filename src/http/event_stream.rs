@@ -1,17 +1,25 @@
 //! Reads a reply of server-sent events. The timeout limits each gap in it, and not the whole.
 
 use std::io::Cursor;
+use std::time::Duration;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, stream};
 use reqwest::header::CONTENT_TYPE;
 use sse_stream::SseByteStream;
 use tokio::time::timeout;
 
-use super::sender::exchange;
-use super::{Http, NO_TIME_LIMIT, Reply, Request};
+use super::body::{Body, text};
+use super::incoming::value_limit;
+use super::reply::Reply;
+use super::request::Request;
+use super::sender::{Http, NO_TIME_LIMIT};
 use crate::context::RunContext;
 use crate::error::{Error, Result};
-use crate::text::check_value_count;
+use crate::text::size_of_text;
+
+/// Most of an event is not kept, so it is the reader that is measured against the limit on values. That
+/// takes time, and is done only after events of this size in all.
+const SIZE_BETWEEN_MEASUREMENTS: usize = 1_000_000;
 
 /// What a reader makes of one event.
 pub(crate) enum EventOutcome {
@@ -32,8 +40,21 @@ pub(crate) trait EventReader {
     /// Whether the application has seen a part, so that a second attempt would show it twice.
     fn has_shown_anything(&self) -> bool;
 
+    /// The size of the JSON that it holds, as a [`ValueLimit`](crate::text::ValueLimit) counts it.
+    fn size(&self) -> usize;
+
     /// The body that the reply would have had, had it not been streamed.
     fn into_body(self) -> Vec<u8>;
+}
+
+/// A body as text, in whole lines, so that no character is split.
+struct Lines<'a> {
+    reply: &'a Reply<'a>,
+    body: Body,
+    max_gap: Duration,
+    max_bytes: usize,
+    bytes_read: usize,
+    unfinished_line: Vec<u8>,
 }
 
 impl Http {
@@ -46,112 +67,147 @@ impl Http {
         read: impl Fn(Reply<'a>) -> Result<T> + Copy,
     ) -> Result<T> {
         let new_reader = &new_reader;
-        // An attempt gives `Ok(Err(_))` for an error that must not be retried.
+        let timed_out = |elapsed| request.broke_off(elapsed);
+        // An attempt returns `Ok(Err(_))` for an error that must not be retried.
         let attempt = |token: Option<_>| async move {
             let outgoing = self.api_request(request, token.as_ref())?.timeout(NO_TIME_LIMIT);
-            let sent = exchange(request, outgoing, token);
-            let mut reply = timeout(self.request_timeout, sent)
-                .await
-                .map_err(|elapsed| request.broke_off(elapsed))??;
-            if reply.header(CONTENT_TYPE).is_some_and(|kind| kind.contains("json")) {
-                let whole = timeout(self.request_timeout, reply.with_body(self.max_reply_bytes));
-                return whole
-                    .await
-                    .map_err(|elapsed| request.broke_off(elapsed))?
-                    .and_then(read)
-                    .map(Ok);
+            let sent = self.exchange(request, outgoing, token);
+            let incoming = timeout(self.request_timeout, sent).await.map_err(timed_out)??;
+            if incoming.header(CONTENT_TYPE).is_some_and(|kind| kind.contains("json")) {
+                let whole =
+                    timeout(self.request_timeout, incoming.read_whole(self.max_reply_bytes));
+                return whole.await.map_err(timed_out)?.and_then(read).map(Ok);
             }
+            let (mut reply, body) = incoming.into_parts()?;
             let mut reader = new_reader();
-            match self.read_events(request, &mut reply, &mut reader).await {
+            match self.read_events(&mut reply, body, &mut reader).await {
                 Err(error) if reader.has_shown_anything() => return Ok(Err(error)),
                 outcome => outcome?,
             }
-            reply.body = reader.into_body();
-            Ok(check_value_count(&reply.body, 1)
-                .map_err(|cause| reply.misshapen(".", &cause.to_string()))
-                .and_then(|()| read(reply)))
+            reply.content = reader.into_body();
+            Ok(match value_limit(self.max_reply_bytes).check_text(&reply.content) {
+                Ok(()) => read(reply),
+                Err(cause) => Err(reply.unreadable(&cause)),
+            })
         };
         self.retrying(request, context, || self.credentials.authorize(attempt)).await?
     }
 
     async fn read_events(
         &self,
-        request: &Request,
         reply: &mut Reply<'_>,
+        body: Body,
         reader: &mut impl EventReader,
     ) -> Result<()> {
-        let (reading, data) = {
-            let chunks = stream::try_unfold((&mut *reply, 0), |(reply, size)| async move {
-                let chunk = timeout(self.request_timeout, reply.response.chunk())
-                    .await
-                    .map_err(|elapsed| request.broke_off(elapsed))?;
-                let Some(chunk) = chunk.map_err(|error| request.failed(error))? else {
-                    return Ok(None);
-                };
-                let size = size + chunk.len();
-                if size > self.max_reply_bytes {
-                    Err(reply.too_large(self.max_reply_bytes))
-                } else {
-                    Ok(Some((chunk, (reply, size))))
-                }
-            });
-            let mut line_start = Vec::new();
-            let chunks = chunks.map_ok(move |chunk| with_error_events(&chunk, &mut line_start));
-            let mut events = SseByteStream::new(chunks).boxed();
-            loop {
-                // Events that have all arrived would otherwise keep the run's timeout from firing.
-                tokio::task::coop::consume_budget().await;
-                let event = match events.next().await {
-                    Some(Ok(event)) => event,
-                    _ if reader.is_complete() => return Ok(()),
-                    Some(Err(sse_stream::Error::Body(cause))) => {
-                        return Err(cause
-                            .downcast::<Error>()
-                            .map_or_else(|other| request.broke_off(other), |own| *own));
-                    }
-                    Some(Err(cause)) => {
-                        break (EventOutcome::Misshapen(cause.to_string()), String::new());
-                    }
-                    None => return Err(request.broke_off("the stream ended before the reply did")),
-                };
-                let data = event.data.unwrap_or_default();
-                match event.event.as_deref() {
-                    Some("error") => break (EventOutcome::Refusal, data),
-                    Some("ping" | "keepalive") => {}
-                    _ if data.trim().is_empty() => {}
-                    _ => match reader.read(&data) {
-                        EventOutcome::GoOn => {}
-                        reading => break (reading, data),
-                    },
-                }
-            }
-        };
-        reply.body = data.into_bytes();
-        match reading {
+        let (outcome, last_data) = self.read_until_last_event(reply, body, reader).await?;
+        // An error quotes the event that caused it.
+        reply.content = last_data.into_bytes();
+        match outcome {
             EventOutcome::GoOn | EventOutcome::Done => Ok(()),
             EventOutcome::Refusal => Err(reply.refusal()),
             EventOutcome::Misshapen(problem) => Err(reply.misshapen(".", &problem)),
         }
     }
-}
 
-/// Some servers report a failure in a line that is no field of an event, which a parser skips.
-/// This makes such a line an `error` event. `line_start` is carried from chunk to chunk.
-fn with_error_events(chunk: &[u8], line_start: &mut Vec<u8>) -> Cursor<Vec<u8>> {
-    const BARE_JSON: &[u8] = br#"{"error""#;
-    let mut rewritten = Vec::with_capacity(chunk.len());
-    for &byte in chunk {
-        rewritten.push(byte);
-        if matches!(byte, b'\n' | b'\r') {
-            line_start.clear();
-        } else if line_start.len() < BARE_JSON.len() {
-            line_start.push(byte);
-            match line_start.as_slice() {
-                b"error:" => rewritten.extend(b"\nevent: error\ndata:"),
-                BARE_JSON => rewritten.extend([b"\nevent: error\ndata:", BARE_JSON].concat()),
-                _ => {}
+    /// Returns the outcome and the data of the event that ends the stream.
+    async fn read_until_last_event(
+        &self,
+        reply: &Reply<'_>,
+        body: Body,
+        reader: &mut impl EventReader,
+    ) -> Result<(EventOutcome, String)> {
+        let lines = Lines {
+            reply,
+            body,
+            max_gap: self.request_timeout,
+            max_bytes: self.max_reply_bytes,
+            bytes_read: 0,
+            unfinished_line: Vec::new(),
+        };
+        let pieces = stream::try_unfold(lines, |mut lines| async move {
+            Ok::<_, Error>(lines.next().await?.map(|text| (Cursor::new(text), lines)))
+        });
+        let mut events = SseByteStream::new(pieces).boxed();
+        let check_size = |size| {
+            value_limit(self.max_reply_bytes)
+                .check_size(size)
+                .map_err(|cause| reply.unreadable(&cause))
+        };
+        let mut unmeasured_size = 0;
+        loop {
+            // Events that have all arrived would otherwise keep the run's timeout from firing.
+            tokio::task::coop::consume_budget().await;
+            let event = match events.next().await {
+                Some(Ok(event)) => event,
+                _ if reader.is_complete() => return Ok((EventOutcome::Done, String::new())),
+                Some(Err(sse_stream::Error::Body(cause))) => {
+                    return Err(cause
+                        .downcast()
+                        .map_or_else(|other| reply.broke_off(other), |own| *own));
+                }
+                Some(Err(cause)) => return Err(reply.misshapen(".", &cause.to_string())),
+                None => return Err(reply.broke_off("the stream ended before the reply did")),
+            };
+            let data = event.data.unwrap_or_default();
+            let size = size_of_text(data.as_bytes());
+            check_size(size)?;
+            match event.event.as_deref() {
+                Some("error") => return Ok((EventOutcome::Refusal, data)),
+                Some("ping" | "keepalive") => {}
+                _ if data.trim().is_empty() => {}
+                _ => match reader.read(&data) {
+                    EventOutcome::GoOn => {}
+                    outcome => return Ok((outcome, data)),
+                },
+            }
+            unmeasured_size += size;
+            if unmeasured_size > SIZE_BETWEEN_MEASUREMENTS {
+                unmeasured_size = 0;
+                check_size(reader.size())?;
             }
         }
     }
-    Cursor::new(rewritten)
+}
+
+impl Lines<'_> {
+    /// Returns one or more lines. A last line with no end is no part of an event, and is left out.
+    async fn next(&mut self) -> Result<Option<String>> {
+        let reply = self.reply;
+        loop {
+            let chunk = timeout(self.max_gap, self.body.chunk())
+                .await
+                .map_err(|elapsed| reply.broke_off(elapsed))?;
+            let Some(chunk) = chunk.map_err(|cause| reply.broke_off(cause))? else {
+                return Ok(None);
+            };
+            self.bytes_read += chunk.len();
+            if self.bytes_read > self.max_bytes {
+                return Err(reply.too_large(self.max_bytes));
+            }
+            let start = self.unfinished_line.len();
+            self.unfinished_line.extend_from_slice(&chunk);
+            if let Some(last_end) = chunk.iter().rposition(|byte| matches!(byte, b'\n' | b'\r')) {
+                let rest = self.unfinished_line.split_off(start + last_end + 1);
+                let lines = std::mem::replace(&mut self.unfinished_line, rest);
+                return Ok(Some(with_error_events(
+                    text(&lines).map_err(|cause| reply.not_utf8(cause))?,
+                )));
+            }
+        }
+    }
+}
+
+/// Some servers report a failure in a line that is no field of an event, which a parser skips.
+/// This makes such a line an `error` event.
+fn with_error_events(lines: &str) -> String {
+    let mut rewritten = String::with_capacity(lines.len());
+    for line in lines.split_inclusive(['\n', '\r']) {
+        let failure =
+            line.strip_prefix("error:").or_else(|| line.starts_with(r#"{"error""#).then_some(line));
+        if failure.is_some() {
+            rewritten += "event: error\ndata:";
+        }
+        rewritten += failure.unwrap_or(line);
+    }
+    rewritten
 }

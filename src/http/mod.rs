@@ -1,11 +1,15 @@
 //! One request: authorization, time and size limits, retries and error bodies.
 
-mod connectors;
+mod body;
+mod certificates;
+mod connector;
 mod credentials;
 #[cfg(feature = "chat")]
 mod event_stream;
 mod explanation;
+mod incoming;
 mod pools;
+mod proxies;
 mod reply;
 mod request;
 mod retry;
@@ -16,10 +20,12 @@ mod transfer;
 mod url;
 
 #[cfg(feature = "mcp")]
-pub(crate) use connectors::Connectors;
+pub(crate) use body::{Body, lossy_text};
 pub(crate) use credentials::TokenProvider;
 #[cfg(feature = "chat")]
 pub(crate) use event_stream::{EventOutcome, EventReader};
+#[cfg(feature = "mcp")]
+pub(crate) use pools::Pools;
 pub(crate) use reply::Reply;
 pub(crate) use request::{Repeat, Request};
 pub use retry::RetryPolicy;

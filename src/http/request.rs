@@ -5,8 +5,10 @@ use reqwest::{Method, Url};
 use serde::Serialize;
 use tokio_util::bytes::Bytes;
 
+use super::certificates::advice_on_certificate;
+use super::proxies::Proxy;
 use crate::context::RunContext;
-use crate::error::{Error, ErrorKind, Result, with_causes};
+use crate::error::{Error, ErrorKind, Result};
 use crate::text::excerpt;
 
 /// When a request that failed for a passing reason may be sent again.
@@ -96,24 +98,26 @@ impl Request {
         Error::new(ErrorKind::Transport { route: self.route() }).caused_by(cause)
     }
 
-    pub(super) fn failed(&self, error: reqwest::Error) -> Error {
+    /// The error for a request that got no reply. `proxy` is the one that it was sent through.
+    pub(super) fn failed(&self, error: reqwest::Error, proxy: Option<&Proxy>) -> Error {
         let route = self.route();
-        // Rustls is no dependency of this crate, so its error is known by its words.
-        let is_certificate_refused = error.is_connect()
-            && std::error::Error::source(&error)
-                .is_some_and(|cause| with_causes(cause).contains("peer certificate"));
-        let kind = if error.is_connect() {
-            ErrorKind::Connect { route, origin: self.url.origin().ascii_serialization() }
-        } else if error.is_builder() {
-            ErrorKind::InvalidInput { message: format!("{route}: the request cannot be built") }
-        } else {
-            ErrorKind::Transport { route }
-        };
-        let error = Error::new(kind).caused_by(error.without_url());
-        if !is_certificate_refused {
-            return error;
+        let error = error.without_url();
+        if error.is_builder() {
+            return Error::invalid_input(format!("{route}: the request cannot be built"))
+                .caused_by(error);
         }
-        let hint = "its certificate is not trusted; check the host's name and the clock, or give `root_certificates`";
-        error.with_hint(hint).with_retry_advice(Some(false))
+        if !error.is_connect() {
+            return Error::new(ErrorKind::Transport { route }).caused_by(error);
+        }
+        let unreachable = Error::new(ErrorKind::Connect {
+            route,
+            origin: self.url.origin().ascii_serialization(),
+        });
+        match (advice_on_certificate(&error), proxy) {
+            (Some(advice), _) => unreachable.with_hint(advice).with_retry_advice(Some(false)),
+            (None, Some(proxy)) => unreachable.with_hint(proxy.hint()),
+            (None, None) => unreachable,
+        }
+        .caused_by(error)
     }
 }

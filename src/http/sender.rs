@@ -8,6 +8,7 @@ use tokio::time::sleep;
 use tracing::Instrument;
 
 use super::credentials::{Credentials, TokenProvider};
+use super::incoming::Incoming;
 use super::pools::Pools;
 use super::reply::Reply;
 use super::request::Request;
@@ -73,7 +74,7 @@ impl Http {
     ) -> Result<T> {
         let attempt = |token| async move {
             let reply = self.attempt(request, context, token).await?;
-            read(reply.with_body(self.max_reply_bytes).await?)
+            read(reply.read_whole(self.max_reply_bytes).await?)
         };
         self.retrying(request, context, || self.credentials.authorize(attempt)).await
     }
@@ -120,9 +121,9 @@ impl Http {
         request: &'a Request,
         context: &RunContext,
         token: Option<Token>,
-    ) -> Result<Reply<'a>> {
+    ) -> Result<Incoming<'a>> {
         request.check_may_start(context)?;
-        exchange(request, self.api_request(request, token.as_ref())?, token).await
+        self.exchange(request, self.api_request(request, token.as_ref())?, token).await
     }
 
     pub(super) fn api_request(
@@ -147,20 +148,21 @@ impl Http {
         }
         Ok(RequestBuilder::from_parts(self.pools.for_url(&request.url)?, outgoing))
     }
-}
 
-pub(super) async fn exchange(
-    request: &Request,
-    outgoing: RequestBuilder,
-    token: Option<Token>,
-) -> Result<Reply<'_>> {
-    let span = telemetry::request_span(&request.method, &request.url);
-    let outcome = match outgoing.send().instrument(span.clone()).await {
-        Ok(response) => {
-            span.record("http.response.status_code", i64::from(response.status().as_u16()));
-            Reply::accept(request, response, token).await
-        }
-        Err(error) => Err(request.failed(error)),
-    };
-    outcome.inspect_err(|error| telemetry::record_error(&span, error))
+    pub(super) async fn exchange<'a>(
+        &self,
+        request: &'a Request,
+        outgoing: RequestBuilder,
+        token: Option<Token>,
+    ) -> Result<Incoming<'a>> {
+        let span = telemetry::request_span(&request.method, &request.url);
+        let outcome = match outgoing.send().instrument(span.clone()).await {
+            Ok(response) => {
+                span.record("http.response.status_code", i64::from(response.status().as_u16()));
+                Incoming::accept(request, response, token).await
+            }
+            Err(error) => Err(request.failed(error, self.pools.proxies.for_url(&request.url))),
+        };
+        outcome.inspect_err(|error| telemetry::record_error(&span, error))
+    }
 }

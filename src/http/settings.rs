@@ -100,7 +100,7 @@ macro_rules! connection_setters {
         }
 
         /// The size above which a JSON reply is refused, while it streams. Default: 64 MiB.
-        /// A reply may also hold about 400,000 objects or 8 million values for each 64 MiB.
+        /// A reply may also hold about 200,000 objects or 2 million strings for each 64 MiB.
         pub fn max_reply_bytes(mut self, limit: usize) -> Self {
             self.http.max_reply_bytes = limit;
             self
@@ -113,8 +113,8 @@ macro_rules! connection_setters {
         }
 
         /// Sends all requests through this HTTP, HTTPS or SOCKS proxy; the URL may hold a user name
-        /// and password. Default: what `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` say, except that
-        /// loopback is reached directly.
+        /// and password. Default: what `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY` say,
+        /// except that loopback is reached directly.
         pub fn proxy(mut self, url: impl Into<String>) -> Self {
             self.http.proxy = Some(url.into().into());
             self

@@ -5,15 +5,19 @@ use std::sync::Arc;
 
 use futures_util::{Stream, TryStreamExt};
 use reqwest::multipart::{Form, Part};
-use reqwest::{Body, Response};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::bytes::Bytes;
 
-use super::sender::exchange;
-use super::{Http, NO_TIME_LIMIT, Reply, Request};
+use super::body::Body;
+use super::reply::Reply;
+use super::request::Request;
+use super::sender::{Http, NO_TIME_LIMIT};
 use crate::context::RunContext;
 use crate::error::{Error, ErrorKind, Result};
+
+/// Twice the service's largest file. A compressed download could otherwise expand without end.
+const MAX_DOWNLOAD_BYTES: usize = 2 << 30;
 
 /// How far an upload or a download has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +42,9 @@ pub(crate) struct FilePart<'a> {
 pub(crate) struct IncomingFile<'a> {
     http: &'a Http,
     request: &'a Request,
-    response: Response,
+    reply: Reply<'a>,
+    body: Body,
+    bytes_read: u64,
 }
 
 impl Http {
@@ -60,17 +66,20 @@ impl Http {
             let moved = Arc::new(Notify::new());
             let form = file
                 .form(open().await?, Arc::clone(&moved))
-                .map_err(|error| request.failed(error))?;
+                .map_err(|error| request.failed(error, None))?;
             let outgoing =
                 self.api_request(request, token.as_ref())?.timeout(NO_TIME_LIMIT).multipart(form);
             let upload = async {
-                exchange(request, outgoing, token).await?.with_body(self.max_reply_bytes).await
+                self.exchange(request, outgoing, token)
+                    .await?
+                    .read_whole(self.max_reply_bytes)
+                    .await
             };
             let stall =
                 async { while timeout(self.stall_timeout, moved.notified()).await.is_ok() {} };
             tokio::select! {
                 reply = upload => reply,
-                () = stall => Err(self.stalled(request)),
+                () = stall => Err(Error::new(self.stalled(request))),
             }
         };
         let outcome = self.retrying(request, context, || self.credentials.authorize(attempt)).await;
@@ -91,15 +100,18 @@ impl Http {
     ) -> Result<IncomingFile<'a>> {
         let attempt = || async {
             let outgoing = self.pools.for_url(&request.url)?.get(request.url.clone());
-            let reply = exchange(request, outgoing.timeout(NO_TIME_LIMIT), None);
-            timeout(self.stall_timeout, reply).await.map_err(|_| self.stalled(request))?
+            let reply = self.exchange(request, outgoing.timeout(NO_TIME_LIMIT), None);
+            timeout(self.stall_timeout, reply)
+                .await
+                .map_err(|_| Error::new(self.stalled(request)))?
         };
-        let response = self.retrying(request, context, attempt).await?.into_response()?;
-        Ok(IncomingFile { http: self, request, response })
+        let (reply, body) = self.retrying(request, context, attempt).await?.into_parts()?;
+        let file = IncomingFile { http: self, request, reply, body, bytes_read: 0 };
+        file.check_size(file.size().unwrap_or_default()).map(|()| file)
     }
 
-    fn stalled(&self, request: &Request) -> Error {
-        Error::new(ErrorKind::Stalled { route: request.route(), limit: self.stall_timeout })
+    fn stalled(&self, request: &Request) -> ErrorKind {
+        ErrorKind::Stalled { route: request.route(), limit: self.stall_timeout }
     }
 }
 
@@ -117,7 +129,7 @@ impl FilePart<'_> {
             on_progress(progress);
             moved.notify_one();
         });
-        let part = Part::stream_with_length(Body::wrap_stream(chunks), self.size)
+        let part = Part::stream_with_length(reqwest::Body::wrap_stream(chunks), self.size)
             .file_name(self.name.to_owned())
             .mime_str(mime_guess::from_path(self.name).first_or_octet_stream().as_ref())?;
         Ok(Form::new().part("file", part))
@@ -127,13 +139,21 @@ impl FilePart<'_> {
 impl IncomingFile<'_> {
     /// What is still to come, if the server said.
     pub(crate) fn size(&self) -> Option<u64> {
-        self.response.content_length()
+        self.body.size()
     }
 
     pub(crate) async fn chunk(&mut self) -> Result<Option<Bytes>> {
-        let chunk = timeout(self.http.stall_timeout, self.response.chunk()).await;
-        chunk
-            .map_err(|_| self.http.stalled(self.request))?
-            .map_err(|error| self.request.failed(error))
+        let chunk = timeout(self.http.stall_timeout, self.body.chunk()).await;
+        let chunk = chunk.map_err(|_| self.reply.error(self.http.stalled(self.request)))?;
+        let chunk = chunk.map_err(|cause| self.reply.broke_off(cause))?;
+        self.bytes_read += chunk.as_ref().map_or(0, Bytes::len) as u64;
+        self.check_size(self.bytes_read).map(|()| chunk)
+    }
+
+    fn check_size(&self, size: u64) -> Result<()> {
+        if size <= MAX_DOWNLOAD_BYTES as u64 {
+            return Ok(());
+        }
+        Err(self.reply.too_large(MAX_DOWNLOAD_BYTES).with_hint("a download may have at most 2 GiB"))
     }
 }

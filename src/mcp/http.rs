@@ -22,7 +22,7 @@ use super::inbox::Inbox;
 use super::post::{Event, SESSION_HEADER, post};
 use super::request_failure::{HttpError, TooLarge};
 use crate::error::{Error, Result, with_causes};
-use crate::http::{Connectors, NO_TIME_LIMIT, Settings, Token, parse_header};
+use crate::http::{NO_TIME_LIMIT, Pools, Settings, Token, parse_header};
 
 /// With waits that double, a dead server fails its calls after about four seconds.
 const RESUME_ATTEMPTS: usize = 4;
@@ -39,6 +39,7 @@ pub(super) struct Endpoint {
     client: Client,
     url: Url,
     headers: Headers,
+    pub(super) proxy_hint: Option<String>,
 }
 
 /// Reqwest's client, with every reply passed through an [`Inbox`].
@@ -72,7 +73,8 @@ impl Endpoint {
             follows_own_redirects: true,
             ..Settings::default()
         };
-        Ok(Self { client: Connectors::new(&settings)?.for_url(&url).clone(), url, headers })
+        let pools = Pools::new(&settings)?;
+        Ok(Self { client: pools.for_url(&url)?, proxy_hint: pools.proxy_hint(&url), url, headers })
     }
 
     pub(super) fn transport(

@@ -52,7 +52,7 @@ impl Inbox {
             return self.admit_message(&message, text, request);
         }
         // Rmcp cannot read half a character, so it gets a copy in which that is mended.
-        if let Ok(mended) = read_lossy::<Value>(text.as_bytes())
+        if let Ok(mended) = read_lossy::<Value>(text)
             && let Ok(message) = ServerJsonRpcMessage::deserialize(&mended)
         {
             return self.admit_message(&message, &mended.to_string(), request);

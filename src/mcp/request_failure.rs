@@ -61,6 +61,13 @@ impl RequestFailure {
         Self { problem: with_causes(&source), source: Some(source.into()), delivery }
     }
 
+    pub(super) fn is_unreachable(&self) -> bool {
+        self.source
+            .as_ref()
+            .and_then(|source| source.downcast_ref())
+            .is_some_and(reqwest::Error::is_connect)
+    }
+
     pub(super) fn too_large() -> Self {
         Self::new(Delivery::MayHaveRun, TooLarge.to_string())
     }

@@ -168,9 +168,15 @@ impl Target {
             Transport::Http(endpoint) => endpoint.redact(&failure.problem),
             Transport::Stdio(_) => failure.problem.clone(),
         };
+        let is_unreachable = failure.is_unreachable();
         let source = failure.source.filter(|_| cause == failure.problem);
         let mut stderr = String::new();
         cause = excerpt(&cause);
+        if is_unreachable
+            && let Transport::Http(Endpoint { proxy_hint: Some(hint), .. }) = &self.transport
+        {
+            cause = format!("{cause}; {hint}");
+        }
         if let Some(child) = &diagnostics.child {
             if let Some(status) = child.exit_status() {
                 cause = format!("{cause}; it ended with {status}");

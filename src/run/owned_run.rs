@@ -4,7 +4,6 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use serde::Deserialize;
 
 use super::cancel::{Fate, cancel_and_confirm, is_refusal};
 use super::ending::{Cause, Ending, decide};
@@ -66,19 +65,11 @@ impl OwnedRun {
 
     /// The request goes on if this future is dropped, so that its task can still be canceled.
     pub(super) async fn create_task(&mut self, request: Request) -> Result<()> {
-        /// No more than is needed, so that a misshapen reply still gives something to cancel.
-        #[derive(Deserialize)]
-        #[serde(expecting = "a task")]
-        struct Created {
-            uuid: String,
-        }
         let client = self.client.clone();
         let context = Arc::clone(&self.context);
         self.task = TaskState::Unnamed;
         self.create = Some(Box::pin(async move {
-            let Created { uuid } =
-                client.create(&request.only_while_the_run_lives(), &context).await?;
-            Ok(uuid)
+            client.create_for_uuid(&request.only_while_the_run_lives(), &context).await
         }));
         self.finish_create().await?;
         self.store_uuid().await

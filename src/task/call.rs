@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 use super::lenient::null_as_default;
-use crate::text::{check_value_count, has_rounded_integer, may_have_rounded_integer};
+use crate::text::{ValueLimit, has_rounded_integer, may_have_rounded_integer};
 
 /// One call that the model wants answered.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,7 +56,7 @@ fn normalize(arguments: Value) -> Value {
         Value::Null => no_arguments(),
         Value::Array(items) if items.is_empty() => no_arguments(),
         Value::String(text) if text.trim().is_empty() => no_arguments(),
-        Value::String(text) if check_value_count(text.as_bytes(), 1).is_ok() => {
+        Value::String(text) if ValueLimit::USUAL.check_text(text.as_bytes()).is_ok() => {
             serde_json::from_str(text)
                 .map(normalize)
                 .ok()

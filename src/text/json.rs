@@ -7,42 +7,38 @@ use serde_json_lenient::de::SliceRead;
 
 use super::excerpt;
 use super::json_tokens::tidied;
-
-/// The limit on parsed JSON, counted in plain values of 32 bytes each. A limit on the text is not
-/// enough, since parsing can take 90 times its size.
-const MAX_VALUES: usize = 8_000_000;
-const VALUES_PER_OBJECT: usize = 20;
-const VALUES_PER_ARRAY: usize = 4;
+use super::value_limit::{TooManyValues, ValueLimit};
 
 /// Why a text could not be read.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Unreadable {
     #[error("the JSON is cut off")]
     CutOff,
-    #[error("the JSON holds more than about 400,000 objects or 8 million values")]
-    TooManyValues,
+    #[error(transparent)]
+    TooManyValues(#[from] TooManyValues),
     #[error("{0}")]
     Invalid(String),
 }
 
 /// A parser for JSON from a server. Half a character, as where a text was cut inside an emoji, becomes
 /// U+FFFD.
-fn lossy_parser(text: &[u8]) -> Deserializer<SliceRead<'_>> {
-    let mut parser = Deserializer::from_slice_with_options(text, true, false, false, false, false);
+fn lossy_parser(text: &str) -> Deserializer<SliceRead<'_>> {
+    let mut parser =
+        Deserializer::from_slice_with_options(text.as_bytes(), true, false, false, false, false);
     parser.set_allow_comments(false);
     parser.set_ignore_trailing_commas(false);
     parser
 }
 
 /// Reads one whole value that a server has sent.
-pub(crate) fn read_lossy<T: DeserializeOwned>(text: &[u8]) -> serde_json_lenient::Result<T> {
+pub(crate) fn read_lossy<T: DeserializeOwned>(text: &str) -> serde_json_lenient::Result<T> {
     let mut parser = lossy_parser(text);
     let value = T::deserialize(&mut parser)?;
     parser.end().map(|()| value)
 }
 
 /// The field at which [`read_lossy`] fails, such as `calls[0].id`, or `.` for the whole text.
-pub(crate) fn field_at_fault<T: DeserializeOwned>(text: &[u8]) -> String {
+pub(crate) fn field_at_fault<T: DeserializeOwned>(text: &str) -> String {
     let Err(error) = serde_path_to_error::deserialize::<_, T>(&mut lossy_parser(text)) else {
         return ".".into();
     };
@@ -59,7 +55,7 @@ pub(crate) fn field_at_fault<T: DeserializeOwned>(text: &[u8]) -> String {
 /// Reads one whole value that a model has written. It forgives trailing commas, comments, raw line
 /// breaks in strings, and `30.0` for an integer.
 pub(crate) fn read_lenient<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
-    check_value_count(text.as_bytes(), 1)?;
+    ValueLimit::USUAL.check_text(text.as_bytes())?;
     if let Ok(value) = serde_json::from_str(text) {
         return Ok(value);
     }
@@ -96,29 +92,4 @@ pub(crate) fn has_float(value: &Value, test: fn(f64) -> bool) -> bool {
 /// Whether `value` holds a float so large that it may have been written as an integer, and rounded.
 pub(crate) fn may_have_rounded_integer(value: &Value) -> bool {
     has_float(value, |float| float.abs() > 9e18)
-}
-
-/// Refuses text that holds more than `scale` times the usual limit on values.
-pub(crate) fn check_value_count(text: &[u8], scale: usize) -> Result<(), Unreadable> {
-    let limit = MAX_VALUES.saturating_mul(scale.max(1));
-    if text.len().saturating_mul(VALUES_PER_OBJECT) <= limit {
-        return Ok(());
-    }
-    let mut bytes = text.iter();
-    let mut count = 0;
-    let mut is_in_string = false;
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'"' => is_in_string = !is_in_string,
-            b'\\' => {
-                bytes.next();
-            }
-            _ if is_in_string => {}
-            b'{' => count += VALUES_PER_OBJECT,
-            b'[' => count += VALUES_PER_ARRAY,
-            b',' => count += 1,
-            _ => {}
-        }
-    }
-    if count > limit { Err(Unreadable::TooManyValues) } else { Ok(()) }
 }

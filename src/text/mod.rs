@@ -2,12 +2,15 @@
 
 mod json;
 mod json_tokens;
+mod value_limit;
 
 pub(crate) use json::{
-    Unreadable, check_value_count, field_at_fault, has_float, may_have_rounded_integer,
-    read_lenient, read_lossy,
+    Unreadable, field_at_fault, has_float, may_have_rounded_integer, read_lenient, read_lossy,
 };
 pub(crate) use json_tokens::{exact_integer, has_rounded_integer, keeps_its_digits};
+pub(crate) use value_limit::ValueLimit;
+#[cfg(feature = "chat")]
+pub(crate) use value_limit::{size_of_object, size_of_text};
 
 /// The longest start of `text` that fits in `max_bytes` and ends between characters.
 pub(crate) fn prefix(text: &str, max_bytes: usize) -> &str {

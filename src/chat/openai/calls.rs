@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::arguments::{Arguments, opens_object};
 use super::delta::merge;
+use crate::text::size_of_object;
 
 #[derive(Default)]
 pub(super) struct Calls(Vec<Call>);
@@ -32,6 +33,11 @@ struct Piece {
 impl Calls {
     pub(super) fn len(&self) -> usize {
         self.0.len()
+    }
+
+    /// As [`size_of_object`] counts it.
+    pub(super) fn size(&self) -> usize {
+        self.0.iter().map(|call| size_of_object(&call.fields)).sum()
     }
 
     pub(super) fn add(&mut self, piece: Map<String, Value>) {

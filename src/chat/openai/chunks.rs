@@ -12,7 +12,7 @@ use crate::chat::Message;
 use crate::chat::text_stream::TextStream;
 use crate::http::{EventOutcome, EventReader};
 use crate::task::php;
-use crate::text::{check_value_count, read_lossy};
+use crate::text::{read_lossy, size_of_object};
 
 /// A model that loops can stream calls without end.
 const MAX_CALLS: usize = 1000;
@@ -62,12 +62,9 @@ impl EventReader for ReplyAssembler<'_> {
         if data.trim() == "[DONE]" {
             return EventOutcome::Done;
         }
-        let counted = check_value_count(data.as_bytes(), 1).map_err(|cause| cause.to_string());
-        let chunk: Chunk = match counted
-            .and_then(|()| read_lossy(data.as_bytes()).map_err(|cause| cause.to_string()))
-        {
+        let chunk: Chunk = match read_lossy(data) {
             Ok(chunk) => chunk,
-            Err(problem) => return EventOutcome::Misshapen(problem),
+            Err(cause) => return EventOutcome::Misshapen(cause.to_string()),
         };
         if chunk.error.as_ref().is_some_and(is_an_error) {
             return EventOutcome::Refusal;
@@ -108,9 +105,15 @@ impl EventReader for ReplyAssembler<'_> {
         self.text.has_begun()
     }
 
+    fn size(&self) -> usize {
+        let size = |choice: &Choice| size_of_object(&choice.message) + choice.calls.size();
+        self.choices.values().map(size).sum()
+    }
+
     fn into_body(self) -> Vec<u8> {
-        let choices: Vec<_> = self.choices.into_values().map(Choice::into_json).collect();
-        json!({ "choices": choices, "usage": self.usage }).to_string().into_bytes()
+        let choices = self.choices.into_values().map(Choice::into_json).collect();
+        // Not `json!`, which would copy the whole reply.
+        Value::from_iter([("choices", choices), ("usage", self.usage)]).to_string().into_bytes()
     }
 }
 
@@ -140,6 +143,9 @@ impl Choice {
             }
             self.message.insert("tool_calls".into(), calls.into());
         }
-        json!({ "message": self.message, "finish_reason": self.finish_reason })
+        Value::from_iter([
+            ("message", self.message.into()),
+            ("finish_reason", json!(self.finish_reason)),
+        ])
     }
 }

@@ -14,6 +14,8 @@ pub(in crate::journal) struct RunFailure {
     kind: Kind,
     /// The messages of the error's sources.
     cause: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    request_id: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     unfinished_calls: Vec<ToolCall>,
     /// Whether a task may still be active, since its uuid never arrived or its cancel was given up.
@@ -79,6 +81,7 @@ impl RunFailure {
         Self {
             kind: kind.unwrap_or_default(),
             cause: first.map(with_causes),
+            request_id: error.request_id().map(Into::into),
             unfinished_calls: error.unfinished_calls().to_vec(),
             may_have_left_task: false,
         }
@@ -100,6 +103,7 @@ impl RunFailure {
     /// Never transient, since trying again gives the same.
     pub(in crate::journal) fn into_error(self, task_uuid: Option<&str>) -> Error {
         let mut error = Error::new(self.kind.into_error_kind())
+            .with_request_id(self.request_id)
             .with_unfinished_calls(self.unfinished_calls)
             .with_retry_advice(Some(false));
         if let Some(cause) = self.cause {

@@ -1,15 +1,9 @@
 //! Settings as people paste them.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use aist_client::Client;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
 
-use crate::support::socket::{listen, read_head};
 use crate::support::*;
 
 #[tokio::test]
@@ -63,69 +57,6 @@ fn a_wrong_setting_is_named() {
         assert!(!format!("{error:?}").contains(TOKEN));
         assert_mentions(error, &[cause]);
     }
-}
-
-#[tokio::test]
-async fn requests_go_through_the_proxy_with_the_extra_headers() {
-    let (origin, _) = answering(json_reply(200, &task("failed"))).await;
-    let (proxy, _) = answering(json_reply(200, &task("pending"))).await;
-    let client = builder(origin.uri(), TOKEN)
-        .proxy(proxy.uri())
-        .header("X-Team", "billing\n")
-        .build()
-        .unwrap();
-    assert_eq!(client.get_task("t1").await.unwrap().status.as_str(), "pending");
-    assert_eq!(proxy.received_requests().await.unwrap()[0].headers["x-team"], "billing");
-}
-
-#[tokio::test]
-async fn a_private_certificate_is_trusted_only_when_given() {
-    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    let config = ServerConfig::builder_with_provider(Arc::new(default_provider()))
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_no_client_auth()
-        .with_single_cert(vec![identity.cert.der().clone()], identity.signing_key.into())
-        .unwrap();
-    let acceptor = TlsAcceptor::from(Arc::new(config));
-    let port = listen(move |stream| {
-        let handshake = acceptor.accept(stream);
-        async move {
-            let mut stream = handshake.await?;
-            read_head(&mut stream).await?;
-            let body = task("pending").to_string();
-            let reply = format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len());
-            stream.write_all(reply.as_bytes()).await?;
-            stream.shutdown().await
-        }
-    })
-    .await;
-    let url = format!("https://127.0.0.1:{port}");
-
-    let wary = builder(&url, TOKEN).retry_policy(no_retries()).build().unwrap();
-    let error = wary.get_task("t1").await.unwrap_err();
-    assert_kind!(error, Connect { .. });
-    assert!(!error.is_transient());
-    assert_mentions(error, &["certificate", "`root_certificates`"]);
-
-    let trusting = builder(url, TOKEN).root_certificates(identity.cert.pem()).build().unwrap();
-    assert_eq!(trusting.get_task("t1").await.unwrap().uuid, "t1");
-}
-
-#[tokio::test]
-async fn a_socks_proxy_is_spoken_to_and_never_bypassed() {
-    let (origin, _) = answering(json_reply(200, &task("pending"))).await;
-    let versions = Log::new();
-    let log = versions.clone();
-    let port = listen(move |mut stream| {
-        let log = log.clone();
-        async move { stream.read_u8().await.map(|version| log.push(version)) }
-    })
-    .await;
-    let builder = builder(origin.uri(), TOKEN).retry_policy(no_retries());
-    let client = builder.proxy(format!("socks5://127.0.0.1:{port}")).build().unwrap();
-    assert_kind!(client.get_task("t1").await.unwrap_err(), Connect { .. });
-    assert_eq!(versions.entries(), [5]);
 }
 
 #[tokio::test]

@@ -168,32 +168,3 @@ async fn a_replaced_file_keeps_its_permissions_and_its_links() {
     assert_eq!(fs::read_to_string(&target).unwrap(), "newer");
     assert_eq!(fs::metadata(&target).unwrap().permissions().mode() & 0o777, 0o600);
 }
-
-/// `a,b\n` a thousand times, in gzip.
-const GZIPPED: &[u8] = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x02\x03\xed\xc3\x31\x0d\x00\x00\x08\x03\xb0\x1f\x2d\x98\xda\xfc\x8b\x40\x06\x4f\x9b\x34\xdb\x89\xaa\xaa\xaa\xfa\xfa\x00\x44\x74\x29\x17\xa0\x0f\x00\x00";
-
-#[tokio::test]
-async fn a_file_in_gzip_is_decoded_and_any_other_encoding_is_named() {
-    for encoding in ["gzip", "br"] {
-        let reply = ResponseTemplate::new(200).set_body_bytes(GZIPPED);
-        let (storage, _) = answering(reply.insert_header("content-encoding", encoding)).await;
-        let ((_api, client), mut content) = (with_storage(&storage.uri(), HOUR).await, Vec::new());
-        match client.download_file(&stored_at("a.csv")).to_writer(&mut content).await {
-            Ok(size) => {
-                assert_eq!((encoding, size, content), ("gzip", 4000, b"a,b\n".repeat(1000)));
-            }
-            Err(error) => {
-                assert_eq!((encoding, content.len()), ("br", 0));
-                assert_mentions(error, &["`br`"]);
-            }
-        }
-    }
-}
-
-#[tokio::test]
-async fn the_limit_on_a_reply_counts_its_decoded_bytes() {
-    let reply = ResponseTemplate::new(200).set_body_bytes(GZIPPED);
-    let (server, _) = answering(reply.insert_header("content-encoding", "gzip")).await;
-    let client = builder(server.uri(), TOKEN).retry_policy(no_retries()).max_reply_bytes(1000);
-    assert_kind!(client.build().unwrap().get_task("t1").await.unwrap_err(), ReplyTooLarge { .. });
-}

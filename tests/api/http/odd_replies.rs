@@ -67,13 +67,13 @@ async fn a_key_gives_the_task_that_the_clean_up_of_a_failed_read_finds_completed
 }
 
 #[tokio::test]
-async fn half_a_character_becomes_a_replacement_in_every_field() {
+async fn an_escaped_half_of_a_character_becomes_a_replacement_in_every_field() {
     let task = |text: &[u8]| {
         let start =
             br#"{"uuid":"t1","status":"completed","turn":{"output":[{"type":"text","text":"Done "#;
         raw([start, text, br#""}]}}"#].concat())
     };
-    for half in [&br"\ud83d"[..], br"\ude00", b"\xF0\x9F"] {
+    for half in [br"\ud83d", br"\ude00"] {
         let (_server, client) = answering(task(half)).await;
         assert_eq!(client.get_task("t1").await.unwrap().text(), "Done \u{FFFD}");
     }

@@ -165,3 +165,16 @@ async fn cancelling_all_interrupted_tasks_repeats_only_if_it_was_not_accepted() 
     assert_kind!(client.cancel_interrupted_tasks("x").await.unwrap_err(), Transport { .. });
     assert_eq!(service.request_count(Route::CancelInterruptedTasks), 2);
 }
+
+#[tokio::test]
+async fn a_retry_after_date_is_counted_from_the_servers_clock() {
+    for lead in [120, 7200] {
+        let date =
+            |after| httpdate::fmt_http_date(SystemTime::UNIX_EPOCH + Duration::from_secs(after));
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() + lead;
+        let busy = ResponseTemplate::new(503).insert_header("date", date(now));
+        let (_server, client) =
+            answering_once(busy.insert_header("retry-after", date(now + 2))).await;
+        assert_mentions(client.get_task("t1").await.unwrap_err(), &["asks to wait 2 s"]);
+    }
+}

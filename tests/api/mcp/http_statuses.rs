@@ -190,3 +190,48 @@ async fn a_result_may_end_in_half_an_emoji() {
     let (_server, _, tool) = first_call_gets(half).await;
     assert_eq!(act(&tool, "").await.unwrap().text(), "Done \u{FFFD}");
 }
+
+#[tokio::test]
+async fn a_call_that_gets_424_may_have_run() {
+    let (_server, _, tool) =
+        first_call_gets(|request| error(424, &request["id"], -32010, "crashed")).await;
+    let fault = act(&tool, "").await.unwrap_err();
+    let cause = std::error::Error::source(&fault).unwrap().downcast_ref::<Error>().unwrap();
+    assert_kind!(cause, Mcp { may_have_run: true, .. });
+}
+
+#[tokio::test]
+async fn forty_calls_are_all_sent_before_any_is_answered() {
+    let slow = |request: &Value, _| {
+        (request["method"] == "tools/call").then(|| done(request).set_delay(HOUR))
+    };
+    let (server, methods) = server(slow).await;
+    let tool = act_tool(&McpServer::connect(server.uri()).await.unwrap()).await;
+    tokio::select! {
+        _ = futures_util::future::join_all((0..40).map(|_| act(&tool, ""))) => panic!("they were answered"),
+        () = until(|| count(&methods, "tools/call") == 40) => {}
+    }
+}
+
+#[tokio::test]
+async fn a_cursor_that_was_seen_before_ends_the_list() {
+    let (server, methods) = server(|request, before| {
+        let page = json!({ "tools": [{ "name": "act" }], "nextCursor": (before % 2).to_string() });
+        (request["method"] == "tools/list").then(|| result(request, &page))
+    })
+    .await;
+    let tools = McpServer::connect(server.uri()).await.unwrap().tools().await.unwrap();
+    assert_eq!((tools.len(), count(&methods, "tools/list")), (1, 3));
+}
+
+#[tokio::test]
+async fn a_reply_in_gzip_with_a_byte_order_mark_is_read() {
+    use crate::support::gzip::{encoded, gzip};
+    let (_server, _, tool) = first_call_gets(|request| {
+        let content = json!({ "content": [{ "type": "text", "text": "done" }] });
+        let reply = json!({ "jsonrpc": "2.0", "id": request["id"], "result": content });
+        encoded(gzip(format!("\u{feff}{reply}")), "gzip", "application/json")
+    })
+    .await;
+    assert_eq!(act(&tool, "").await.unwrap().text(), "done");
+}

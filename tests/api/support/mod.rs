@@ -6,6 +6,7 @@ pub(crate) mod child;
 pub(crate) mod drawn;
 pub(crate) mod example;
 pub(crate) mod garbling;
+pub(crate) mod gzip;
 pub(crate) mod socket;
 pub(crate) mod tls;
 

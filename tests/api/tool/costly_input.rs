@@ -53,7 +53,7 @@ async fn a_reply_of_too_many_objects_is_refused_but_the_same_as_text_is_not() {
     };
     let (_server, client) = answering(reply(&objects)).await;
     let error = client.get_task("t1").await.map(drop).unwrap_err();
-    assert_mentions(with_causes(error), &["400,000 objects"]);
+    assert_mentions(with_causes(error), &["200,000 objects"]);
     let (_server, client) = answering(reply(&json!(objects).to_string())).await;
     client.get_task("t1").await.unwrap();
 }
