@@ -1,8 +1,12 @@
 //! Names a database's failures, and tells which of them may pass.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::error::{Error, ErrorKind};
+
+/// A lock is waited for this long, even by a caller that retries no other failure.
+pub(super) const LOCK_WAIT: Duration = Duration::from_secs(5);
 
 pub(in crate::journal) fn unusable(problem: impl Into<String>) -> Error {
     Error::new(ErrorKind::Journal { problem: problem.into() })
@@ -22,6 +26,11 @@ pub(super) enum FailureKind {
     Broken,
     /// No answer came in time.
     Silent,
+    /// The server ended a transaction that took too long to send or to receive. The link is slow, or this
+    /// process was frozen.
+    TooSlow,
+    /// The server refuses a new connection, and serves those that it has.
+    TooManyConnections,
     /// Another transaction held a lock for the whole wait.
     Locked,
     /// Nothing can be written until a person makes room.
@@ -52,6 +61,10 @@ impl DatabaseFailure {
             _ => (FailureKind::Refused, error.to_string()),
         };
         Self { kind, problem, source: Some(Arc::new(error)) }
+    }
+
+    pub(super) fn is_link_lost(&self) -> bool {
+        matches!(self.kind, FailureKind::Broken | FailureKind::Silent)
     }
 
     /// Whether it may pass by itself.

@@ -9,8 +9,7 @@ use percent_encoding::percent_decode_str;
 use sqlx::ConnectOptions;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
 
-use super::database_failure::{DatabaseFailure, FailureKind, unusable};
-use super::job::LOCK_WAIT;
+use super::database_failure::{DatabaseFailure, FailureKind, LOCK_WAIT, unusable};
 use crate::error::Result;
 use crate::recovery::locked;
 
@@ -38,6 +37,8 @@ pub(super) fn options(location: &str) -> Result<SqliteConnectOptions> {
         .pragma("fullfsync", "ON")
         // Overwrites what is changed or removed, so that an erased value is gone from the file.
         .pragma("secure_delete", "ON")
+        // The temporary folder may not be writable, and erased values must not be left there.
+        .pragma("temp_store", "MEMORY")
         .disable_statement_logging())
 }
 
@@ -80,6 +81,10 @@ fn explain(code: &str) -> (FailureKind, &'static str) {
     const IO_ERROR: u16 = 10;
     const FULL: u16 = 13;
     const LOCK_PROTOCOL: u16 = 15;
+    const NO_TEMPORARY_FOLDER: &str = "6410";
+    if code == NO_TEMPORARY_FOLDER {
+        return (FailureKind::Refused, "; no temporary folder is writable");
+    }
     // The high byte only refines the code.
     match code.parse().map(|code: u16| code & 0xff) {
         Ok(BUSY | LOCKED | LOCK_PROTOCOL) => (FailureKind::Locked, ""),

@@ -23,32 +23,48 @@ impl Journal {
     /// When SQLite moves a row between pages, it can leave a piece of it in a page's unused space, where
     /// [`erase`](Self::erase) cannot overwrite it. So `erase` rewrites a journal of up to 8 MiB by
     /// itself. A larger one needs this call, once after any number of erasures. Choose a quiet time: all
-    /// writers wait until it ends, and it needs as much free space as the file has.
+    /// writers wait until it ends. It needs free space of up to twice the file's size, half of that in the
+    /// temporary folder.
     ///
     /// # Errors
     ///
     /// [`Journal`](crate::ErrorKind::Journal) if the database fails.
     pub async fn compact(&self) -> Result<()> {
-        if self.database.file.is_some() {
-            self.job(Lane::Requests)
-                .without_transaction()
-                .time_limit(REWRITE_LIMIT)
-                .execute(sql!("VACUUM"))
-                .await?;
+        match self.file_size().await? {
+            None => return Ok(()),
+            Some(..=MAX_BYTES_REWRITTEN_UNASKED) => self.rewrite_file("VACUUM").await?,
+            // The copy that a rewrite makes may be too large for memory.
+            Some(_) => {
+                let rewrite = self
+                    .rewrite_file("PRAGMA temp_store = FILE; VACUUM; PRAGMA temp_store = MEMORY");
+                rewrite.await.map_err(|error| error.with_hint(
+                    "a rewrite also needs room in the temporary folder, which `SQLITE_TMPDIR` or `TMPDIR` names",
+                ))?;
+            }
         }
         self.empty_write_ahead_log().await
     }
 
     /// Does as much after an erasure as can be done without holding up other runs.
     pub(super) async fn scrub_file(&self) -> Result<()> {
+        if let Some(..=MAX_BYTES_REWRITTEN_UNASKED) = self.file_size().await? {
+            self.rewrite_file("VACUUM").await?;
+        }
+        self.empty_write_ahead_log().await
+    }
+
+    /// The bytes that are in use, or `None` on Postgres.
+    async fn file_size(&self) -> Result<Option<i64>> {
         if self.database.file.is_none() {
-            return Ok(());
+            return Ok(None);
         }
         let size = sql!("FROM pragma_page_count, pragma_freelist_count, pragma_page_size");
-        match self.job(Lane::Reads).select(size).await?.pop() {
-            Some(Size { bytes: ..=MAX_BYTES_REWRITTEN_UNASKED }) => self.compact().await,
-            _ => self.empty_write_ahead_log().await,
-        }
+        Ok(self.job(Lane::Reads).select(size).await?.pop().map(|Size { bytes }| bytes))
+    }
+
+    async fn rewrite_file(&self, script: &'static str) -> Result<()> {
+        let job = self.job(Lane::Requests).without_transaction().time_limit(REWRITE_LIMIT);
+        job.run(async move |transaction| transaction.script(script).await).await
     }
 
     /// SQLite's log has old copies of every page that was changed.

@@ -11,3 +11,5 @@ mod refused_cancels;
 mod resolving;
 mod status;
 mod upkeep;
+#[cfg(target_os = "linux")]
+mod without_a_temporary_folder;
