@@ -4,11 +4,15 @@
 //! pooler may give each transaction another connection.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use sqlx::{AssertSqlSafe, Connection as _};
 
 use super::row::{FromRow, Row};
 use super::sql::{Sql, Value, sql};
+
+/// How long Postgres waits for the next statement of a transaction, as the two scripts below set it.
+pub(super) const USUAL_IDLE_LIMIT: Duration = Duration::from_secs(2);
 
 /// - Under `READ COMMITTED`, a statement sees what was committed while the one before it waited for a lock.
 /// - A wait for a lock is short and is tried again, so that it keeps no connection from other runs.
@@ -60,13 +64,17 @@ macro_rules! query {
 }
 
 impl Connection {
+    pub(super) async fn ping(&mut self) -> sqlx::Result<()> {
+        on_either!(self, |connection| connection.ping().await)
+    }
+
     pub(super) async fn close(self) -> sqlx::Result<()> {
         on_either!(self, |connection| connection.close().await)
     }
 }
 
 impl Transaction {
-    pub(super) async fn begin(&mut self, writes: bool) -> sqlx::Result<()> {
+    pub(super) async fn begin(&mut self, writes: bool, idle_limit: Duration) -> sqlx::Result<()> {
         let begin = match (self.is_postgres, writes) {
             (true, true) => POSTGRES_WRITE,
             (true, false) => POSTGRES_READ,
@@ -74,7 +82,15 @@ impl Transaction {
             (false, true) => "BEGIN IMMEDIATE",
             (false, false) => "BEGIN",
         };
-        self.script(begin).await
+        self.script(begin).await?;
+        if self.is_postgres && idle_limit != USUAL_IDLE_LIMIT {
+            let set = sql!(
+                "SELECT set_config('idle_in_transaction_session_timeout', CAST({idle_limit} AS TEXT), true)",
+                idle_limit
+            );
+            self.execute(&set).await?;
+        }
+        Ok(())
     }
 
     /// Gives how many rows the statement changed.

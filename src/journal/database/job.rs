@@ -8,8 +8,8 @@ use backoff::backoff::Backoff;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep};
 
-use super::connection::Transaction;
-use super::database_failure::{DatabaseFailure, FailureKind, unusable};
+use super::connection::{Transaction, USUAL_IDLE_LIMIT};
+use super::database_failure::{DatabaseFailure, FailureKind, LOCK_WAIT, unusable};
 use super::pool::{Lane, Pool, Terms};
 use super::row::FromRow;
 use super::sql::Sql;
@@ -19,8 +19,6 @@ use crate::recovery::{growing_delays, locked};
 
 /// Longer than the wait for a lock, so that a server that is alive answers first.
 const TIME_LIMIT: Duration = Duration::from_secs(8);
-/// A lock is waited for this long even by a caller with no patience for an outage.
-pub(super) const LOCK_WAIT: Duration = Duration::from_secs(5);
 const FIRST_RETRY_DELAY: Duration = Duration::from_millis(20);
 const MAX_RETRY_DELAY: Duration = Duration::from_millis(400);
 
@@ -59,8 +57,13 @@ impl<'a> Job<'a> {
         account: &Arc<str>,
         patience: Duration,
     ) -> Self {
-        let terms =
-            Terms { lane, account: Arc::clone(account), time_limit: TIME_LIMIT, is_bare: false };
+        let terms = Terms {
+            lane,
+            account: Arc::clone(account),
+            time_limit: TIME_LIMIT,
+            is_bare: false,
+            idle_limit: USUAL_IDLE_LIMIT,
+        };
         Self { database, sequence: None, terms, patience, kept_with: None }
     }
 
@@ -172,8 +175,8 @@ impl<T> Caller<T> {
                 Ok(value) => return self.answer(Ok(value)),
                 Err(failure) => failure,
             };
-            if failure.kind == FailureKind::Silent {
-                terms.time_limit = terms.time_limit.saturating_mul(2);
+            if matches!(failure.kind, FailureKind::Silent | FailureKind::TooSlow) {
+                terms.double_limits();
             }
             // The connection may only have been stale, so each job gets one try on a new one.
             if std::mem::take(&mut is_first_attempt) && failure.kind != FailureKind::Locked {

@@ -4,6 +4,7 @@
 //! is sent again after a failure. Its statements are [`Sql`], whose values are always bound.
 
 mod connection;
+mod connections;
 mod database_failure;
 mod job;
 mod location;

@@ -1,4 +1,4 @@
-//! The journal's connections. They are made when they are needed, and no wait for one ever times out.
+//! Runs one attempt at a transaction, once its lane has room.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use tokio::sync::{Mutex, Semaphore};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
-use super::connection::{Connection, Transaction};
+use super::connection::Transaction;
+use super::connections::Connections;
 use super::database_failure::{DatabaseFailure, FailureKind};
 use super::location::Address;
 
-/// A firewall may have forgotten a connection that was idle for longer.
-const MAX_IDLE_TIME: Duration = Duration::from_secs(120);
+/// However slow a link has been, a process that freezes keeps its locks for no longer than this.
+const MAX_IDLE_LIMIT: Duration = Duration::from_secs(128);
 /// However many jobs wait, a database that is down is not tried more often than this in a lane.
 const OUTAGE_PAUSE: Duration = Duration::from_millis(20);
 
@@ -36,26 +37,33 @@ pub(super) struct Terms {
     pub(super) time_limit: Duration,
     /// For the statements that SQLite refuses inside a transaction.
     pub(super) is_bare: bool,
+    /// How long Postgres waits for each statement. The time that a statement or its reply is under way
+    /// counts too.
+    pub(super) idle_limit: Duration,
+}
+
+impl Terms {
+    /// For a transaction that may need more time than it had, as a large one does on a slow link.
+    pub(super) fn double_limits(&mut self) {
+        self.time_limit = self.time_limit.saturating_mul(2);
+        self.idle_limit = MAX_IDLE_LIMIT.min(self.idle_limit * 2);
+    }
 }
 
 pub(super) struct Pool {
-    address: Address,
+    connections: Connections,
     permits: [Semaphore; 4],
     /// SQLite has one writer at a time, and its own waiting is not fair.
     file_writer: Option<Mutex<()>>,
-    /// Each with the time of its last answer.
-    idle: RefCell<Vec<(Connection, Instant)>>,
     /// The latest failure that any write would have met, with its time.
     last_outage: RefCell<Option<(DatabaseFailure, Instant)>>,
 }
 
 impl Pool {
-    /// A server that is not there is reported at once, where a job would wait for it.
     pub(super) async fn open(address: Address) -> Result<Self, DatabaseFailure> {
         let is_file = address.file().is_some();
         Ok(Self {
-            idle: RefCell::new(vec![(address.connect().await?, Instant::now())]),
-            address,
+            connections: Connections::open(address).await?,
             // In the order of `Lane`.
             permits: if is_file { [1, 1, 1, 1] } else { [1, 3, 2, 1] }.map(Semaphore::new),
             file_writer: is_file.then(Mutex::default),
@@ -86,13 +94,15 @@ impl Pool {
         }
         let outcome = self.commit(terms, work).await;
         if let Err(failure) = &outcome {
-            let is_link_lost = matches!(failure.kind, FailureKind::Broken | FailureKind::Silent);
-            if is_link_lost {
-                // The other connections have likely gone the same way.
-                self.idle.take();
+            let stops_every_write = match failure.kind {
+                FailureKind::Broken | FailureKind::Silent | FailureKind::TooManyConnections => true,
+                FailureKind::Locked => self.file_writer.is_some(),
+                FailureKind::TooSlow | FailureKind::Full | FailureKind::Refused => false,
+            };
+            if failure.is_link_lost() {
                 sleep(OUTAGE_PAUSE).await;
             }
-            if is_link_lost || (failure.kind == FailureKind::Locked && self.file_writer.is_some()) {
+            if stops_every_write {
                 self.last_outage.replace(Some((failure.clone(), Instant::now())));
             }
         }
@@ -100,12 +110,9 @@ impl Pool {
     }
 
     pub(super) async fn close(&self) {
-        for (connection, _) in self.idle.take() {
-            let _ = timeout(self.address.connect_limit, connection.close()).await;
-        }
+        self.connections.close().await;
     }
 
-    /// The connection is dropped after any failure.
     async fn commit<T>(
         &self,
         terms: &Terms,
@@ -113,25 +120,44 @@ impl Pool {
     ) -> Result<T, DatabaseFailure> {
         let writes = terms.lane != Lane::Reads;
         tracing::trace!(target: "aist_client::journal::database", writes, "journal transaction");
-        self.idle.borrow_mut().retain(|(_, answered)| answered.elapsed() < MAX_IDLE_TIME);
-        let idle = self.idle.borrow_mut().pop();
-        let connection = match idle {
-            Some((connection, _)) => connection,
-            None => self.address.connect().await?,
-        };
-        let is_postgres = self.address.file().is_none();
+        let address = &self.connections.address;
+        let is_postgres = address.file().is_none();
+        let connection = self.connections.take().await?;
         let mut transaction =
             Transaction { connection, account: Arc::clone(&terms.account), is_postgres };
+        let started = Instant::now();
         let whole = async {
             if terms.is_bare {
                 return work(&mut transaction).await;
             }
-            transaction.begin(writes).await?;
+            transaction.begin(writes, terms.idle_limit).await?;
             let value = work(&mut transaction).await?;
             transaction.script("COMMIT").await.map(|()| value)
         };
-        let value = self.address.within(terms.time_limit, whole).await?;
-        self.idle.borrow_mut().push((transaction.connection, Instant::now()));
-        Ok(value)
+        let mut failure = match address.within(terms.time_limit, whole).await {
+            Ok(value) => {
+                self.connections.put_back(transaction.connection);
+                return Ok(value);
+            }
+            Err(failure) => failure,
+        };
+        match failure.kind {
+            // A client that is still sending sees only that the server has hung up, and not why.
+            FailureKind::Broken if is_postgres && started.elapsed() >= terms.idle_limit => {
+                failure.kind = FailureKind::TooSlow;
+            }
+            // The other connections have likely gone the same way.
+            _ if failure.is_link_lost() => self.connections.discard_idle(),
+            _ if is_postgres
+                && address
+                    .within(terms.time_limit, transaction.script("ROLLBACK"))
+                    .await
+                    .is_ok() =>
+            {
+                self.connections.put_back(transaction.connection);
+            }
+            _ => {}
+        }
+        Err(failure)
     }
 }

@@ -17,12 +17,14 @@ pub(super) fn failure(error: sqlx::Error) -> DatabaseFailure {
 }
 
 fn explain(code: &str) -> (FailureKind, &'static str) {
-    // The connection, too many connections, a database that takes none, a shutdown, a server that is
-    // read-only, a transaction that was idle for too long, and some poolers' code for any failure.
-    const BROKEN: [&str; 7] = ["08", "53300", "55000", "57", "25006", "25P03", "XX000"];
+    // The connection, a database that takes none, a shutdown, a server that is read-only, and some poolers'
+    // code for any failure.
+    const BROKEN: [&str; 5] = ["08", "55000", "57", "25006", "XX000"];
     match code {
         // A wait that ran out, a deadlock, and a conflict on a standby.
         "55P03" | "40P01" | "40001" => (FailureKind::Locked, ""),
+        "25P03" => (FailureKind::TooSlow, ""),
+        "53300" => (FailureKind::TooManyConnections, ""),
         "53100" => (
             FailureKind::Full,
             "; the server's disk is full, so free some space, and run the same keys again",

@@ -1,5 +1,6 @@
 //! Opening a database, and what may go wrong with it.
 
+mod busy_servers;
 mod certificates;
 mod connection_urls;
 #[cfg(unix)]
