@@ -11,8 +11,6 @@ use tokio_util::task::TaskTracker;
 use super::handle::{Client, Shared};
 use crate::error::{BoxError, Error, Result};
 use crate::http::{BaseUrl, Http, Settings, Token, TokenProvider, connection_setters};
-#[cfg(any(feature = "sqlite", feature = "postgres"))]
-use crate::journal::{Journal, JournalLeases};
 use crate::lease::{Leases, MemoryLeases};
 
 /// Builds a [`Client`]. A wrong setting is reported by [`build`](Self::build).
@@ -34,9 +32,12 @@ pub struct ClientBuilder {
     http: Settings,
     token_provider: Option<TokenProvider>,
     max_active_tasks: Option<usize>,
-    #[cfg(any(feature = "sqlite", feature = "postgres"))]
-    journal: Option<Journal>,
+    /// Without this, leases live in memory.
+    pub(crate) make_leases: Option<MakeLeases>,
 }
+
+/// Takes the client as it would be without these leases, and its `max_active_tasks`.
+type MakeLeases = Arc<dyn Fn(Client, Option<usize>) -> Result<Arc<dyn Leases>> + Send + Sync>;
 
 impl Client {
     /// A client with the default settings.
@@ -74,8 +75,7 @@ impl ClientBuilder {
             http: Settings::default(),
             token_provider: None,
             max_active_tasks: None,
-            #[cfg(any(feature = "sqlite", feature = "postgres"))]
-            journal: None,
+            make_leases: None,
         }
     }
 
@@ -100,16 +100,6 @@ impl ClientBuilder {
     /// own, and keep the two limits within the account's.
     pub fn max_active_tasks(mut self, limit: usize) -> Self {
         self.max_active_tasks = Some(limit);
-        self
-    }
-
-    /// Records every run in `journal`, so that a crash repeats no side effect and leaks no slot. See
-    /// the [`journal`](crate::journal) module.
-    ///
-    /// Needs the feature `sqlite` or `postgres`.
-    #[cfg(any(feature = "sqlite", feature = "postgres"))]
-    pub fn journal(mut self, journal: Journal) -> Self {
-        self.journal = Some(journal);
         self
     }
 
@@ -167,23 +157,14 @@ impl ClientBuilder {
         // A closed tracker still takes tasks, and its `wait` ends whenever it is empty.
         let cleanups = TaskTracker::new();
         cleanups.close();
-        let leases: Box<dyn Leases> = Box::new(MemoryLeases::new(self.max_active_tasks));
-        #[cfg(any(feature = "sqlite", feature = "postgres"))]
-        let journal = self.journal.map(|journal| journal.with_patience(self.http.retry.patience()));
-        #[cfg(any(feature = "sqlite", feature = "postgres"))]
-        let leases = match &journal {
-            Some(journal) => Box::new(JournalLeases::new(journal, self.max_active_tasks)?),
-            None => leases,
+        let mut client = Client {
+            shared: Arc::new(Shared { base_url, http, cleanups }),
+            leases: Arc::new(MemoryLeases::new(self.max_active_tasks)),
         };
-        let shared = Shared {
-            base_url,
-            http,
-            leases,
-            cleanups,
-            #[cfg(any(feature = "sqlite", feature = "postgres"))]
-            journal,
-        };
-        Ok(Client { shared: Arc::new(shared) })
+        if let Some(make_leases) = self.make_leases {
+            client.leases = make_leases(client.clone(), self.max_active_tasks)?;
+        }
+        Ok(client)
     }
 }
 

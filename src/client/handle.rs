@@ -20,15 +20,13 @@ use crate::lease::Leases;
 #[derive(Clone)]
 pub struct Client {
     pub(super) shared: Arc<Shared>,
+    pub(super) leases: Arc<dyn Leases>,
 }
 
 pub(super) struct Shared {
     pub(super) base_url: BaseUrl,
     pub(super) http: Http,
-    pub(super) leases: Box<dyn Leases>,
     pub(super) cleanups: TaskTracker,
-    #[cfg(any(feature = "sqlite", feature = "postgres"))]
-    pub(super) journal: Option<crate::journal::Journal>,
 }
 
 impl Client {
@@ -42,15 +40,8 @@ impl Client {
         self.shared.cleanups.wait().await;
     }
 
-    #[cfg(any(feature = "sqlite", feature = "postgres"))]
-    pub(crate) fn journal(&self) -> crate::Result<&crate::journal::Journal> {
-        self.shared.journal.as_ref().ok_or_else(|| {
-            crate::Error::invalid_input("the client has no journal; give it one with `journal`")
-        })
-    }
-
     pub(crate) fn leases(&self) -> &dyn Leases {
-        &*self.shared.leases
+        &*self.leases
     }
 
     pub(crate) fn retry_policy(&self) -> &RetryPolicy {

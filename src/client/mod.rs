@@ -1,6 +1,7 @@
 //! The client, its builder, and one thin method for each route of the service.
 
 mod builder;
+mod cancel;
 mod download;
 mod handle;
 mod list;

@@ -1,22 +1,22 @@
 //! What belongs to one run: its identity, its events, and its reason to stop.
 
 use std::future::pending;
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{self, Duration};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
+use tokio::runtime::Handle;
 use tokio::sync::SetOnce;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+use super::deadline::Deadline;
 use super::event::{Event, EventOrigin};
 use super::run_id::RunId;
 use super::stop::StopReason;
 use crate::error::{Error, ErrorKind, Result};
 use crate::recovery::{ignore_panic, locked};
 use crate::task::TaskStatus;
-
-/// How often work in the background notes that its runtime still runs.
-const SIGN_OF_LIFE_INTERVAL: Duration = Duration::from_millis(500);
 
 type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
 
@@ -39,29 +39,18 @@ pub(crate) struct RunContext {
     controls: Controls,
     /// A reason to stop that was given with `stop`, and comes from no token or deadline.
     declared_stop: SetOnce<StopReason>,
-    progress: Mutex<RunProgress>,
+    origin: Mutex<EventOrigin>,
+    deadline: Mutex<Deadline>,
+    drain: Mutex<Drain>,
+    was_rate_limited: AtomicBool,
 }
 
-/// What the run has seen so far.
-#[expect(clippy::struct_excessive_bools, reason = "they are separate facts, and no state machine")]
-pub(crate) struct RunProgress {
-    /// The timeout counts from here.
-    started: Instant,
-    pub(crate) key: Option<String>,
-    pub(crate) task_uuid: Option<String>,
-    pub(crate) last_status: Option<TaskStatus>,
-    /// The message of the last request's failure, until a request succeeds.
-    pub(crate) last_failure: Option<String>,
-    pub(crate) was_rate_limited: bool,
-    /// Whether the latest read of the task has failed for good.
-    pub(crate) has_failed_to_read: bool,
-    /// Whether the journal is known to have an error as the outcome of the key.
-    pub(crate) is_key_spent: bool,
+/// A stop that lets the calls under way finish first.
+#[derive(Default)]
+struct Drain {
+    reason: Option<StopReason>,
     /// The calls whose handlers have started, and whose results are not stored yet.
     calls_under_way: usize,
-    is_revoked: bool,
-    /// While work goes on in the background: when its runtime was last seen to run.
-    background_polled: Option<time::Instant>,
 }
 
 impl Default for RunContext {
@@ -72,53 +61,65 @@ impl Default for RunContext {
 
 impl RunContext {
     pub(crate) fn new(controls: Controls) -> Self {
-        let progress = RunProgress {
-            started: Instant::now(),
-            key: None,
-            task_uuid: None,
-            last_status: None,
-            last_failure: None,
-            was_rate_limited: false,
-            has_failed_to_read: false,
-            is_key_spent: false,
-            calls_under_way: 0,
-            is_revoked: false,
-            background_polled: None,
-        };
+        let id = RunId::random();
         Self {
-            id: RunId::random(),
-            controls,
+            id,
             declared_stop: SetOnce::new(),
-            progress: Mutex::new(progress),
+            origin: Mutex::new(EventOrigin { run_id: id, task_uuid: None, key: None }),
+            deadline: Mutex::new(Deadline::start(controls.timeout)),
+            drain: Mutex::default(),
+            was_rate_limited: AtomicBool::new(false),
+            controls,
         }
     }
 
-    pub(crate) fn progress(&self) -> MutexGuard<'_, RunProgress> {
-        locked(&self.progress)
+    /// How events and handlers name this run.
+    pub(crate) fn origin(&self) -> EventOrigin {
+        locked(&self.origin).clone()
     }
 
-    /// Whether a key leads a later try back to this run.
-    pub(crate) fn is_keyed(&self) -> bool {
-        self.progress().key.is_some()
+    pub(crate) fn task_uuid(&self) -> Option<String> {
+        locked(&self.origin).task_uuid.clone()
     }
 
-    /// Clears what is known of the task, so that the run can go on with another.
-    pub(crate) fn forget_task(&self) {
-        let mut progress = self.progress();
-        progress.task_uuid = None;
-        progress.last_status = None;
+    /// Also forgets the status of any earlier task.
+    pub(crate) fn set_task_uuid(&self, uuid: Option<String>) {
+        locked(&self.origin).task_uuid = uuid;
+        locked(&self.deadline).last_status = None;
     }
 
-    /// Gives the listener an event. With no listener, the event is never built.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub(crate) fn set_key(&self, key: Option<String>) {
+        locked(&self.origin).key = key;
+    }
+
+    /// Keeps the task's status, for the message of a timeout.
+    pub(crate) fn note_status(&self, status: &TaskStatus) {
+        locked(&self.deadline).last_status = Some(status.clone());
+    }
+
+    /// Keeps the failure of the latest request, or that it had none.
+    pub(crate) fn note_attempt(&self, failure: Option<&Error>) {
+        locked(&self.deadline).last_failure = failure.map(Error::to_string);
+        if failure.and_then(Error::status) == Some(429) {
+            self.was_rate_limited.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Whether a request has had a 429 since [`forget_rate_limit`](Self::forget_rate_limit).
+    pub(crate) fn was_rate_limited(&self) -> bool {
+        self.was_rate_limited.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn forget_rate_limit(&self) {
+        self.was_rate_limited.store(false, Ordering::Relaxed);
+    }
+
+    /// Sends the listener an event. With no listener, the event is never built.
     pub(crate) fn emit(&self, event: impl FnOnce(EventOrigin) -> Event) {
         if let Some(listener) = &self.controls.listener {
             ignore_panic(|| listener(&event(self.origin())));
         }
-    }
-
-    pub(crate) fn origin(&self) -> EventOrigin {
-        let RunProgress { task_uuid, key, .. } = &*self.progress();
-        EventOrigin { run_id: self.id, task_uuid: task_uuid.clone(), key: key.clone() }
     }
 
     pub(crate) fn has_listener(&self) -> bool {
@@ -136,44 +137,37 @@ impl RunContext {
         let _ = self.declared_stop.set(reason);
     }
 
-    /// Stops the run for `cancel_run`. No call starts from now on, but those under way may finish.
+    /// Stops the run as soon as the calls under way have finished. No other call starts from now on.
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
-    pub(crate) fn revoke(&self) {
-        self.progress().is_revoked = true;
-        self.progress().is_key_spent = true;
-        self.stop_if_revoked_and_idle();
+    pub(crate) fn drain(&self, reason: StopReason) {
+        locked(&self.drain).reason = Some(reason);
+        self.stop_if_drained();
     }
 
-    pub(crate) fn is_revoked(&self) -> bool {
-        self.progress().is_revoked
-    }
-
-    /// Whether the run is to stop as soon as the calls that are under way have finished.
     pub(crate) fn is_draining(&self) -> bool {
-        self.is_revoked()
+        locked(&self.drain).reason.is_some()
     }
 
     pub(crate) fn begin_call(&self) {
-        self.progress().calls_under_way += 1;
+        locked(&self.drain).calls_under_way += 1;
     }
 
     pub(crate) fn end_call(&self) {
-        self.progress().calls_under_way -= 1;
-        self.stop_if_revoked_and_idle();
+        locked(&self.drain).calls_under_way -= 1;
+        self.stop_if_drained();
     }
 
-    fn stop_if_revoked_and_idle(&self) {
-        if matches!(*self.progress(), RunProgress { is_revoked: true, calls_under_way: 0, .. }) {
-            self.stop(StopReason::Revoked);
+    fn stop_if_drained(&self) {
+        if let Drain { reason: Some(reason), calls_under_way: 0 } = *locked(&self.drain) {
+            self.stop(reason);
         }
     }
 
     /// Fails if the run must stop now. For code that is about to act with no `await` in between.
     pub(crate) fn check(&self) -> Result<()> {
-        let reason = if let Some(declared) = self.declared_stop.get() {
-            *declared
-        } else if self.is_revoked() {
-            StopReason::Revoked
+        let declared = self.declared_stop.get().copied().or_else(|| locked(&self.drain).reason);
+        let reason = if let Some(declared) = declared {
+            declared
         } else if has_fired(self.controls.cancellation_token.as_ref()) {
             StopReason::Cancelled
         } else if self.time_left() == Some(Duration::ZERO) {
@@ -230,36 +224,8 @@ impl RunContext {
             error = self.detached() => Err(error),
             outcome = wait => Ok(outcome),
         };
-        self.progress().started += since.elapsed();
+        locked(&self.deadline).postpone(since.elapsed());
         outcome
-    }
-
-    /// Wraps `work` that is to be spawned, and that no caller may be waiting for. See
-    /// [`is_stalled`](Self::is_stalled).
-    pub(crate) fn in_background<F: Future>(
-        self: Arc<Self>,
-        work: F,
-    ) -> impl Future<Output = F::Output> {
-        self.progress().background_polled = Some(time::Instant::now());
-        let mut work = Box::pin(work);
-        async move {
-            loop {
-                let outcome = timeout(SIGN_OF_LIFE_INTERVAL, &mut work).await;
-                self.progress().background_polled = outcome.is_err().then(time::Instant::now);
-                if let Ok(outcome) = outcome {
-                    return outcome;
-                }
-            }
-        }
-    }
-
-    /// Whether the run's work is in the background of a runtime that nobody drives. That can last for ever,
-    /// so its lease must be left to run out.
-    #[cfg(any(feature = "sqlite", feature = "postgres"))]
-    pub(crate) fn is_stalled(&self) -> bool {
-        self.progress()
-            .background_polled
-            .is_some_and(|time| time.elapsed() > 4 * SIGN_OF_LIFE_INTERVAL)
     }
 
     /// Ends when the run must stop.
@@ -285,19 +251,12 @@ impl RunContext {
     }
 
     fn time_left(&self) -> Option<Duration> {
-        Some(self.controls.timeout?.saturating_sub(self.progress().started.elapsed()))
+        locked(&self.deadline).time_left()
     }
 
     fn error_for(&self, reason: StopReason) -> Error {
         Error::new(match reason {
-            StopReason::Deadline => {
-                let progress = self.progress();
-                ErrorKind::Timeout {
-                    limit: self.controls.timeout.unwrap_or_default(),
-                    last_status: progress.last_status.clone(),
-                    last_failure: progress.last_failure.clone(),
-                }
-            }
+            StopReason::Deadline => locked(&self.deadline).timeout(),
             StopReason::Detached => ErrorKind::Detached {},
             StopReason::TakenOver => ErrorKind::TakenOver {},
             // After a drop or a failure, only work that outlives the run sees this.
@@ -316,4 +275,11 @@ async fn fired(token: Option<&CancellationToken>) {
 
 fn has_fired(token: Option<&CancellationToken>) -> bool {
     token.is_some_and(CancellationToken::is_cancelled)
+}
+
+/// The runtime that a run is awaited in.
+pub(crate) fn current_runtime() -> Result<Handle> {
+    Handle::try_current().map_err(|error| {
+        Error::invalid_input("a run must be awaited in a tokio runtime").caused_by(error)
+    })
 }

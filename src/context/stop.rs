@@ -13,8 +13,6 @@ pub(crate) enum StopReason {
     Detached,
     /// The run's future was dropped.
     Dropped,
-    /// The run had no owner for too long, and this process ends it.
-    Abandoned,
     /// Another process has become the run's owner in the journal.
     TakenOver,
     /// The service or the journal cannot be used for now.

@@ -218,6 +218,11 @@ impl Error {
         matches!(self.status(), Some(404 | 410))
     }
 
+    /// Whether the service has answered, and neither time nor a new token is likely to change its answer.
+    pub(crate) fn is_refusal(&self) -> bool {
+        !self.is_transient() && !matches!(self.status(), None | Some(401))
+    }
+
     pub(crate) fn is_unauthorized(&self) -> bool {
         matches!(
             self.kind(),
@@ -299,6 +304,7 @@ impl Error {
     }
 
     /// Changes the kind. The old error becomes the source, unless a token or the timeout caused it.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
     pub(crate) fn superseded_by(mut self, kind: ErrorKind) -> Self {
         let mut earlier = Self::new(std::mem::replace(&mut self.0.kind, kind));
         earlier.0.source = self.0.source.take();
@@ -344,6 +350,7 @@ impl Error {
         self
     }
 
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
     pub(crate) fn of_keyed_run(mut self, is_keyed: bool) -> Self {
         self.0.is_keyed = is_keyed;
         self

@@ -34,7 +34,7 @@ pub(crate) struct Request {
     pub(super) on_rate_limit: Option<RateLimitHook>,
 }
 
-type RateLimitHook = Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>;
+pub(crate) type RateLimitHook = Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>;
 
 impl Request {
     pub(crate) fn get(url: Url) -> Self {
@@ -60,11 +60,8 @@ impl Request {
     }
 
     /// Awaits `hook` after each 429, whether or not another attempt follows.
-    pub(crate) fn on_rate_limit(
-        mut self,
-        hook: impl Fn() -> BoxFuture<'static, ()> + Send + Sync + 'static,
-    ) -> Self {
-        self.on_rate_limit = Some(Box::new(hook));
+    pub(crate) fn on_rate_limit(mut self, hook: Option<RateLimitHook>) -> Self {
+        self.on_rate_limit = hook;
         self
     }
 

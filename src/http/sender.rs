@@ -97,13 +97,10 @@ impl Http {
         let mut retries = None;
         loop {
             let outcome = attempt().await;
-            context.progress().last_failure = outcome.as_ref().err().map(ToString::to_string);
+            context.note_attempt(outcome.as_ref().err());
             let Err(error) = outcome else { return outcome };
-            if error.status() == Some(429) {
-                context.progress().was_rate_limited = true;
-                if let Some(hook) = &request.on_rate_limit {
-                    Box::pin(request.between_attempts(context, hook())).await;
-                }
+            if let (Some(429), Some(hook)) = (error.status(), &request.on_rate_limit) {
+                Box::pin(request.between_attempts(context, hook())).await;
             }
             let retries = retries.get_or_insert_with(|| Retries::new(&self.retry, request.repeat));
             let Some(delay) = retries.delay_after(&error) else {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::database::{Database, Job, Lane, migrate};
-use super::lease::Heartbeat;
+use super::heartbeat::Heartbeat;
 use super::stored::Holder;
 use crate::error::Result;
 
@@ -75,7 +75,7 @@ impl Journal {
         self
     }
 
-    pub(crate) fn with_patience(self, patience: Duration) -> Self {
+    pub(super) fn with_patience(self, patience: Duration) -> Self {
         Self { patience, ..self }
     }
 

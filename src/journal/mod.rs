@@ -45,9 +45,13 @@
 mod approvals;
 mod database;
 mod handle;
+mod heartbeat;
 mod lease;
+mod lease_status;
+mod leases;
 mod names;
 mod operate;
+mod ownership;
 mod paging;
 mod queue;
 mod states;
@@ -56,8 +60,6 @@ mod transitions;
 
 pub use approvals::{DeferredCall, DeferredPage};
 pub use handle::Journal;
-pub(crate) use lease::JournalLeases;
-pub(crate) use operate::TaskToCancel;
 pub use operate::{RunFilter, RunPage, StoredRun, UnknownCall};
 pub use states::{DeferredState, RunState};
 pub use stored::{CallState, StoredCall};

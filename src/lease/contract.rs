@@ -1,107 +1,103 @@
-//! What a run may ask of a lease, and what it gets back.
+//! What a run asks and tells its lease.
 
+use std::any::Any;
+use std::future::{pending, ready};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use crate::context::RunContext;
+use crate::context::{Grace, RunContext, StopReason};
 use crate::error::{Cleanup, Error, Result};
-use crate::task::{Task, TaskRequest};
+use crate::http::RateLimitHook;
+use crate::task::{Task, TaskRequest, TaskStatus};
 use crate::tool::{CallStore, LedgerRound};
 
-/// Where a client's leases come from.
-pub(crate) trait Leases: Send + Sync {
-    /// Makes a lease that is not granted yet. Nothing is stored before [`Lease::ask`].
-    fn lease(&self, subject: Subject<'_>, run: &Arc<RunContext>) -> Result<Box<dyn Lease>>;
+/// Makes a client's leases. None of them holds anything before [`Lease::acquire`].
+pub(crate) trait Leases: Any + Send + Sync {
+    /// `earlier_tasks` are the uuids of the tasks that a typed run has had before this one, oldest first.
+    fn for_new_task(
+        &self,
+        key: Option<&str>,
+        request: &TaskRequest,
+        earlier_tasks: &[String],
+        run: &Arc<RunContext>,
+        cleanup: CleanupSettings,
+    ) -> Result<Box<dyn Lease>>;
 
-    /// The ids of the runs that no process is going to finish, oldest first.
-    fn abandoned_runs(&self) -> BoxFuture<'_, Result<Vec<String>>>;
+    fn for_resume(
+        &self,
+        uuid: &str,
+        run: &Arc<RunContext>,
+        cleanup: CleanupSettings,
+    ) -> Result<Box<dyn Lease>>;
 }
 
-/// The right to work on one run. Any of its futures may be dropped at any point.
+/// The right to work on one task. Any of its futures may be dropped at any point.
+///
+/// The methods are in the order in which a run calls them. Each default is for a lease that stores nothing.
 pub(crate) trait Lease: CallStore {
-    /// Tries once to become the owner.
-    fn ask(&mut self) -> BoxFuture<'_, Result<LeaseAnswer>>;
+    /// Waits for a slot, and until no other run works on the task. Time in the queue for a slot does not
+    /// count against the run's timeout, while any other wait does.
+    fn acquire(&mut self) -> BoxFuture<'_, Result<Grant>>;
 
-    /// Waits until the last answer's [`Obstacle`] may be gone.
-    fn wait(&mut self) -> BoxFuture<'_, ()>;
+    /// What may free a slot when the service refuses a create with 429.
+    fn on_rate_limit(&self) -> Option<RateLimitHook> {
+        None
+    }
 
-    /// Finds the task that the subject has already, for a caller that stopped before it was granted.
-    fn look_up_task(&self) -> BoxFuture<'static, Option<KnownTask>>;
+    /// Takes the uuid of the new task. Returns `false` if another run has resumed that task first, which
+    /// makes this lease void.
+    fn record_task<'a>(&'a mut self, uuid: &'a str) -> BoxFuture<'a, Result<bool>>;
 
-    /// Stores the uuid that a create gave. `false` means that another run has resumed the task in the
-    /// meantime, and this lease is void.
-    fn name_task<'a>(&'a mut self, uuid: &'a str) -> BoxFuture<'a, Result<bool>>;
+    /// Ends the lease of a task that has ended, and returns the run's outcome.
+    fn finish(&mut self, task: Task) -> BoxFuture<'_, Result<Task>> {
+        Box::pin(ready(Ok(task)))
+    }
 
-    /// Stores `entry`, unless the run was taken over. Entries are stored in the order of these calls,
-    /// whether or not their futures are awaited.
-    fn write(&self, entry: Entry<'_>) -> BoxFuture<'static, Result<()>>;
+    /// Takes the error that ends the run. Returns what is to be added to it after the clean-up.
+    fn record_failure(&mut self, _error: &Error) -> AmendError {
+        Box::new(|error| Box::pin(ready(error)))
+    }
 
-    /// Keeps `error` for the entries that end the run, so that its key gives the error again.
-    fn note_failure(&mut self, error: &Error);
+    /// Is polled for as long as the clean-up goes on in the background, and never ends.
+    fn keep_alive(&self) -> BoxFuture<'static, ()> {
+        Box::pin(pending())
+    }
+
+    /// Whether a run that has stopped for `reason` leaves its task active. `is_wanted` is the caller's wish.
+    fn keeps_task(&self, _reason: StopReason, is_wanted: bool) -> bool {
+        is_wanted
+    }
+
+    /// Returns whether the task is still this run's to cancel. `has_failed_to_read` says that the last read
+    /// of the task has failed.
+    fn begin_cancel(&mut self, _has_failed_to_read: bool) -> BoxFuture<'_, Result<bool>> {
+        Box::pin(ready(Ok(true)))
+    }
+
+    /// Ends the lease after a cancel. `None` if that has failed.
+    fn end_cancel<'a>(&'a mut self, _outcome: Option<&'a CancelOutcome>) -> BoxFuture<'a, ()> {
+        Box::pin(ready(()))
+    }
+
+    /// Ends the lease with no cancel.
+    fn release(&mut self, _how: Release) -> BoxFuture<'_, ()> {
+        Box::pin(ready(()))
+    }
 }
 
-/// What a lease is wanted for.
-#[derive(Clone, Copy)]
-pub(crate) enum Subject<'a> {
-    NewTask(NewTask<'a>),
-    /// A task that exists, by its uuid.
-    Task(&'a str),
-    /// A run that nobody is going to finish, by its id.
-    AbandonedRun(&'a str),
-    /// A call that waits for approval, by its id.
-    DeferredCall(&'a str),
-}
+pub(crate) type AmendError = Box<dyn FnOnce(Error) -> BoxFuture<'static, Error> + Send>;
 
-/// A task that is to be created, unless its key has one already.
-#[derive(Clone, Copy)]
-pub(crate) struct NewTask<'a> {
-    pub(crate) key: Option<&'a str>,
-    pub(crate) request: &'a TaskRequest,
-    /// The uuids of the tasks that a typed run has had before this one, oldest first.
-    pub(crate) earlier_tasks: &'a [String],
-}
-
-/// The reply to a request for a lease.
-pub(crate) enum LeaseAnswer {
-    Granted(Grant),
-    /// The run has ended, with this outcome.
-    Stored(Result<Task>),
-    Wait(Obstacle),
-}
-
-/// Why a lease cannot be granted yet.
-pub(crate) enum Obstacle {
-    /// Another run owns the subject.
-    Owner,
-    /// No slot is free. Ending any of the `abandoned` runs would free one.
-    Slot { abandoned: Vec<String> },
-    /// The run with this id has failed, and gives its outcome once its task is canceled.
-    OwedCancel(String),
-}
-
-/// Where the run stands when its lease is granted.
+/// Where the work stands when a lease is acquired.
 #[derive(Default)]
 pub(crate) struct Grant {
+    /// Set if an earlier run has done all the work.
+    pub(crate) outcome: Option<Result<Task>>,
     pub(crate) task: TaskState,
     pub(crate) task_uuid: Option<String>,
-    /// The key that leads a later try back to this run.
-    pub(crate) key: Option<String>,
-    pub(crate) owed_cancel: OwedCancel,
-    /// Whether the call that is being approved was meant for `on_missing_tool`.
-    pub(crate) is_for_fallback: bool,
-    /// Oldest first.
+    /// The rounds that earlier runs have begun, oldest first.
     pub(crate) rounds: Vec<LedgerRound>,
-}
-
-/// Whether it was decided before this lease that the task is to be canceled.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum OwedCancel {
-    #[default]
-    None,
-    Owed,
-    /// It has been owed for so long that one more refusal ends the run.
-    Overdue,
 }
 
 /// What a run knows of its task.
@@ -118,30 +114,44 @@ pub(crate) enum TaskState {
     Ended,
 }
 
-/// A task of an earlier try.
-pub(crate) struct KnownTask {
-    /// `None` if its create has had no reply.
-    pub(crate) uuid: Option<String>,
-    pub(crate) cleanup: Cleanup,
+/// Why a lease ends with no cancel.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Release {
+    /// The run did nothing, so everything is put back as it was.
+    Unused,
+    /// The task stays as it is.
+    Untouched,
+    /// A create may have made a task, and the caller is told so.
+    LostCreateReported,
+    /// A create may have made a task, and no caller has heard of it.
+    LostCreateUnreported,
 }
 
-/// One change to a run's record. All but the first end the lease.
+/// The options of a run that say how its task is canceled.
 #[derive(Clone, Copy)]
-pub(crate) enum Entry<'a> {
-    /// The task is to be canceled, by this process or the next.
-    CancelOwed,
-    /// The task has ended by itself.
-    Finished(&'a Task),
-    /// The run has failed on a read, and its task has turned out to have ended by itself.
-    Recovered(&'a Task),
-    /// The run has no result that it can use, and this is what became of its task.
-    Failed(Cleanup),
-    /// The task stays as it is, for the next owner.
-    Released,
-    /// A create may have made a task, and no caller has been told.
-    CreateLost,
-    /// A caller is told that a create may have made a task, so the key is free again.
-    LostCreateReported,
-    /// The lease did nothing, so everything is put back as it was before the first `ask`.
-    Withdrawn,
+pub(crate) struct CleanupSettings {
+    /// How long the caller waits for the clean-up.
+    pub(crate) timeout: Duration,
+    pub(crate) grace: Grace,
+    pub(crate) poll_interval: Duration,
+}
+
+/// What became of a task that was to be canceled.
+pub(crate) enum CancelOutcome {
+    Canceled,
+    /// A read after the refused cancel has shown it as ended.
+    Ended(Box<Task>),
+    /// The service does not know it, or it cannot be read.
+    Gone,
+}
+
+impl CancelOutcome {
+    pub(crate) fn cleanup(&self) -> Cleanup {
+        match self {
+            Self::Canceled => Cleanup::Confirmed,
+            // An attempt whose reply was lost may have canceled it.
+            Self::Ended(task) if task.status == TaskStatus::CANCELED => Cleanup::Confirmed,
+            Self::Ended(_) | Self::Gone => Cleanup::NotNeeded,
+        }
+    }
 }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use super::ending::Cause;
-use super::owned_run::OwnedRun;
+use super::state::Run;
 use crate::context::{Event, RunContext, StopReason};
 use crate::error::{Cleanup, Error};
 use crate::lease::TaskState;
@@ -21,16 +20,13 @@ pub(super) struct CleanupReport {
 }
 
 impl CleanupReport {
-    pub(super) fn new(owned: &OwnedRun, reason: StopReason) -> (Self, watch::Receiver<Cleanup>) {
-        let (outcome, progress) = watch::channel(match owned.create {
+    pub(super) fn new(run: &Run, reason: StopReason) -> (Self, watch::Receiver<Cleanup>) {
+        let (outcome, progress) = watch::channel(match run.create {
             Some(_) => Cleanup::Pending,
-            None => owned.decide(Cause::Stopped(reason)).1,
+            None => run.ending(reason).cleanup(),
         });
-        let is_event_due = !matches!(owned.task, TaskState::Absent | TaskState::Ended);
-        (
-            Self { context: Arc::clone(&owned.context), outcome, failure: None, is_event_due },
-            progress,
-        )
+        let is_event_due = !matches!(run.task, TaskState::Absent | TaskState::Ended);
+        (Self { context: Arc::clone(&run.context), outcome, failure: None, is_event_due }, progress)
     }
 
     pub(super) fn update(&mut self, outcome: Cleanup, failure: Option<Error>) {
@@ -49,7 +45,7 @@ impl CleanupReport {
             outcome => (outcome, None),
         };
         self.outcome.send_replace(outcome);
-        let uuid = self.context.progress().task_uuid.clone();
+        let uuid = self.context.task_uuid();
         if outcome == Cleanup::Failed {
             let status = self.failure.as_ref().and_then(Error::status);
             tracing::warn!(uuid, status, "a task was not canceled, and may hold a slot");

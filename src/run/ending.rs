@@ -1,60 +1,54 @@
-//! Decides how a run ends, from why it stopped and what is known of its task. No I/O.
+//! Decides how a run ends early, from why it stopped and what is known of its task. No I/O.
 
 use crate::context::StopReason;
-use crate::error::Cleanup;
-use crate::lease::TaskState;
-use crate::task::Task;
+use crate::error::{Cleanup, Error, ErrorKind};
+use crate::lease::{Release, TaskState};
 
-/// Why a run is over.
 #[derive(Clone, Copy)]
-pub(super) enum Cause<'a> {
-    TaskEnded(&'a Task),
-    Stopped(StopReason),
-    /// It has no task to see to: its outcome was stored already, it has answered an approved call, or
-    /// another run has its task.
-    NothingLeft,
-}
-
-/// What is done with the task and with the run's record.
-#[derive(Clone, Copy)]
-pub(super) enum Ending<'a> {
-    /// Store the task, and free its slot.
-    Store(&'a Task),
+pub(super) enum Ending {
     Cancel,
-    /// Leave the task and its record to the next owner.
-    Release,
-    /// Put the record back as it was before this run asked for it.
-    Withdraw,
-    /// Tell the caller that a task may exist, and free the key.
-    ReportLostCreate,
-    /// Store that a task may exist, for the key's next use to be told.
-    StoreLostCreate,
+    /// Only the lease ends, and this is what becomes of the task.
+    Release(Release, Cleanup),
 }
 
-/// Gives the ending, and what an error says of the task while that ending is under way.
-pub(super) fn decide(
-    cause: Cause<'_>,
-    task: TaskState,
-    keeps_on_error: bool,
-    is_keyed: bool,
-) -> (Ending<'_>, Cleanup) {
-    use StopReason::{Abandoned, Detached, Dropped, OutOfReach, Revoked, TakenOver};
-    let reason = match cause {
-        Cause::TaskEnded(task) => return (Ending::Store(task), Cleanup::NotNeeded),
-        Cause::NothingLeft => return (Ending::Release, Cleanup::NotNeeded),
-        Cause::Stopped(reason) => reason,
+impl Ending {
+    /// What an error says of the task while this ending is under way.
+    pub(super) fn cleanup(self) -> Cleanup {
+        match self {
+            Self::Cancel => Cleanup::Pending,
+            Self::Release(_, cleanup) => cleanup,
+        }
+    }
+}
+
+pub(super) fn decide(reason: StopReason, task: TaskState, keeps_task: bool) -> Ending {
+    let (how, cleanup) = match (reason, task) {
+        (_, TaskState::Absent) => (Release::Unused, Cleanup::NotNeeded),
+        (_, TaskState::Ended) | (StopReason::TakenOver, _) => {
+            (Release::Untouched, Cleanup::NotNeeded)
+        }
+        (_, TaskState::Unread) => (Release::Unused, Cleanup::Kept),
+        (StopReason::Dropped, TaskState::Unnamed) => {
+            (Release::LostCreateUnreported, Cleanup::Failed)
+        }
+        (_, TaskState::Unnamed) => (Release::LostCreateReported, Cleanup::Failed),
+        (_, TaskState::Active) if keeps_task => (Release::Untouched, Cleanup::Kept),
+        (_, TaskState::Active) => return Ending::Cancel,
     };
-    let keep = (Ending::Release, Cleanup::Kept);
-    match (reason, task) {
-        (_, TaskState::Absent) => (Ending::Withdraw, Cleanup::NotNeeded),
-        (_, TaskState::Ended) | (TakenOver, _) => (Ending::Release, Cleanup::NotNeeded),
-        (_, TaskState::Unread) => (Ending::Withdraw, Cleanup::Kept),
-        (Dropped | Abandoned, TaskState::Unnamed) => (Ending::StoreLostCreate, Cleanup::Failed),
-        (_, TaskState::Unnamed) => (Ending::ReportLostCreate, Cleanup::Failed),
-        (Detached, TaskState::Active) => keep,
-        // The key leads the next try back to this task.
-        (Dropped | OutOfReach, TaskState::Active) if is_keyed => keep,
-        (_, TaskState::Active) if keeps_on_error && !matches!(reason, Abandoned | Revoked) => keep,
-        (_, TaskState::Active) => (Ending::Cancel, Cleanup::Pending),
+    Ending::Release(how, cleanup)
+}
+
+/// What the service is told. The texts are fixed, because an error's own can hold what the service
+/// must not see.
+pub(super) fn cancel_reason(error: &Error) -> &'static str {
+    match error.kind() {
+        ErrorKind::Handler { .. } | ErrorKind::OutcomeUnknown { .. } => {
+            "a tool handler failed in the client"
+        }
+        ErrorKind::MissingToolHandler { .. } => "the client has no handler for a tool",
+        ErrorKind::MaxRounds { .. } => "the client's round limit was reached",
+        ErrorKind::Timeout { .. } => "the client's timeout passed",
+        ErrorKind::Cancelled { .. } => "the client cancelled the run",
+        _ => "the run failed in the client",
     }
 }

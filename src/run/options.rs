@@ -7,11 +7,9 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::grace::Grace;
 use super::polling::Polling;
-use crate::context::{Event, RunContext};
-use crate::error::{Error, ErrorKind, Result};
-use crate::recovery::catch_panic;
+use crate::context::{Grace, RunContext};
+use crate::lease::CleanupSettings;
 use crate::task::Task;
 use crate::tool::{HandlerResult, LoopSettings, ToolSet, loop_setters};
 
@@ -33,7 +31,7 @@ type OnCreated = Arc<dyn Fn(String) -> BoxFuture<'static, HandlerResult<()>> + S
 #[derive(Clone)]
 #[must_use]
 pub struct RunOptions {
-    pub(super) shared: LoopSettings,
+    pub(crate) shared: LoopSettings,
     pub(super) poll_interval: Duration,
     pub(super) polling: Polling,
     pub(super) max_rounds: u32,
@@ -187,16 +185,16 @@ impl RunOptions {
 }
 
 impl RunOptions {
-    pub(super) fn new_context(&self) -> Arc<RunContext> {
+    pub(crate) fn new_context(&self) -> Arc<RunContext> {
         Arc::new(RunContext::new(self.shared.controls.clone()))
     }
 
-    /// Tells the listener and the `on_created` hook of a new task.
-    pub(super) async fn announce_created(&self, context: &RunContext, uuid: &str) -> Result<()> {
-        context.emit(|origin| Event::Created { origin, uuid: uuid.into() });
-        let Some(hook) = &self.on_created else { return Ok(()) };
-        let saved = catch_panic(async { hook(uuid.into()).await }).await;
-        saved.map_err(|error| Error::new(ErrorKind::OnCreated {}).caused_by(error))
+    pub(crate) fn cleanup_settings(&self) -> CleanupSettings {
+        CleanupSettings {
+            timeout: self.cleanup_timeout,
+            grace: self.grace,
+            poll_interval: self.poll_interval,
+        }
     }
 }
 

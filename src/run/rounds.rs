@@ -1,7 +1,7 @@
 //! Decides what to do after a poll, given what has been answered. No I/O and no clock.
 //!
 //! A read can be stale, a submit can be lost, and a model can repeat a round with the same ids. A
-//! view of the task is *confirmed* once it has lasted for the [grace](super::grace).
+//! view of the task is *confirmed* once it has lasted for the [grace](Grace).
 //!
 //! # Invariants
 //!
@@ -25,7 +25,7 @@ use std::collections::HashMap;
 use std::hash::BuildHasher;
 use std::time::Instant;
 
-use super::grace::{Grace, Streak};
+use crate::context::{Grace, Streak};
 use crate::error::{Error, ErrorKind, Result};
 use crate::task::{Task, TaskStatus, ToolCall};
 use crate::tool::LedgerRound;

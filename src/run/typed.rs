@@ -8,11 +8,11 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::options::RunOptions;
-use super::setup::Run;
+use super::run_task::{prepare, run_to_end};
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
 use crate::task::{Item, Task, TaskRequest, text_input};
-use crate::tool::Schema;
+use crate::tool::{Dispatcher, Schema};
 
 /// What [`Client::run_typed`] gives.
 #[derive(Clone, Debug, PartialEq)]
@@ -70,8 +70,17 @@ impl Client {
         let mut last_task = None;
         loop {
             let asked = async {
-                let run = Run::new(self, &options, &context, &request.client_tools)?;
-                run.create(request.clone(), Some(ask_for(&schema)), &earlier_tasks).await
+                let tools = Dispatcher::new(&options.shared, &request.client_tools)?;
+                let instruction = Some(ask_for(&schema));
+                let (run, create) = prepare(
+                    self,
+                    &options,
+                    &context,
+                    request.clone(),
+                    instruction,
+                    &earlier_tasks,
+                )?;
+                run_to_end(run, &tools, Some(create)).await
             };
             let task = asked.await.map_err(|error| error.with_last_task(last_task))?;
             let error = match task.checked_json(&|value| bounds.check_bounds(value)) {
@@ -81,10 +90,10 @@ impl Client {
             if earlier_tasks.len() >= options.answer_retries as usize
                 || !matches!(error.kind(), ErrorKind::InvalidAnswer { .. })
             {
-                return Err(error.with_last_task(Some(task)).with_key_spent(context.is_keyed()));
+                return Err(error.with_last_task(Some(task)).with_key_spent(options.key.is_some()));
             }
             earlier_tasks.push(task.uuid.clone());
-            context.forget_task();
+            context.set_task_uuid(None);
             Arc::make_mut(&mut options).shared.remove_tools();
             request.client_tools.clear();
             request.turns.extend(task.turn.clone());

@@ -94,6 +94,7 @@ impl Task {
         &self.extra
     }
 
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
     pub(crate) fn into_replay(self) -> Self {
         Self { is_replay: ReplayMark(true), ..self }
     }

@@ -1,44 +1,58 @@
 //! The lease of a deferred call, which lets one process at a time approve it. Its ledger is one round
 //! of that one call.
 
-use std::future::ready;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use serde_json::json;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+use tokio_util::task::TaskTracker;
 
 use super::storing::{deny_if_revoked, unknown_id};
 use crate::context::RunContext;
 use crate::error::{Error, ErrorKind, Result};
 use crate::journal::database::{Job, Lane, Sql, sql};
-use crate::journal::lease::Ownership;
+use crate::journal::ownership::Ownership;
 use crate::journal::queue::Watcher;
 use crate::journal::states::{DeferredState, deferred};
 use crate::journal::stored::{DeferredRow, Details, from_json};
 use crate::journal::transitions::columns;
-use crate::lease::{Entry, Grant, KnownTask, Lease, LeaseAnswer, Obstacle, TaskState};
 use crate::tool::{CallPosition, CallRecord, CallStore, Deferral, LedgerRound, Stage};
 
 /// The call counts as approved from its first write. If none comes, it stays undecided.
-pub(in crate::journal) struct DeferredLease {
+///
+/// It is released when it is dropped.
+pub(super) struct DeferredLease {
     ownership: Ownership,
     watcher: Arc<Watcher>,
     id: String,
-    idempotency_key: String,
+    /// Set once the lease is acquired.
+    idempotency_key: Option<String>,
+    /// Waits for the release. It is taken when that starts.
+    cleanups: Option<TaskTracker>,
 }
 
 impl DeferredLease {
-    pub(in crate::journal) fn new(watcher: &Arc<Watcher>, id: &str, run: &Arc<RunContext>) -> Self {
-        let ownership = Ownership::new(&watcher.journal, deferred::TABLE, run);
+    pub(super) fn new(
+        watcher: &Arc<Watcher>,
+        id: &str,
+        run: &Arc<RunContext>,
+        cleanups: &TaskTracker,
+    ) -> Self {
         Self {
-            ownership,
+            ownership: Ownership::new(&watcher.journal, deferred::TABLE, run),
             watcher: Arc::clone(watcher),
             id: id.into(),
-            idempotency_key: String::new(),
+            idempotency_key: None,
+            cleanups: Some(cleanups.clone()),
         }
     }
 
-    async fn try_to_own(&mut self) -> Result<LeaseAnswer> {
+    /// Waits until no other process approves the call. Returns its round, and whether the call was meant for
+    /// `on_missing_tool`.
+    pub(super) async fn acquire(&mut self) -> Result<(LedgerRound, bool)> {
         loop {
             let row = self.ownership.journal.find_deferred(&self.id).await?;
             let row = row.ok_or_else(|| unknown_id(&self.id))?;
@@ -55,28 +69,41 @@ impl DeferredLease {
                 DeferredState::Undecided => Stage::Waiting,
             };
             if self.ownership.journal.has_live_owner(&row.holder) {
-                return Ok(LeaseAnswer::Wait(Obstacle::Owner));
-            }
-            if self.ownership.take(&row.holder, &row.state).await? {
+                self.watcher.owner_gone(&self.id).await;
+            } else if self.ownership.take(&row.holder, &row.state).await? {
                 return self.grant(&row, stage);
             }
         }
     }
 
-    fn grant(&mut self, row: &DeferredRow, stage: Stage) -> Result<LeaseAnswer> {
+    fn grant(&mut self, row: &DeferredRow, stage: Stage) -> Result<(LedgerRound, bool)> {
         let Details { key, deferral, .. } = row.details()?;
-        self.idempotency_key = deferral.idempotency_key;
+        self.idempotency_key = Some(deferral.idempotency_key);
+        self.ownership.status.set_key(key);
+        self.ownership.status.run.set_task_uuid(Some(deferral.task_uuid));
         let position = CallPosition { round: deferral.round, index: 0 };
         let record = CallRecord::new(position, deferral.call.name.clone(), deferral.call);
         let records = vec![CallRecord { stage, ..record }];
-        Ok(LeaseAnswer::Granted(Grant {
-            task: TaskState::Ended,
-            task_uuid: Some(deferral.task_uuid),
-            key,
-            is_for_fallback: deferral.is_for_fallback,
-            rounds: vec![LedgerRound { number: deferral.round, records, was_reopened: false }],
-            ..Grant::default()
-        }))
+        Ok((
+            LedgerRound { number: deferral.round, records, was_reopened: false },
+            deferral.is_for_fallback,
+        ))
+    }
+
+    /// Waits for at most `limit`. The journal goes on with a write that takes longer.
+    pub(super) async fn release(mut self, limit: Duration) {
+        if let Some(released) = self.start_release() {
+            let _ = timeout(limit, released).await;
+        }
+    }
+
+    fn start_release(&mut self) -> Option<JoinHandle<Result<()>>> {
+        let cleanups = self.cleanups.take()?;
+        let released = match self.idempotency_key {
+            Some(_) => self.ownership.release(Vec::new()),
+            None => self.ownership.give_back(),
+        };
+        Some(cleanups.spawn_on(released, &self.watcher.journal.database.runtime))
     }
 
     /// A denial may come while the guards run, and whichever commits first holds.
@@ -101,36 +128,15 @@ fn denied() -> Error {
     Error::new(ErrorKind::AlreadyDecided { was_approved: false })
 }
 
-impl Lease for DeferredLease {
-    fn ask(&mut self) -> BoxFuture<'_, Result<LeaseAnswer>> {
-        Box::pin(self.try_to_own())
+impl Drop for DeferredLease {
+    fn drop(&mut self) {
+        self.start_release();
     }
-
-    fn wait(&mut self) -> BoxFuture<'_, ()> {
-        Box::pin(self.watcher.owner_gone(&self.id))
-    }
-
-    fn look_up_task(&self) -> BoxFuture<'static, Option<KnownTask>> {
-        Box::pin(ready(None))
-    }
-
-    fn name_task<'a>(&'a mut self, _: &'a str) -> BoxFuture<'a, Result<bool>> {
-        Box::pin(ready(Ok(true)))
-    }
-
-    fn write(&self, entry: Entry<'_>) -> BoxFuture<'static, Result<()>> {
-        match entry {
-            Entry::Withdrawn => self.ownership.give_back(),
-            _ => self.ownership.release(Vec::new()),
-        }
-    }
-
-    fn note_failure(&mut self, _: &Error) {}
 }
 
 impl CallStore for DeferredLease {
     fn idempotency_key(&self, _: CallPosition) -> String {
-        self.idempotency_key.clone()
+        self.idempotency_key.clone().unwrap_or_default()
     }
 
     fn save(

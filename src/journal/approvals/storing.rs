@@ -5,8 +5,8 @@ use serde_json::json;
 use crate::error::{Error, ErrorKind, Result};
 use crate::journal::database::{Lane, Sql, Transaction, sql};
 use crate::journal::handle::Journal;
-use crate::journal::lease::Ownership;
 use crate::journal::names::{check_text, digest, has_key};
+use crate::journal::ownership::Ownership;
 use crate::journal::states::{DeferredState, deferred};
 use crate::journal::stored::{DeferredRow, Details};
 use crate::journal::transitions::{columns, new_row};
@@ -14,7 +14,7 @@ use crate::text::excerpt;
 use crate::tool::Deferral;
 
 impl Journal {
-    pub(crate) async fn deny(&self, id: &str, reason: Option<&str>) -> Result<()> {
+    pub(super) async fn deny(&self, id: &str, reason: Option<&str>) -> Result<()> {
         let has_id = has_id(id)?;
         let denied = self.job(Lane::Requests).run({
             let deny = deny(reason, &has_id);
@@ -98,7 +98,7 @@ pub(in crate::journal) async fn revoke_deferred(
 /// call, so the same call twice in one run is one entry.
 pub(in crate::journal) fn store_deferral(ownership: &Ownership, deferral: &Deferral) -> Sql {
     let run_id = &ownership.row_id;
-    let key = ownership.run.progress().key.clone();
+    let key = ownership.status.key();
     let row = columns!(
         id = digest(json!([run_id, deferral.call.name, deferral.call.arguments])),
         details = json!(Details { key, is_erased: false, deferral: deferral.clone() }),

@@ -3,10 +3,10 @@
 use futures_util::future::BoxFuture;
 use serde_json::json;
 
-use super::ownership::Ownership;
 use crate::error::Result;
 use crate::journal::approvals::store_deferral;
 use crate::journal::database::{Lane, Sql, sql, unusable};
+use crate::journal::ownership::Ownership;
 use crate::journal::states::call;
 use crate::journal::stored::{call_column, is_call_at};
 use crate::journal::transitions::columns;

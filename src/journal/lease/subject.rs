@@ -6,10 +6,10 @@ use crate::context::RunId;
 use crate::error::Result;
 use crate::journal::database::{Sql, sql};
 use crate::journal::names::{check_name, digest, has_key};
-use crate::lease::NewTask;
+use crate::task::TaskRequest;
 
 #[derive(Clone)]
-pub(super) struct RunSubject {
+pub(in crate::journal) struct RunSubject {
     pub(super) kind: SubjectKind,
     /// The id that the run gets if it is new, or has if it is abandoned.
     pub(super) id: String,
@@ -30,7 +30,11 @@ pub(super) enum SubjectKind {
 }
 
 impl RunSubject {
-    pub(super) fn new_task(NewTask { key, request, earlier_tasks }: NewTask<'_>) -> Result<Self> {
+    pub(in crate::journal) fn new_task(
+        key: Option<&str>,
+        request: &TaskRequest,
+        earlier_tasks: &[String],
+    ) -> Result<Self> {
         if let Some(key) = key {
             check_name("key", key)?;
         }
@@ -46,7 +50,7 @@ impl RunSubject {
         })
     }
 
-    pub(super) fn resume(uuid: &str) -> Result<Self> {
+    pub(in crate::journal) fn resume(uuid: &str) -> Result<Self> {
         check_name("uuid", uuid)?;
         let id = RunId::random().to_string();
         Ok(Self { task_uuid: Some(uuid.into()), ..Self::with_id(SubjectKind::Resume, id) })

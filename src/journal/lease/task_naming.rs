@@ -1,15 +1,14 @@
 //! Stores the uuid that a create gave, so that the task has exactly one record (invariant 1).
 
-use super::entries::RunWriter;
-use super::ownership::OwnRow;
+use super::changes::RunWriter;
 use super::subject::RunSubject;
 use crate::error::{Error, ErrorKind, Result};
 use crate::journal::approvals::revoke_deferred;
 use crate::journal::database::{Lane, Sql, Transaction, sql};
 use crate::journal::names::{has_key, key_lock, task_lock};
-use crate::journal::operate::revoked_columns;
+use crate::journal::ownership::OwnRow;
 use crate::journal::states::run;
-use crate::journal::stored::Id;
+use crate::journal::stored::{Id, revoked_columns};
 use crate::journal::transitions::{columns, unowned_row};
 
 /// All that is needed to store a uuid, whatever has happened during the create.
@@ -62,7 +61,7 @@ pub(super) async fn name_task(writer: &RunWriter, uuid: &str) -> Result<bool> {
     usual?;
     let (record, is_revoked) = stored.await?;
     if is_revoked {
-        ownership.run.revoke();
+        ownership.status.revoke();
     }
     match record {
         Record::Own => Ok(true),
@@ -84,7 +83,7 @@ impl Naming {
             columns!(task_uuid = uuid, updated_at = sql!("{now}")),
             &sql!("{is_mine} AND NOT EXISTS (SELECT 1 {record})", is_mine, record),
         );
-        let key = ownership.run.progress().key.clone();
+        let key = ownership.status.key();
         Self {
             uuid: uuid.into(),
             run_id: ownership.row_id.clone(),

@@ -1,6 +1,7 @@
 //! What an operator does to a journal: listing, canceling, settling calls in doubt, erasing and pruning.
 
 mod batches;
+mod canceling;
 mod compaction;
 mod erasure;
 mod listing;
@@ -10,7 +11,5 @@ mod stored_run;
 mod unknown_calls;
 
 pub use listing::{RunFilter, RunPage};
-pub(crate) use revocation::TaskToCancel;
-pub(super) use revocation::revoked_columns;
 pub use stored_run::StoredRun;
 pub use unknown_calls::UnknownCall;

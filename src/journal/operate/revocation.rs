@@ -7,27 +7,25 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::json;
-
 use crate::context::RunId;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::journal::approvals::revoke_deferred;
 use crate::journal::database::{Lane, Sql, row, sql};
 use crate::journal::handle::Journal;
 use crate::journal::names::{check_name, has_key, has_prefix, key_lock};
 use crate::journal::queue::{queued_runs, tell_queued_runs};
 use crate::journal::states::run;
-use crate::journal::stored::{Key, RunFailure, is_unowned};
-use crate::journal::transitions::{Columns, columns, unowned_row};
+use crate::journal::stored::{Key, is_unowned, revoked_columns, revoked_failure};
+use crate::journal::transitions::{columns, unowned_row};
 
 row! {
     /// A revoked run whose task is yet to be canceled.
-    pub(crate) struct TaskToCancel { id: String, task_uuid: String }
+    pub(super) struct TaskToCancel { id: String, task_uuid: String }
 }
 
 impl Journal {
     /// Stops the key's run and denies its deferred calls, in one commit.
-    pub(crate) async fn revoke(&self, key: &str) -> Result<Option<TaskToCancel>> {
+    pub(super) async fn revoke(&self, key: &str) -> Result<Option<TaskToCancel>> {
         check_name("key", key)?;
         let lock = key_lock(&self.account, key);
         let statements = revoke_records(key);
@@ -60,7 +58,7 @@ impl Journal {
     }
 
     /// The keys with this prefix that have a record or wait for a slot. Those that wait come first.
-    pub(crate) async fn keys_with_prefix(&self, prefix: &str) -> Result<Vec<String>> {
+    pub(super) async fn keys_with_prefix(&self, prefix: &str) -> Result<Vec<String>> {
         check_name("prefix", prefix)?;
         let keys = sql!(
             "FROM (SELECT run_key, 0 AS has_record {queued} AND {has_prefix}
@@ -74,7 +72,7 @@ impl Journal {
     }
 
     /// Denies the undecided calls of the keys with this prefix, whether or not those have a record.
-    pub(crate) async fn revoke_deferred_calls(&self, prefix: &str) -> Result<()> {
+    pub(super) async fn revoke_deferred_calls(&self, prefix: &str) -> Result<()> {
         let keys = sql!(
             "FROM aist_journal_deferred WHERE {has_prefix} AND is_revoked = 0 GROUP BY run_key",
             has_prefix = has_prefix(prefix),
@@ -91,7 +89,7 @@ impl Journal {
     }
 
     /// Frees the slot of a task that is known to have ended, whoever owns its run.
-    pub(crate) async fn settle_cancel(
+    pub(super) async fn settle_cancel(
         &self,
         task: &TaskToCancel,
         was_canceled: bool,
@@ -99,21 +97,6 @@ impl Journal {
         let fail = run::FAIL.apply(columns!(was_canceled), &sql!("id = {id}", id = task.id));
         self.job(Lane::Requests).execute(fail).await.map(drop)
     }
-}
-
-fn canceled() -> serde_json::Value {
-    json!(RunFailure::of(&Error::new(ErrorKind::Cancelled { by_key: true })))
-}
-
-/// The columns of a record that is revoked. The new epoch stops an owner of schema version 1.
-pub(in crate::journal) fn revoked_columns() -> Columns {
-    columns!(
-        is_revoked = true,
-        failure = canceled(),
-        task = sql!("NULL"),
-        epoch = sql!("epoch + 1"),
-        updated_at = sql!("{now}")
-    )
 }
 
 fn revoke_records(key: &str) -> Vec<Sql> {
@@ -129,7 +112,7 @@ fn revoke_records(key: &str) -> Vec<Sql> {
         run_key = key,
         turn = task_number,
         is_revoked = true,
-        failure = canceled()
+        failure = revoked_failure()
     );
     let revoke = run::REVOKE.apply(revoked_columns(), &has_key);
     vec![

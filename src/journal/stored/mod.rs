@@ -16,7 +16,7 @@ use crate::error::{BoxError, Error, Result};
 pub(super) use call::{CallRow, call_column, is_call_at, is_call_in_doubt, read_rounds};
 pub use call::{CallState, StoredCall};
 pub(super) use deferred::{DeferredRow, Details};
-pub(super) use run::RunRow;
+pub(super) use run::{RunRow, revoked_columns, revoked_failure};
 pub(super) use run_failure::RunFailure;
 
 row! {

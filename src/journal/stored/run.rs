@@ -1,9 +1,12 @@
 //! A run's record, and the outcome that its key gives.
 
+use serde_json::json;
+
 use super::{Holder, RunFailure, from_json, from_name};
 use crate::error::{Cleanup, Error, ErrorKind, Result};
 use crate::journal::database::{row, sql};
 use crate::journal::states::RunState;
+use crate::journal::transitions::{Columns, columns};
 use crate::task::Task;
 
 row! {
@@ -67,4 +70,20 @@ impl RunRow {
             None => error,
         })
     }
+}
+
+/// The `failure` of a record that is revoked.
+pub(in crate::journal) fn revoked_failure() -> serde_json::Value {
+    json!(RunFailure::of(&Error::new(ErrorKind::Cancelled { by_key: true })))
+}
+
+/// The columns of a record that is revoked. The new epoch stops an owner of schema version 1.
+pub(in crate::journal) fn revoked_columns() -> Columns {
+    columns!(
+        is_revoked = true,
+        failure = revoked_failure(),
+        task = sql!("NULL"),
+        epoch = sql!("epoch + 1"),
+        updated_at = sql!("{now}")
+    )
 }

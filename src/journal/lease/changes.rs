@@ -1,4 +1,4 @@
-//! Turns the entries of a run into statements (invariant 2).
+//! Turns the changes to a run into statements (invariant 2).
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -6,17 +6,38 @@ use futures_util::future::BoxFuture;
 use serde_json::json;
 
 use super::calls::write_call;
-use super::ownership::Ownership;
 use super::subject::RunSubject;
 use crate::error::{Cleanup, Error, Result};
 use crate::journal::database::{Sql, sql};
+use crate::journal::ownership::Ownership;
 use crate::journal::states::{RunState, Transition, run};
 use crate::journal::stored::{RunFailure, RunRow, from_json};
 use crate::journal::transitions::{Columns, columns, unowned_row};
-use crate::lease::Entry;
+use crate::task::Task;
 use crate::tool::{CallRecord, Deferral, LedgerRound};
 
-/// Writes an owner's entries to its run's record.
+/// One change to a run's record. All but the first end the lease.
+#[derive(Clone, Copy)]
+pub(super) enum Change<'a> {
+    /// The task is to be canceled, by this process or the next.
+    CancelOwed,
+    /// The task has ended by itself.
+    Finished(&'a Task),
+    /// The run has failed on a read, and its task has turned out to have ended by itself.
+    Recovered(&'a Task),
+    /// The run has no result that it can use, and this is what became of its task.
+    Failed(Cleanup),
+    /// The task stays as it is, for the next owner.
+    Released,
+    /// A create may have made a task, and no caller has been told.
+    CreateLost,
+    /// A caller is told that a create may have made a task, so the key is free again.
+    LostCreateReported,
+    /// The lease did nothing, so everything is put back as it was.
+    Withdrawn,
+}
+
+/// Writes an owner's changes to its run's record.
 pub(super) struct RunWriter {
     pub(super) ownership: Ownership,
     pub(super) subject: RunSubject,
@@ -53,10 +74,10 @@ impl RunWriter {
         write_call(&self.ownership, is_new_round.then_some(round), record, deferral)
     }
 
-    pub(super) fn write(&self, entry: Entry<'_>) -> BoxFuture<'static, Result<()>> {
+    pub(super) fn write(&self, change: Change<'_>) -> BoxFuture<'static, Result<()>> {
         let ownership = &self.ownership;
-        match entry {
-            Entry::CancelOwed => {
+        match change {
+            Change::CancelOwed => {
                 let owe = run::OWE_CANCEL
                     .apply(columns!(failure = json!(self.failure)), &ownership.is_mine());
 
@@ -66,11 +87,11 @@ impl RunWriter {
                 })
             }
             // A run that has failed stays failed, even if its task then finishes.
-            Entry::Finished(task) => ownership.release(vec![
+            Change::Finished(task) => ownership.release(vec![
                 self.ending(run::FINISH, columns!(task = json!(task)), "failure IS NULL"),
                 self.ending(run::FAIL, columns!(), "TRUE"),
             ]),
-            Entry::Recovered(task) => ownership.release(vec![
+            Change::Recovered(task) => ownership.release(vec![
                 self.ending(
                     run::FINISH,
                     columns!(task = json!(task), failure = sql!("NULL")),
@@ -78,7 +99,7 @@ impl RunWriter {
                 ),
                 self.ending(run::FAIL, columns!(), "TRUE"),
             ]),
-            Entry::Failed(cleanup) => {
+            Change::Failed(cleanup) => {
                 let failure = if cleanup == Cleanup::Failed {
                     sql!(
                         "{given_up}",
@@ -91,8 +112,8 @@ impl RunWriter {
                 let columns = columns!(failure, was_canceled = cleanup == Cleanup::Confirmed);
                 ownership.release(vec![self.ending(run::FAIL, columns, "TRUE")])
             }
-            Entry::Released => ownership.release(Vec::new()),
-            Entry::CreateLost if ownership.run.is_keyed() => {
+            Change::Released => ownership.release(Vec::new()),
+            Change::CreateLost if ownership.status.is_keyed() => {
                 let RunSubject { key, task_number, request_digest, .. } = &self.subject;
                 let row = columns!(
                     id = ownership.row_id,
@@ -106,14 +127,14 @@ impl RunWriter {
                     restore,
                 ])
             }
-            Entry::CreateLost | Entry::LostCreateReported => {
+            Change::CreateLost | Change::LostCreateReported => {
                 self.end_with_no_task(vec![self.ending(run::DISCARD, columns!(), "TRUE")])
             }
-            Entry::Withdrawn if ownership.is_new() => self.end_with_no_task(vec![
+            Change::Withdrawn if ownership.is_new() => self.end_with_no_task(vec![
                 self.ending(run::DISCARD, columns!(), "TRUE"),
                 self.ending(run::UNDO_RESUME, columns!(), "run_key IS NULL"),
             ]),
-            Entry::Withdrawn => ownership.give_back(),
+            Change::Withdrawn => ownership.give_back(),
         }
     }
 

@@ -1,4 +1,4 @@
-//! Renews every lease of this process in one transaction, in a lane of its own (invariant 4).
+//! Renews every lease of one `Journal::open` in one transaction, in a lane of its own (invariant 4).
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, Weak};
@@ -7,9 +7,10 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use crate::context::{RunContext, StopReason};
+use super::database::{Database, Job, Lane, Sql, row, sql};
+use super::lease_status::LeaseStatus;
+use crate::context::StopReason;
 use crate::error::Result;
-use crate::journal::database::{Database, Job, Lane, Sql, row, sql};
 use crate::recovery::locked;
 
 /// An outage is ridden out if it is shorter than the nine beats that a lease has left.
@@ -18,7 +19,7 @@ const BEATS_PER_TAKEOVER: u32 = 10;
 const TRIES_PER_BEAT: u32 = 10;
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
-pub(in crate::journal) struct Heartbeat {
+pub(super) struct Heartbeat {
     /// By the lease's name.
     leases: Mutex<HashMap<String, RenewedLease>>,
     next_beat: Mutex<Instant>,
@@ -29,7 +30,7 @@ struct RenewedLease {
     table: &'static str,
     row_id: String,
     interval: Duration,
-    run: Arc<RunContext>,
+    status: Arc<LeaseStatus>,
     /// Whether the row is sure to have this lease's name, so that another name means a takeover.
     is_held: bool,
 }
@@ -37,13 +38,13 @@ struct RenewedLease {
 row! { struct Renewed { owner: String, is_revoked: bool } }
 
 /// Keeps a lease renewed until it is dropped.
-pub(in crate::journal) struct Renewal {
+pub(super) struct Renewal {
     heartbeat: Arc<Heartbeat>,
     name: String,
 }
 
 impl Heartbeat {
-    pub(in crate::journal) fn start(database: &Arc<Database>) -> Arc<Self> {
+    pub(super) fn start(database: &Arc<Database>) -> Arc<Self> {
         let next_beat = Mutex::new(Instant::now() + LONGEST_PAUSE);
         let heartbeat =
             Arc::new(Self { leases: Mutex::default(), next_beat, rescheduled: Notify::new() });
@@ -51,20 +52,20 @@ impl Heartbeat {
         heartbeat
     }
 
-    pub(in crate::journal) fn renew(
+    pub(super) fn renew(
         self: &Arc<Self>,
         name: &str,
         table: &'static str,
         row_id: &str,
         takeover: Duration,
-        run: &Arc<RunContext>,
+        status: &Arc<LeaseStatus>,
     ) -> Renewal {
         let interval = (takeover / BEATS_PER_TAKEOVER).min(LONGEST_PAUSE);
         let lease = RenewedLease {
             table,
             row_id: row_id.into(),
             interval,
-            run: Arc::clone(run),
+            status: Arc::clone(status),
             is_held: false,
         };
         locked(&self.leases).insert(name.into(), lease);
@@ -74,9 +75,9 @@ impl Heartbeat {
 
     /// Whether an owner that looks dead is a live lease of this very process, as after the machine
     /// has slept. It is then renewed at once.
-    pub(in crate::journal) fn revives(&self, owner: Option<&str>) -> bool {
+    pub(super) fn revives(&self, owner: Option<&str>) -> bool {
         let is_ours = owner.is_some_and(|name| {
-            locked(&self.leases).get(name).is_some_and(|lease| !lease.run.is_stalled())
+            locked(&self.leases).get(name).is_some_and(|lease| !lease.status.is_stalled())
         });
         if is_ours {
             self.beat_within(Duration::ZERO);
@@ -84,7 +85,7 @@ impl Heartbeat {
         is_ours
     }
 
-    pub(in crate::journal) fn beat_within(&self, time: Duration) {
+    pub(super) fn beat_within(&self, time: Duration) {
         let mut next_beat = locked(&self.next_beat);
         let wanted = Instant::now() + time;
         if wanted < *next_beat {
@@ -121,7 +122,7 @@ impl Heartbeat {
         let mut expected = HashSet::new();
         let mut tables = HashSet::new();
         for (name, lease) in
-            locked(&self.leases).iter().filter(|(_, lease)| !lease.run.is_stalled())
+            locked(&self.leases).iter().filter(|(_, lease)| !lease.status.is_stalled())
         {
             tables.insert(lease.table);
             ids.push(lease.row_id.clone());
@@ -144,27 +145,27 @@ impl Heartbeat {
         });
         for Renewed { owner, is_revoked } in beat.await? {
             expected.remove(&owner);
-            if is_revoked && let Some(run) = self.run_that_holds(&owner) {
-                run.revoke();
+            if is_revoked && let Some(status) = self.held_lease(&owner) {
+                status.revoke();
             }
         }
-        for run in expected.iter().filter_map(|name| self.run_that_holds(name)) {
-            run.stop(StopReason::TakenOver);
+        for status in expected.iter().filter_map(|name| self.held_lease(name)) {
+            status.run.stop(StopReason::TakenOver);
         }
         Ok(())
     }
 
-    fn run_that_holds(&self, name: &str) -> Option<Arc<RunContext>> {
+    fn held_lease(&self, name: &str) -> Option<Arc<LeaseStatus>> {
         locked(&self.leases)
             .get(name)
             .filter(|lease| lease.is_held)
-            .map(|lease| Arc::clone(&lease.run))
+            .map(|lease| Arc::clone(&lease.status))
     }
 }
 
 impl Renewal {
     /// While the row is held, the run is stopped if the row is taken over or revoked.
-    pub(in crate::journal) fn set_held(&self, is_held: bool) {
+    pub(super) fn set_held(&self, is_held: bool) {
         if let Some(lease) = locked(&self.heartbeat.leases).get_mut(&self.name) {
             lease.is_held = is_held;
         }

@@ -5,18 +5,19 @@ use std::{env, process};
 
 use futures_util::future::BoxFuture;
 
+use super::database::{Job, Lane, Sequence, Sql, Transaction, row, sql};
+use super::handle::Journal;
 use super::heartbeat::Renewal;
+use super::lease_status::LeaseStatus;
+use super::stored::Holder;
+use super::transitions::{Columns, assignments, columns};
 use crate::context::{RunContext, RunId};
 use crate::error::{Error, ErrorKind, Result};
-use crate::journal::database::{Job, Lane, Sequence, Sql, Transaction, row, sql};
-use crate::journal::handle::Journal;
-use crate::journal::stored::Holder;
-use crate::journal::transitions::{Columns, assignments, columns};
 
-pub(in crate::journal) struct Ownership {
-    pub(in crate::journal) journal: Journal,
-    pub(in crate::journal) run: Arc<RunContext>,
-    pub(in crate::journal) row_id: String,
+pub(super) struct Ownership {
+    pub(super) journal: Journal,
+    pub(super) status: Arc<LeaseStatus>,
+    pub(super) row_id: String,
     table: &'static str,
     sequence: Sequence,
     /// Differs for each lease, so that a write that is sent again knows its own row (invariant 7).
@@ -31,19 +32,15 @@ pub(in crate::journal) struct Ownership {
 
 row! {
     /// What an owner's write learns of its row.
-    pub(in crate::journal) struct OwnRow { state: String, run_key: Option<String>, epoch: i64, is_revoked: bool }
+    pub(super) struct OwnRow { state: String, run_key: Option<String>, epoch: i64, is_revoked: bool }
 }
 
 impl Ownership {
-    pub(in crate::journal) fn new(
-        journal: &Journal,
-        table: &'static str,
-        run: &Arc<RunContext>,
-    ) -> Self {
+    pub(super) fn new(journal: &Journal, table: &'static str, run: &Arc<RunContext>) -> Self {
         let host = env::var("HOSTNAME").unwrap_or_default();
         Self {
             journal: journal.clone(),
-            run: Arc::clone(run),
+            status: LeaseStatus::new(run),
             row_id: String::new(),
             table,
             sequence: Sequence::default(),
@@ -55,46 +52,47 @@ impl Ownership {
     }
 
     /// A job that runs after all earlier ones of this lease.
-    pub(in crate::journal) fn job(&self, lane: Lane) -> Job<'_> {
+    pub(super) fn job(&self, lane: Lane) -> Job<'_> {
         self.journal.job(lane).in_order_of(&self.sequence)
     }
 
     /// A job that is tried through any outage, and keeps this lease alive until then. It is for what has
     /// happened already, and must not be forgotten.
-    pub(in crate::journal) fn job_until_stored(&self) -> Job<'_> {
+    pub(super) fn job_until_stored(&self) -> Job<'_> {
         self.job(Lane::Owners).until_stored(self.renewal.clone())
     }
 
     /// The SQL for this lease's row, as long as nobody has taken it over.
-    pub(in crate::journal) fn is_mine(&self) -> Sql {
+    pub(super) fn is_mine(&self) -> Sql {
         sql!("id = {id} AND owner = {name}", id = self.row_id, name = self.name)
     }
 
-    pub(in crate::journal) fn owns(&self, row: &Holder) -> bool {
+    pub(super) fn owns(&self, row: &Holder) -> bool {
         row.owner.as_ref() == Some(&self.name)
     }
 
     /// Whether the row is one that this lease has made.
-    pub(in crate::journal) fn is_new(&self) -> bool {
+    pub(super) fn is_new(&self) -> bool {
         self.previous.is_none()
     }
 
     /// Gives the columns that make this lease the owner of `row_id`. The row is renewed from now on, even
     /// if the run is slow to hear the answer.
-    pub(in crate::journal) fn claim(&mut self, row_id: &str) -> Columns {
+    pub(super) fn claim(&mut self, row_id: &str) -> Columns {
         let Journal { heartbeat, takeover_after, .. } = &self.journal;
         self.row_id = row_id.into();
         self.previous = None;
         // The old renewal must go first, since it has the same name.
         self.renewal = None;
-        let renewal = heartbeat.renew(&self.name, self.table, row_id, *takeover_after, &self.run);
+        let renewal =
+            heartbeat.renew(&self.name, self.table, row_id, *takeover_after, &self.status);
         self.renewal = Some(Arc::new(renewal));
         let owned_until = sql!("{now} + {takeover_after}", takeover_after);
         columns!(owner = self.name, takeover_ms = takeover_after, owned_until)
     }
 
     /// Notes the epoch that a claim gave, or that it has failed. Gives whether this lease is the owner.
-    pub(in crate::journal) fn settle(&mut self, epoch: Option<i64>) -> bool {
+    pub(super) fn settle(&mut self, epoch: Option<i64>) -> bool {
         if let (Some(epoch), Some(renewal)) = (epoch, &self.renewal) {
             self.epoch = epoch;
             renewal.set_held(true);
@@ -105,13 +103,13 @@ impl Ownership {
     }
 
     /// Takes the row, unless it has changed since it was read in `state`.
-    pub(in crate::journal) async fn take(&mut self, row: &Holder, state: &str) -> Result<bool> {
+    pub(super) async fn take(&mut self, row: &Holder, state: &str) -> Result<bool> {
         let Holder { id, epoch, owned_until, .. } = row;
         let claim = assignments(self.claim(id));
         if !self.owns(row) {
             self.previous = Some((row.owner.is_some(), *owned_until));
         }
-        // Workers of schema version 1 tell a takeover by the epoch.
+        // The new epoch makes a rival that has read the same row fail.
         let take = sql!(
             "UPDATE {table} SET {claim}, epoch = epoch + 1
              WHERE id = {id} AND (owner = {name} OR (epoch = {epoch} AND owned_until = {owned_until} AND state = {state}))",
@@ -124,7 +122,7 @@ impl Ownership {
     }
 
     /// The statement that locks the row against a takeover, and renews it.
-    pub(in crate::journal) fn touch(&self) -> Sql {
+    pub(super) fn touch(&self) -> Sql {
         sql!(
             "UPDATE {table} SET updated_at = {now}, owned_until = {now} + takeover_ms WHERE {is_mine}",
             table = Sql::text(self.table),
@@ -133,13 +131,13 @@ impl Ownership {
     }
 
     /// Does `work` as the row's owner, or fails with `TakenOver`. `work` is shown the row as it was before.
-    pub(in crate::journal) fn write(
+    pub(super) fn write(
         &self,
         job: Job<'_>,
         work: impl AsyncFn(&mut Transaction, &OwnRow) -> sqlx::Result<Result<()>> + Send + 'static,
     ) -> BoxFuture<'static, Result<()>> {
         let touch = self.touch();
-        let run = Arc::clone(&self.run);
+        let status = Arc::clone(&self.status);
         let written = job.run(async move |transaction| {
             let Some(row) = transaction.change::<OwnRow>(&touch).await?.pop() else {
                 return Ok(None);
@@ -150,18 +148,18 @@ impl Ownership {
             let (outcome, row) =
                 written.await?.ok_or_else(|| Error::new(ErrorKind::TakenOver {}))?;
             if row.is_revoked {
-                run.revoke();
+                status.revoke();
             }
             // A resume gets its key when the reply to the task's create arrives.
             if row.run_key.is_some() {
-                run.progress().key = row.run_key;
+                status.set_key(row.run_key);
             }
             outcome
         })
     }
 
     /// `more`, and the columns that let go of the row.
-    pub(in crate::journal) fn releasing(more: Columns) -> Columns {
+    pub(super) fn releasing(more: Columns) -> Columns {
         [
             columns!(owner = sql!("NULL"), owned_until = sql!("{now}"), updated_at = sql!("{now}")),
             more,
@@ -171,13 +169,13 @@ impl Ownership {
 
     /// Makes the first of `changes` that finds its row. Each is [releasing](Self::releasing). If none
     /// does, this only lets go of the row.
-    pub(in crate::journal) fn release(&self, changes: Vec<Sql>) -> BoxFuture<'static, Result<()>> {
+    pub(super) fn release(&self, changes: Vec<Sql>) -> BoxFuture<'static, Result<()>> {
         self.write_last(changes, Self::releasing(Vec::new()))
     }
 
     /// Gives the row back as it was found. So a caller that only looked in does not put off the time at
     /// which the run counts as abandoned.
-    pub(in crate::journal) fn give_back(&self) -> BoxFuture<'static, Result<()>> {
+    pub(super) fn give_back(&self) -> BoxFuture<'static, Result<()>> {
         let Some((had_owner, owned_until)) = self.previous else { return self.release(Vec::new()) };
         // Not the old name, which would let that owner write again if it woke.
         let owner = had_owner.then(|| String::from("nobody"));
@@ -209,11 +207,11 @@ impl Ownership {
             }
             Ok(transaction.select(&by_id).await?.pop())
         });
-        let run = Arc::clone(&self.run);
+        let status = Arc::clone(&self.status);
         let epoch = self.epoch;
         Box::pin(async move {
             match written.await? {
-                Some(row) if row.is_revoked => run.revoke(),
+                Some(row) if row.is_revoked => status.revoke(),
                 // Once the name is gone from the row, only the epoch shows whose work this was (invariant 7).
                 Some(row) if row.epoch != epoch => return Err(Error::new(ErrorKind::TakenOver {})),
                 _ => {}
