@@ -11,7 +11,7 @@ use tokio_util::task::TaskTracker;
 use super::handle::{Client, Shared};
 use crate::error::{BoxError, Error, Result};
 use crate::http::{BaseUrl, Http, Settings, Token, TokenProvider, connection_setters};
-use crate::lease::{Leases, MemoryLeases};
+use crate::lease::{Leases, MemoryLeases, Nesting};
 
 /// Builds a [`Client`]. A wrong setting is reported by [`build`](Self::build).
 ///
@@ -95,9 +95,10 @@ impl ClientBuilder {
     /// A run's timeout starts when it gets its slot. A resumed run takes a slot without waiting,
     /// since its task exists already, and [`Client::create_task`] takes none.
     ///
-    /// **A handler that starts a run on the same client can deadlock:** its own run holds a slot
-    /// while the inner one waits for another. Give inner runs a separate client with slots of its
-    /// own, and keep the two limits within the account's.
+    /// A run that a handler awaits on the same client needs a slot too. If every slot is held by a run that
+    /// waits for such an inner run, the last inner one fails with
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput). A run that the handler spawns, and the slots of other
+    /// clients or processes, are not seen: give such runs a client and slots of their own.
     pub fn max_active_tasks(mut self, limit: usize) -> Self {
         self.max_active_tasks = Some(limit);
         self
@@ -157,10 +158,10 @@ impl ClientBuilder {
         // A closed tracker still takes tasks, and its `wait` ends whenever it is empty.
         let cleanups = TaskTracker::new();
         cleanups.close();
-        let mut client = Client {
-            shared: Arc::new(Shared { base_url, http, cleanups }),
-            leases: Arc::new(MemoryLeases::new(self.max_active_tasks)),
-        };
+        let nesting = Nesting::new(self.max_active_tasks);
+        let leases = Arc::new(MemoryLeases::new(self.max_active_tasks, Arc::clone(&nesting)));
+        let mut client =
+            Client { shared: Arc::new(Shared { base_url, http, nesting, cleanups }), leases };
         if let Some(make_leases) = self.make_leases {
             client.leases = make_leases(client.clone(), self.max_active_tasks)?;
         }

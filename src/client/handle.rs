@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio_util::task::TaskTracker;
 
 use crate::http::{BaseUrl, Http, RetryPolicy};
-use crate::lease::Leases;
+use crate::lease::{Leases, Nesting};
 
 /// A connection to one account on one AiST server.
 ///
@@ -26,6 +26,7 @@ pub struct Client {
 pub(super) struct Shared {
     pub(super) base_url: BaseUrl,
     pub(super) http: Http,
+    pub(super) nesting: Arc<Nesting>,
     pub(super) cleanups: TaskTracker,
 }
 
@@ -42,6 +43,10 @@ impl Client {
 
     pub(crate) fn leases(&self) -> &dyn Leases {
         &*self.leases
+    }
+
+    pub(crate) fn nesting(&self) -> &Arc<Nesting> {
+        &self.shared.nesting
     }
 
     pub(crate) fn retry_policy(&self) -> &RetryPolicy {

@@ -7,8 +7,9 @@ use futures_util::future::BoxFuture;
 
 use super::contract::{CleanupSettings, Grant, Lease, Leases, TaskState};
 use super::driven_tasks::{DrivenTask, DrivenTasks};
+use super::nesting::Nesting;
 use super::slots::{Slot, Slots};
-use crate::context::{Event, RunContext};
+use crate::context::RunContext;
 use crate::error::{Error, Result};
 use crate::task::TaskRequest;
 use crate::tool::{CallPosition, CallRecord, CallStore, Deferral, LedgerRound};
@@ -16,6 +17,7 @@ use crate::tool::{CallPosition, CallRecord, CallStore, Deferral, LedgerRound};
 #[derive(Clone)]
 pub(crate) struct MemoryLeases {
     slots: Option<Arc<Slots>>,
+    nesting: Arc<Nesting>,
     driven_tasks: Arc<DrivenTasks>,
 }
 
@@ -30,8 +32,8 @@ struct MemoryLease {
 }
 
 impl MemoryLeases {
-    pub(crate) fn new(limit: Option<usize>) -> Self {
-        Self { slots: limit.map(Slots::new), driven_tasks: Arc::default() }
+    pub(crate) fn new(limit: Option<usize>, nesting: Arc<Nesting>) -> Self {
+        Self { slots: limit.map(Slots::new), nesting, driven_tasks: Arc::default() }
     }
 
     fn lease(&self, resumed_uuid: Option<String>, run: &Arc<RunContext>) -> Box<dyn Lease> {
@@ -73,7 +75,7 @@ impl MemoryLease {
         let Some(slots) = &self.shared.slots else { return Ok(Grant::default()) };
         self.slot = slots.try_take();
         if self.slot.is_none() {
-            self.run.emit(|origin| Event::Queued { origin });
+            let _queued = self.shared.nesting.queue(&self.run)?;
             self.slot = Some(self.run.while_queued(slots.queue()).await?);
         }
         Ok(Grant::default())

@@ -6,6 +6,7 @@
 mod contract;
 mod driven_tasks;
 mod memory;
+mod nesting;
 mod slots;
 
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
@@ -14,3 +15,6 @@ pub(crate) use contract::{
     CancelOutcome, CleanupSettings, Grant, Lease, Leases, Release, TaskState,
 };
 pub(crate) use memory::MemoryLeases;
+pub(crate) use nesting::Nesting;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub(crate) use nesting::Queued;

@@ -148,8 +148,10 @@ pub(super) async fn run_to_end(
     context.set_task_uuid(grant.task_uuid);
 
     let span = telemetry::run_span(context.origin().key.as_deref());
+    let nesting = Arc::clone(run.client.nesting());
     let mut driver = Driver::new(run, tools, grant.rounds);
     let cycle = context.until_stopped(create_and_drive(&mut driver, create, &span));
+    let cycle = nesting.holding_slot(context.id, cycle);
     let outcome = cycle.instrument(span.clone()).await.map_err(|error| driver.add_calls_to(error));
 
     match outcome {

@@ -19,7 +19,7 @@ use crate::journal::database::Lane;
 use crate::journal::handle::Journal;
 use crate::journal::states::RunState;
 use crate::journal::stored::RunRow;
-use crate::lease::{AmendError, CancelOutcome, Grant, Lease, Release};
+use crate::lease::{AmendError, CancelOutcome, Grant, Lease, Queued, Release};
 use crate::task::{Task, TaskStatus};
 use crate::tool::{CallPosition, CallRecord, CallStore, Deferral, LedgerRound};
 
@@ -62,6 +62,7 @@ impl RunLease {
     /// Tries to own the record until that is granted, or the run has an outcome.
     async fn own(&mut self) -> Result<Grant> {
         let run = Arc::clone(&self.run);
+        let mut queued = None;
         let mut answer = run.while_waiting(self.claim.try_to_own()).await??;
         loop {
             let obstacle = match answer {
@@ -73,7 +74,7 @@ impl RunLease {
                 ClaimAnswer::Wait(obstacle) => obstacle,
             };
             let is_queued = matches!(obstacle, Obstacle::Slot { .. });
-            let next = Box::pin(self.try_again_after(obstacle));
+            let next = Box::pin(self.try_again_after(obstacle, &mut queued));
             answer = if is_queued {
                 run.while_queued(next).await??
             } else {
@@ -82,7 +83,11 @@ impl RunLease {
         }
     }
 
-    async fn try_again_after(&mut self, obstacle: Obstacle) -> Result<ClaimAnswer> {
+    async fn try_again_after(
+        &mut self,
+        obstacle: Obstacle,
+        queued: &mut Option<Queued>,
+    ) -> Result<ClaimAnswer> {
         match obstacle {
             Obstacle::Owner(id) => self.reclaimer.watcher.owner_gone(&id).await,
             Obstacle::Slot { abandoned } => {
@@ -91,7 +96,10 @@ impl RunLease {
                     drop(self.reclaimer.reclaim(&id));
                 }
                 if let Some(place) = &mut self.claim.place {
-                    place.wait(&self.run).await;
+                    let nesting = self.reclaimer.client.nesting();
+                    place
+                        .wait(|| nesting.queue(&self.run).map(|mark| *queued = Some(mark)))
+                        .await?;
                 }
             }
             Obstacle::OwedCancel(id) => {

@@ -10,7 +10,7 @@ use tokio::sync::{Notify, oneshot};
 use super::tables::tell_queued_runs;
 use super::waiting::QueuedRun;
 use super::watcher::Watcher;
-use crate::context::{Event, RunContext};
+use crate::error::Result;
 use crate::journal::database::{Sql, sql};
 
 /// The pause before a run whose cancel has failed is reclaimed again.
@@ -84,8 +84,12 @@ impl QueuePlace {
         statements
     }
 
-    /// Waits until a slot may be free, or the key has a record. It sends `Event::Queued` once.
-    pub(in crate::journal) async fn wait(&mut self, context: &RunContext) {
+    /// Waits until a slot may be free, or the key has a record. It calls `on_full` once, when it is sure that
+    /// the run has to queue.
+    pub(in crate::journal) async fn wait(
+        &mut self,
+        on_full: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         self.has_waited = true;
         if self.run.is_unstored.swap(false, Ordering::Relaxed) {
             self.watcher.waiting().arrivals.push(Arc::clone(&self.run));
@@ -95,12 +99,13 @@ impl QueuePlace {
             tokio::select! {
                 biased;
                 () = self.run.no_slot_is_free.notified() => {}
-                () = self.run.wake_up.notified() => return,
+                () = self.run.wake_up.notified() => return Ok(()),
             }
             self.is_announced = true;
-            context.emit(|origin| Event::Queued { origin });
+            on_full()?;
         }
         self.run.wake_up.notified().await;
+        Ok(())
     }
 
     /// Leaves the queue. The future ends when the database has been told, or that has failed. Then the row

@@ -5,6 +5,7 @@ mod cleanup;
 mod events;
 mod fault_property;
 mod handover;
+mod nested_runs;
 mod polling;
 mod restarts;
 mod rounds;
