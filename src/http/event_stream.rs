@@ -4,7 +4,6 @@ use std::io::Cursor;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use reqwest::header::CONTENT_TYPE;
 use sse_stream::SseByteStream;
 use tokio::time::timeout;
 
@@ -73,7 +72,7 @@ impl Http {
             let outgoing = self.api_request(request, token.as_ref())?.timeout(NO_TIME_LIMIT);
             let sent = self.exchange(request, outgoing, token);
             let incoming = timeout(self.request_timeout, sent).await.map_err(timed_out)??;
-            if incoming.header(CONTENT_TYPE).is_some_and(|kind| kind.contains("json")) {
+            if incoming.is_json() {
                 let whole =
                     timeout(self.request_timeout, incoming.read_whole(self.max_reply_bytes));
                 return whole.await.map_err(timed_out)?.and_then(read).map(Ok);

@@ -1,7 +1,7 @@
 //! Accepts a reply by its status, and reads its body within the limits.
 
 use reqwest::Response;
-use reqwest::header::{AsHeaderName, LOCATION};
+use reqwest::header::LOCATION;
 
 use super::body::Body;
 use super::reply::{ERROR_BYTES_READ, Reply};
@@ -43,8 +43,9 @@ impl<'a> Incoming<'a> {
         Err(reply.refusal())
     }
 
-    pub(super) fn header(&self, name: impl AsHeaderName) -> Option<&str> {
-        self.reply.header(name)
+    #[cfg(feature = "chat")]
+    pub(super) fn is_json(&self) -> bool {
+        self.reply.header(reqwest::header::CONTENT_TYPE).is_some_and(|kind| kind.contains("json"))
     }
 
     /// For a body that is read piece by piece.

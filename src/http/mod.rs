@@ -29,7 +29,9 @@ pub(crate) use pools::Pools;
 pub(crate) use reply::Reply;
 pub(crate) use request::{RateLimitHook, Repeat, Request};
 pub use retry::RetryPolicy;
-pub(crate) use sender::{Http, NO_TIME_LIMIT};
+pub(crate) use sender::Http;
+#[cfg(feature = "mcp")]
+pub(crate) use sender::NO_TIME_LIMIT;
 #[cfg(feature = "mcp")]
 pub(crate) use settings::parse_header;
 pub(crate) use settings::{Settings, connection_setters};

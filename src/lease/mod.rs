@@ -10,10 +10,8 @@ mod nesting;
 mod slots;
 
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-pub(crate) use contract::AmendError;
-pub(crate) use contract::{
-    CancelOutcome, CleanupSettings, Grant, Lease, Leases, Release, TaskState,
-};
+pub(crate) use contract::{AmendError, Grant};
+pub(crate) use contract::{CancelOutcome, CleanupSettings, Lease, Leases, Release, TaskState};
 pub(crate) use memory::MemoryLeases;
 pub(crate) use nesting::Nesting;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]

@@ -160,7 +160,7 @@ impl<'a> Driver<'a> {
         let outcome = client.submit(routes, results, Repeat::Never, context).await;
         match &outcome {
             Ok(()) => {
-                let round = self.rounds.count();
+                let round = self.ledger.latest.number;
                 context.emit(|origin| Event::ResultsSent { origin, round, count });
             }
             Err(error)
