@@ -71,9 +71,7 @@ pub(super) fn unknown_id(id: &str) -> Error {
 }
 
 fn deny(reason: Option<&str>, condition: &Sql) -> Sql {
-    // The new epoch stops an approver of schema version 1, which does not look at the state.
-    let columns =
-        columns!(denial = json!(reason), epoch = sql!("epoch + 1"), updated_at = sql!("{now}"));
+    let columns = columns!(denial = json!(reason), updated_at = sql!("{now}"));
     deferred::DENY.apply(columns, condition)
 }
 

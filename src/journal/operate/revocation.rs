@@ -114,9 +114,8 @@ fn revoke_records(key: &str) -> Vec<Sql> {
         is_revoked = true,
         failure = revoked_failure()
     );
-    let revoke = run::REVOKE.apply(revoked_columns(), &has_key);
     vec![
-        revoke.clone(),
+        run::REVOKE.apply(revoked_columns(), &has_key),
         run::REVOKE_LOST_CREATE.apply(revoked_columns(), &has_key),
         // A finished task stays the key's outcome, but a typed run makes no further one.
         sql!(
@@ -124,8 +123,6 @@ fn revoke_records(key: &str) -> Vec<Sql> {
             has_key
         ),
         run::REVOKE_UNSEEN.insert(unowned_row(unseen), &sql!("TRUE")),
-        // Release 0.1.2 does not take the key's lock, and so may have begun the run meanwhile.
-        revoke,
         // A create whose process has died will never name a task to cancel.
         run::FAIL.apply(
             columns!(),

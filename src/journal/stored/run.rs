@@ -77,13 +77,12 @@ pub(in crate::journal) fn revoked_failure() -> serde_json::Value {
     json!(RunFailure::of(&Error::new(ErrorKind::Cancelled { by_key: true })))
 }
 
-/// The columns of a record that is revoked. The new epoch stops an owner of schema version 1.
+/// The columns of a record that is revoked.
 pub(in crate::journal) fn revoked_columns() -> Columns {
     columns!(
         is_revoked = true,
         failure = revoked_failure(),
         task = sql!("NULL"),
-        epoch = sql!("epoch + 1"),
         updated_at = sql!("{now}")
     )
 }

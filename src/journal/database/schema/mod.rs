@@ -1,9 +1,6 @@
 //! The tables' version, and the migrations that lead to it.
 //!
 //! The version has a table of its own, since the application may use sqlx's for its migrations.
-//!
-//! A migration must add no column to a table while release 0.1.2 may be running. That release selects `*`,
-//! and sqlx's SQLite driver cannot read such a cached statement once its table has grown.
 
 use std::time::Duration;
 
