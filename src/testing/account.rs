@@ -1,5 +1,7 @@
 //! The service's rules: one account, with its token, tasks and files.
 
+use std::hash::{BuildHasher, RandomState};
+
 use serde_json::{Value, json};
 use wiremock::{Request, ResponseTemplate};
 
@@ -21,6 +23,8 @@ pub(super) struct Account {
     pub(super) has_unique_call_ids: bool,
     pub(super) uploads: Vec<FakeFile>,
     storage_url: String,
+    /// Random, since a journal may outlive one fake service, and must not meet a uuid twice.
+    uuid_prefix: String,
     script: Script,
     assistants: Vec<Assistant>,
 }
@@ -32,6 +36,7 @@ impl Account {
             has_unique_call_ids: false,
             uploads: Vec::new(),
             storage_url: format!("{base_url}/storage"),
+            uuid_prefix: random_uuid_prefix(),
             script,
             assistants: Vec::new(),
         }
@@ -109,7 +114,7 @@ impl Account {
         if active.count() >= MAX_ACTIVE_TASKS {
             return Err(Refusal::new(429, "too many active tasks"));
         }
-        let uuid = format!("00000000-0000-4000-8000-{:012}", self.assistants.len() + 1);
+        let uuid = format!("{}-{:012}", self.uuid_prefix, self.assistants.len() + 1);
         let uploaded = |item: &Item| self.uploads.iter().find(|file| file.item() == *item).cloned();
         let files = request.input.iter().filter_map(uploaded).collect();
         let mut assistant = Assistant::new(uuid, request, files, self.script.clone());
@@ -165,4 +170,10 @@ impl Account {
 
 fn reply(status: u16, body: &Value) -> ResponseTemplate {
     ResponseTemplate::new(status).set_body_json(body)
+}
+
+/// The first four groups of a version 4 UUID.
+fn random_uuid_prefix() -> String {
+    let bits = RandomState::new().hash_one(());
+    format!("{:08x}-{:04x}-4{:03x}-8000", bits >> 32, (bits >> 16) & 0xffff, bits & 0xfff)
 }

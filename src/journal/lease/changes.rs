@@ -41,8 +41,6 @@ pub(super) enum Change<'a> {
 pub(super) struct RunWriter {
     pub(super) ownership: Ownership,
     pub(super) subject: RunSubject,
-    /// When the record was made, by the database's clock.
-    pub(super) created_at: i64,
     /// The number of the latest round that was sent to the database.
     sent_round: AtomicU32,
     failure: Option<RunFailure>,
@@ -50,12 +48,11 @@ pub(super) struct RunWriter {
 
 impl RunWriter {
     pub(super) fn new(ownership: Ownership, subject: RunSubject) -> Self {
-        Self { ownership, subject, created_at: 0, sent_round: AtomicU32::new(0), failure: None }
+        Self { ownership, subject, sent_round: AtomicU32::new(0), failure: None }
     }
 
     /// Takes in a record that an earlier owner has written.
     pub(super) fn take_up(&mut self, record: &RunRow, rounds: &[LedgerRound]) {
-        self.created_at = record.created_at;
         self.sent_round = rounds.last().map_or(0, |round| round.number).into();
         self.failure = from_json(record.failure.as_deref()).unwrap_or_default();
     }

@@ -58,7 +58,7 @@ pub(super) enum OwedCancel {
 }
 
 row! {
-    struct NewRecord { run_key: Option<String>, task_uuid: Option<String>, epoch: i64, created_at: i64 }
+    struct NewRecord { run_key: Option<String>, task_uuid: Option<String>, epoch: i64 }
 }
 
 impl Claim {
@@ -166,11 +166,10 @@ impl Claim {
         });
         let record = begun.await?;
         ownership.settle(record.as_ref().map(|record| record.epoch));
-        let Some(NewRecord { run_key, task_uuid, created_at, .. }) = record else {
+        let Some(NewRecord { run_key, task_uuid, .. }) = record else {
             return Ok(None);
         };
         self.place = None;
-        self.writer.created_at = created_at;
         Ok(Some(self.grant(run_key, task_uuid)))
     }
 

@@ -71,13 +71,9 @@ pub(super) async fn name_task(writer: &RunWriter, uuid: &str) -> Result<bool> {
 }
 
 impl Naming {
-    fn new(RunWriter { ownership, subject, created_at, .. }: &RunWriter, uuid: &str) -> Self {
-        // An older record with this uuid is of another task: a test's fake service counts from one again.
-        let record = sql!(
-            "FROM aist_journal_runs WHERE account = {account} AND task_uuid = {uuid} AND created_at + 0 >= {created_at}",
-            uuid,
-            created_at,
-        );
+    fn new(RunWriter { ownership, subject, .. }: &RunWriter, uuid: &str) -> Self {
+        let record =
+            sql!("FROM aist_journal_runs WHERE account = {account} AND task_uuid = {uuid}", uuid);
         let is_mine = ownership.is_mine();
         let name = run::NAME_TASK.apply(
             columns!(task_uuid = uuid, updated_at = sql!("{now}")),

@@ -124,6 +124,23 @@ pub(super) fn on(service: &FakeService, journal: Journal) -> ClientBuilder {
     builder(service.url(), service.token()).journal(journal)
 }
 
+/// Creates a task on the service in place of the fixture's task with this number, and returns the fixture
+/// with that task's uuid.
+pub(super) async fn with_live_task(fixture: &str, number: u32, client: &Client) -> String {
+    let uuid = client.create_task(&request()).await.unwrap().uuid;
+    fixture.replace(&format!("00000000-0000-4000-8000-{number:012}"), &uuid)
+}
+
+/// Loads the journal of schema version 1, and creates its four active tasks on `service`.
+pub(super) async fn load_version_1(store: &Store, service: &FakeService) {
+    let client = service.client_builder().build().unwrap();
+    let mut script = include_str!("../../fixtures/journal-v1.sql").to_owned();
+    for number in 1..=4 {
+        script = with_live_task(&script, number, &client).await;
+    }
+    store.execute(&script).await;
+}
+
 pub(super) fn keyed(tool: &Tool) -> RunOptions {
     options().key("k").tools([tool.clone()])
 }

@@ -2,6 +2,7 @@
 
 use aist_client::Resolution;
 use aist_client::journal::DeferredState;
+use aist_client::testing::FakeService;
 
 use crate::journal::store::*;
 use crate::support::bank::paying_tool;
@@ -15,11 +16,9 @@ on_both_stores!(
 );
 
 async fn version_1_opens_and_its_runs_finish(store: &Store) {
-    store.execute(include_str!("../../../fixtures/journal-v1.sql")).await;
-    let (service, client) = store.start(one_call()).await;
-    for _ in 0..4 {
-        client.create_task(&request()).await.unwrap();
-    }
+    let service = FakeService::start(one_call()).await;
+    load_version_1(store, &service).await;
+    let client = store.client(&service).await;
     let journal = store.open().await;
     let listed = journal.list_runs(None, 99).await.unwrap().runs;
     let calls: usize = listed.iter().map(|run| run.calls.len()).sum();
@@ -56,22 +55,21 @@ async fn version_1_opens_and_its_runs_finish(store: &Store) {
     }
 }
 
-async fn load_version_2(store: &Store) {
-    let mut script = include_str!("../../../fixtures/journal-v2.sql").to_owned();
+fn version_2(store: &Store) -> String {
+    let script = include_str!("../../../fixtures/journal-v2.sql");
     if store.is_postgres() {
-        script = script.replace("/* postgres:", "").replace("*/", "");
+        script.replace("/* postgres:", "").replace("*/", "")
+    } else {
+        script.into()
     }
-    store.execute(&script).await;
 }
 
 async fn version_2_opens_whole(store: &Store) {
-    load_version_2(store).await;
-    let ((service, client), journal) = (store.start(one_call()).await, store.open().await);
-    // The active run has the service's sixth task.
-    for _ in 0..5 {
-        client.cancel_task(client.create_task(&request()).await.unwrap().uuid, "").await.unwrap();
-    }
-    client.create_task(&request()).await.unwrap();
+    let (service, plain_client) = fake(one_call()).await;
+    // The active run has the fixture's sixth task.
+    store.execute(&with_live_task(&version_2(store), 6, &plain_client).await).await;
+    let client = store.client(&service).await;
+    let journal = store.open().await;
     assert_eq!(journal.unknown_calls().await.unwrap()[0].key.as_deref(), Some("timed_out"));
 
     let (tool, runs) = work_tool();
@@ -81,7 +79,7 @@ async fn version_2_opens_whole(store: &Store) {
         let outcome = client.run_task(request(), keyed(&tool).key(key)).await;
         assert_mentions(outcome.map_or_else(with_causes, |task| task.text()), &[expected]);
     }
-    assert_eq!((service.tasks()[5].outputs()[0].text(), runs.entries().len()), ("found", 0));
+    assert_eq!((service.tasks()[0].outputs()[0].text(), runs.entries().len()), ("found", 0));
 
     let deferred = journal.list_deferred_calls(None, None, 9).await.unwrap().calls;
     assert_eq!(deferred[0].denial_reason.as_deref(), Some("too much"));
@@ -90,7 +88,7 @@ async fn version_2_opens_whole(store: &Store) {
 }
 
 async fn the_later_rows_of_version_2_keep_their_meaning(store: &Store) {
-    load_version_2(store).await;
+    store.execute(&version_2(store)).await;
     store.execute(include_str!("../../../fixtures/journal-v2-later-rows.sql")).await;
     let journal = store.open().await;
 
@@ -122,7 +120,7 @@ async fn the_later_rows_of_version_2_keep_their_meaning(store: &Store) {
 }
 
 async fn an_approval_that_was_stored_with_its_timeout_is_in_doubt(store: &Store) {
-    load_version_2(store).await;
+    store.execute(&version_2(store)).await;
     store.execute(include_str!("../../../fixtures/journal-v2-approvals-in-doubt.sql")).await;
     let (_service, client) = store.start(one_call()).await;
     let journal = store.open().await;

@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::task::Poll;
 use std::time::Duration;
 
-use aist_client::testing::{Fault, Route, Script};
+use aist_client::testing::{FakeService, Fault, Route, Script};
 use aist_client::{HandlerResult, Resolution, Tool, Verdict};
 use serde_json::{Value, json};
 
@@ -38,19 +38,13 @@ const OPERATIONS: [&str; 8] = [
     "erase",
 ];
 
-async fn store_with_every_state() -> Store {
-    let store = Store::sqlite();
-    store.execute(include_str!("../../../fixtures/journal-v1.sql")).await;
-    history::start_recording(&store).await;
-    store
-}
-
 async fn changes_made_by(operation: &str) -> Changes {
-    let store = store_with_every_state().await;
-    let ((service, client), journal) = (store.start(one_call()).await, store.open().await);
-    for _ in 0..4 {
-        client.create_task(&request()).await.unwrap();
-    }
+    let store = Store::sqlite();
+    let service = FakeService::start(one_call()).await;
+    load_version_1(&store, &service).await;
+    history::start_recording(&store).await;
+    let client = store.client(&service).await;
+    let journal = store.open().await;
     let working = options().tools([work_tool().0]);
     match operation {
         "run" => {
@@ -159,7 +153,9 @@ async fn changes_during_a_create(is_taken_over: bool) -> Changes {
 
 /// The caller that is to hear of a lost create leaves during its commit number `commit`.
 async fn changes_of_a_caller_that_leaves(commit: usize) -> Changes {
-    let store = store_with_every_state().await;
+    let store = Store::sqlite();
+    store.execute(include_str!("../../../fixtures/journal-v1.sql")).await;
+    history::start_recording(&store).await;
     let ((service, _), sabotage) = (fake(one_call()).await, Sabotage::new(&store).await);
     let client = on(&service, sabotage.open().await).build().unwrap();
     sabotage.plan.strike(Mishap::Held, commit);
