@@ -38,7 +38,7 @@ impl<'a> OwnTasks<'a> {
         Self { wire, client, interrupt, open: None, statuses_seen: BTreeSet::new() }
     }
 
-    /// Cancels the last task first. Gives the reply, and the uuid if there is a new task.
+    /// Cancels the last task first. Returns the reply, and the uuid if there is a new task.
     pub(crate) async fn create(&mut self, body: &Value) -> anyhow::Result<(Reply, Option<String>)> {
         self.cancel_open().await?;
         ensure!(!self.interrupt.is_cancelled(), "stopped by Ctrl-C");

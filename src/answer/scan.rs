@@ -75,7 +75,7 @@ pub(super) fn candidates(text: &str) -> Vec<Candidate<'_>> {
     found
 }
 
-/// If `text` opens reasoning, gives what follows its end. Reasoning that is never closed runs to
+/// If `text` opens reasoning, returns what follows its end. Reasoning that is never closed runs to
 /// the end.
 fn after_reasoning(text: &str) -> Option<&str> {
     let (_, close) = REASONING.iter().find(|(open, _)| strip_tag(text, open).is_some())?;
@@ -158,7 +158,7 @@ fn after_lone_scalar(text: &str) -> Option<&str> {
     (is_alone && is_json()).then_some(after)
 }
 
-/// Gives what follows the string that opens `text`. A string that is never closed runs to the end.
+/// Returns what follows the string that opens `text`. A string that is never closed runs to the end.
 fn after_string(text: &str) -> &str {
     let mut chars = text.chars();
     let quote = chars.next();

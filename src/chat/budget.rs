@@ -128,7 +128,7 @@ fn turns(messages: &[Message]) -> Vec<&[Message]> {
     turns
 }
 
-/// Takes the images out of `message`, and gives how many there were.
+/// Takes the images out of `message`, and returns how many there were.
 fn remove_images(message: &mut Value) -> usize {
     let Some(Value::Array(parts)) = message.get_mut("content") else { return 0 };
     let count = parts.len();

@@ -62,7 +62,7 @@ impl ChatOptions {
     }
 
     /// Asks the provider to stream, and is called with each piece of every reply's text. A provider
-    /// that cannot stream gives one piece. It must not block; a panic in it is ignored. A second call
+    /// that cannot stream returns one piece. It must not block; a panic in it is ignored. A second call
     /// replaces the first.
     pub fn on_text(mut self, show: impl Fn(&str) + Send + Sync + 'static) -> Self {
         self.on_text = Some(Arc::new(show));

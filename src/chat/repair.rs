@@ -11,7 +11,7 @@ use crate::task::{ToolCall, ToolDefinition, php};
 use crate::text::plain_tool_name;
 use crate::tool::{as_object, resolve_name};
 
-/// Mends the reply's message, and gives its calls with the names and arguments that the model wrote.
+/// Mends the reply's message, and returns its calls with the names and arguments that the model wrote.
 pub(crate) fn repair(
     reply: &mut Completion,
     earlier: &[Message],

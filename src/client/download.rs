@@ -54,7 +54,7 @@ impl Download {
         self
     }
 
-    /// Saves the file as `path`, and gives its size.
+    /// Saves the file as `path`, and returns its size.
     ///
     /// It is written beside `path` and renamed when whole, so a download that fails or is dropped
     /// leaves no partial file, and an older file as it was.
@@ -71,7 +71,7 @@ impl Download {
         Ok(size)
     }
 
-    /// Streams the file into `writer`, such as a `&mut Vec<u8>`, flushes it, and gives the size.
+    /// Streams the file into `writer`, such as a `&mut Vec<u8>`, flushes it, and returns the size.
     ///
     /// # Errors
     ///

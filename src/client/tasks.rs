@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::Client;
 use crate::context::RunContext;
 use crate::error::{Error, Result};
-use crate::http::{Repeat, Reply, Request};
+use crate::http::{Reply, Request, RetryRule};
 use crate::task::{Task, TaskRequest, ToolResult, number, php};
 use crate::text::{has_rounded_integer, may_have_rounded_integer};
 
@@ -54,7 +54,7 @@ impl Client {
     ///
     /// # Errors
     ///
-    /// [`Api`](crate::ErrorKind::Api) if the service refuses, or a passing failure that outlasted
+    /// [`Api`](crate::ErrorKind::Api) if the service refuses, or a transient error that outlasted
     /// the [retries](crate::RetryPolicy).
     pub async fn get_task(&self, uuid: impl AsRef<str>) -> Result<Task> {
         self.read(&self.routes_of(uuid.as_ref())?, &RunContext::default()).await
@@ -76,7 +76,7 @@ impl Client {
         self.submit(
             &self.routes_of(uuid.as_ref())?,
             results,
-            Repeat::IfNotAccepted,
+            RetryRule::IfNotAccepted,
             &RunContext::default(),
         )
         .await
@@ -116,7 +116,7 @@ impl Client {
     /// tasks that were interrupted in between.
     pub async fn cancel_interrupted_tasks(&self, reason: impl AsRef<str>) -> Result<Option<u64>> {
         let url = self.shared.base_url.join(&["api", "tasks", "cancel-interrupted"])?;
-        let request = Request::post(url, Repeat::IfNotAccepted)
+        let request = Request::post(url, RetryRule::IfNotAccepted)
             .json(&json!({ "reason": reason.as_ref() }))?;
         let reply = self.shared.http.fetch(&request, &RunContext::default()).await?.json::<Value>();
         Ok(reply.ok().and_then(|body| number(body.get("canceled")?)))
@@ -131,7 +131,7 @@ impl Client {
                 "`{name}` cannot be an extra field; set the request's own `{name}`"
             )));
         }
-        Request::post(self.shared.base_url.join(&["api", "tasks"])?, Repeat::IfNotAccepted)
+        Request::post(self.shared.base_url.join(&["api", "tasks"])?, RetryRule::IfNotAccepted)
             .json(request)
     }
 
@@ -173,7 +173,7 @@ impl Client {
         &self,
         routes: &TaskRoutes,
         mut tool_results: Vec<ToolResult>,
-        repeat: Repeat,
+        retry_rule: RetryRule,
         context: &RunContext,
     ) -> Result<()> {
         #[derive(Serialize)]
@@ -183,7 +183,8 @@ impl Client {
         for result in &mut tool_results {
             result.output.cut_error_to(MAX_ERROR_CHARS);
         }
-        let request = Request::post(routes.results.clone(), repeat).json(&Body { tool_results })?;
+        let request =
+            Request::post(routes.results.clone(), retry_rule).json(&Body { tool_results })?;
         self.shared.http.send(&request, context).await
     }
 
@@ -198,7 +199,7 @@ impl Client {
         context: &RunContext,
     ) -> Result<()> {
         let url = self.shared.base_url.join(&["api", "tasks", uuid, "cancel"])?;
-        let request = Request::post(url, Repeat::Always).json(&json!({ "reason": reason }))?;
+        let request = Request::post(url, RetryRule::Always).json(&json!({ "reason": reason }))?;
         self.shared.http.send(&request, context).await
     }
 }

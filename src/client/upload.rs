@@ -15,7 +15,7 @@ use tokio_util::io::ReaderStream;
 use super::Client;
 use crate::context::RunContext;
 use crate::error::{Error, Result};
-use crate::http::{FilePart, OnProgress, Progress, Repeat, Request};
+use crate::http::{FilePart, OnProgress, Progress, Request, RetryRule};
 use crate::task::Item;
 use crate::text::excerpt;
 
@@ -85,7 +85,7 @@ impl Upload {
         self
     }
 
-    /// Uploads the file, and gives the item to put in a [`TaskRequest`](crate::TaskRequest). It is
+    /// Uploads the file, and returns the item to put in a [`TaskRequest`](crate::TaskRequest). It is
     /// repeated only if it surely was not accepted.
     ///
     /// # Errors
@@ -101,7 +101,7 @@ impl Upload {
         self.check(size)?;
         let shared = &self.client.shared;
         let request =
-            Request::post(shared.base_url.join(&["api", "files"])?, Repeat::IfNotAccepted);
+            Request::post(shared.base_url.join(&["api", "files"])?, RetryRule::IfNotAccepted);
         let name = accepted_name(&self.name);
         let file = FilePart { name: &name, size, on_progress: &self.on_progress };
         let open = || async {

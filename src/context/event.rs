@@ -26,7 +26,7 @@ pub enum Event {
         #[serde(flatten)]
         origin: EventOrigin,
     },
-    /// The run had ended before, and the journal gives its outcome. Nothing is sent or billed.
+    /// The run had ended before, and the journal returns its outcome. Nothing is sent or billed.
     #[non_exhaustive]
     Replayed {
         /// Whose event this is.
@@ -159,9 +159,9 @@ fn as_millis<S: Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ToolOutcome {
-    /// The handler gave content.
+    /// The handler returned content.
     Content,
-    /// The handler gave a tool error.
+    /// The handler returned a tool error.
     ToolError,
     /// The arguments did not pass validation, and the handler did not run.
     InvalidArguments,

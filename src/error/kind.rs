@@ -12,7 +12,7 @@ use crate::text::excerpt;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// A setting or an argument cannot be used. Nothing was sent.
+    /// A setting or an argument cannot be used. Nothing was sent for it.
     #[error("{message}")]
     #[non_exhaustive]
     InvalidInput {
@@ -248,7 +248,7 @@ pub enum ErrorKind {
     #[non_exhaustive]
     CreateLost {},
     /// This process was silent for too long, and another took the run over. Running it again with the
-    /// same key gives its outcome.
+    /// same key returns its outcome.
     #[error("another process took the run over; run it again with the same key for its outcome")]
     #[non_exhaustive]
     TakenOver {},

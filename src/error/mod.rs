@@ -99,7 +99,7 @@ impl Error {
         self.0.request_id.as_deref()
     }
 
-    /// Whether the cause may pass by itself: a failed or stalled connection, HTTP 408, 429 or 5xx,
+    /// Whether the cause is temporary: a failed or stalled connection, HTTP 408, 429 or 5xx,
     /// a read that got no JSON, a journal out of reach, or a takeover. A server that says otherwise is
     /// believed, as when the quota is spent.
     ///
@@ -130,7 +130,7 @@ impl Error {
         self.0.is_key_conflict
     }
 
-    /// Whether the run's key gives an error from now on, so that its job need not be delivered again.
+    /// Whether the run's key returns an error from now on, so that its job need not be delivered again.
     ///
     /// [`is_transient`](Self::is_transient) does not tell that: a 401 keeps its key, and a timeout spends
     /// it. This is `true` only once the journal has the error, so after `false` the next try may still get

@@ -23,7 +23,7 @@ pub(super) fn is_permanent(body: &str) -> bool {
 }
 
 /// Whether an error that came with the status 200 names a status or a type that is retried.
-pub(super) fn names_passing_failure(body: &Value) -> bool {
+pub(super) fn names_transient_error(body: &Value) -> bool {
     let error =
         ["/choices/0/error", "/error", ""].into_iter().find_map(|place| body.pointer(place));
     let labels =

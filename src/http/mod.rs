@@ -27,7 +27,7 @@ pub(crate) use event_stream::{EventOutcome, EventReader};
 #[cfg(feature = "mcp")]
 pub(crate) use pools::Pools;
 pub(crate) use reply::Reply;
-pub(crate) use request::{RateLimitHook, Repeat, Request};
+pub(crate) use request::{RateLimitHook, Request, RetryRule};
 pub use retry::RetryPolicy;
 pub(crate) use sender::Http;
 #[cfg(feature = "mcp")]

@@ -11,8 +11,8 @@ use serde::de::{DeserializeOwned, Error as _, IgnoredAny};
 use serde_json::Value;
 
 use super::body::{lossy_text, text};
-use super::explanation::{explanation, is_permanent, names_passing_failure};
-use super::request::{Repeat, Request};
+use super::explanation::{explanation, is_permanent, names_transient_error};
+use super::request::{Request, RetryRule};
 use super::token::Token;
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::text::{excerpt, field_at_fault, prefix, read_lossy};
@@ -59,7 +59,8 @@ impl<'a> Reply<'a> {
     /// An empty body or a web page is a gateway's, and so is as transient as a 502.
     fn with_gateway_advice(&self, error: Error) -> Error {
         let is_json = serde_json::from_str::<IgnoredAny>(&lossy_text(&self.content)).is_ok();
-        let is_repeatable = !matches!(self.request.repeat, Repeat::IfNotAccepted | Repeat::Never);
+        let is_repeatable =
+            !matches!(self.request.retry_rule, RetryRule::IfNotAccepted | RetryRule::Never);
         error.with_retry_advice((!is_json && is_repeatable).then_some(true))
     }
 
@@ -122,7 +123,7 @@ impl<'a> Reply<'a> {
         let advice = (self.header("x-should-retry").and_then(|text| text.parse().ok()))
             .or_else(|| is_permanent(prefix(&body, ERROR_BYTES_KEPT)).then_some(false))
             .or_else(|| {
-                (status.is_success() && json.as_ref().is_some_and(names_passing_failure))
+                (status.is_success() && json.as_ref().is_some_and(names_transient_error))
                     .then_some(true)
             });
         let error = self

@@ -11,9 +11,9 @@ use crate::context::RunContext;
 use crate::error::{Error, ErrorKind, Result};
 use crate::text::excerpt;
 
-/// When a request that failed for a passing reason may be sent again.
+/// When a request that failed with a transient error may be sent again.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Repeat {
+pub(crate) enum RetryRule {
     /// Doing it twice is the same as doing it once.
     Always,
     /// Unless our own timeout ended it: the server may still be at work, and billing for it.
@@ -29,7 +29,7 @@ pub(crate) struct Request {
     pub(super) method: Method,
     pub(super) url: Url,
     pub(super) json: Option<Bytes>,
-    pub(super) repeat: Repeat,
+    pub(super) retry_rule: RetryRule,
     pub(super) needs_live_run: bool,
     pub(super) on_rate_limit: Option<RateLimitHook>,
 }
@@ -42,14 +42,14 @@ impl Request {
             method: Method::GET,
             url,
             json: None,
-            repeat: Repeat::Always,
+            retry_rule: RetryRule::Always,
             needs_live_run: false,
             on_rate_limit: None,
         }
     }
 
-    pub(crate) fn post(url: Url, repeat: Repeat) -> Self {
-        Self { method: Method::POST, repeat, ..Self::get(url) }
+    pub(crate) fn post(url: Url, retry_rule: RetryRule) -> Self {
+        Self { method: Method::POST, retry_rule, ..Self::get(url) }
     }
 
     /// Ties a request that can outlive its run to that run. Once the run stops or detaches no

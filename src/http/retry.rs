@@ -6,7 +6,7 @@ use backoff::ExponentialBackoff;
 use backoff::backoff::Backoff;
 use tokio::time::Instant;
 
-use super::Repeat;
+use super::RetryRule;
 use crate::error::Error;
 use crate::recovery::growing_delays;
 
@@ -88,7 +88,7 @@ impl RetryPolicy {
     }
 
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
-    pub(crate) fn patience(&self) -> Duration {
+    pub(crate) fn retry_timeout(&self) -> Duration {
         self.budget
     }
 
@@ -100,29 +100,29 @@ impl RetryPolicy {
 /// The retries of one request, from its first failure on.
 pub(super) struct Retries<'a> {
     policy: &'a RetryPolicy,
-    repeat: Repeat,
+    retry_rule: RetryRule,
     first_failure: Instant,
     backoff: ExponentialBackoff,
 }
 
 impl<'a> Retries<'a> {
-    pub(super) fn new(policy: &'a RetryPolicy, repeat: Repeat) -> Self {
+    pub(super) fn new(policy: &'a RetryPolicy, retry_rule: RetryRule) -> Self {
         let backoff = growing_delays(policy.first_delay, policy.max_delay);
-        Self { policy, repeat, first_failure: Instant::now(), backoff }
+        Self { policy, retry_rule, first_failure: Instant::now(), backoff }
     }
 
     /// `None` if `error` is final.
     pub(super) fn delay_after(&mut self, error: &Error) -> Option<Duration> {
-        let budget = match self.repeat {
-            Repeat::Always => self.policy.budget,
+        let budget = match self.retry_rule {
+            RetryRule::Always => self.policy.budget,
             #[cfg(feature = "chat")]
-            Repeat::UnlessTimedOut => (!is_own_timeout(error)).then_some(self.policy.budget)?,
-            Repeat::IfNotAccepted if error.had_no_effect() => self.policy.create_budget,
-            Repeat::IfNotAccepted | Repeat::Never => return None,
+            RetryRule::UnlessTimedOut => (!is_own_timeout(error)).then_some(self.policy.budget)?,
+            RetryRule::IfNotAccepted if error.had_no_effect() => self.policy.create_budget,
+            RetryRule::IfNotAccepted | RetryRule::Never => return None,
         };
         let is_spent = self.first_failure.elapsed() >= budget;
         let may_pass =
-            error.is_transient() || (self.repeat == Repeat::Always && error.is_odd_reply());
+            error.is_transient() || (self.retry_rule == RetryRule::Always && error.is_odd_reply());
         if is_spent || !may_pass || self.policy.is_too_long_a_wait(error) {
             return None;
         }
@@ -149,7 +149,7 @@ mod tests {
         let policy = RetryPolicy::new();
         let started = Instant::now();
         let error = Error::new(ErrorKind::Transport { route: String::new() });
-        let mut retries = Retries::new(&policy, Repeat::Always);
+        let mut retries = Retries::new(&policy, RetryRule::Always);
         let mut delays = Vec::new();
         while let Some(delay) = retries.delay_after(&error) {
             delays.push(delay.as_micros());

@@ -65,7 +65,7 @@ impl Http {
         self.fetch_with(request, context, Ok)
     }
 
-    /// As `fetch`. `read` is part of each attempt, so a passing failure that it finds is retried.
+    /// As `fetch`. `read` is part of each attempt, so a transient error that it finds is retried.
     pub(crate) async fn fetch_with<'a, T>(
         &self,
         request: &'a Request,
@@ -102,7 +102,8 @@ impl Http {
             if let (Some(429), Some(hook)) = (error.status(), &request.on_rate_limit) {
                 Box::pin(request.between_attempts(context, hook())).await;
             }
-            let retries = retries.get_or_insert_with(|| Retries::new(&self.retry, request.repeat));
+            let retries =
+                retries.get_or_insert_with(|| Retries::new(&self.retry, request.retry_rule));
             let Some(delay) = retries.delay_after(&error) else {
                 return Err(error);
             };

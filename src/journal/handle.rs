@@ -28,7 +28,7 @@ pub struct Journal {
     pub(super) takeover_after: Duration,
     pub(super) abandon_after: Duration,
     /// How long an operation is retried while the database is out of reach.
-    pub(super) patience: Duration,
+    pub(super) retry_timeout: Duration,
 }
 
 impl Journal {
@@ -48,7 +48,7 @@ impl Journal {
             account: "default".into(),
             takeover_after: Duration::from_secs(30),
             abandon_after: Duration::from_secs(15 * 60),
-            patience: Duration::from_secs(10),
+            retry_timeout: Duration::from_secs(10),
         };
         journal.index_old_deferred_calls().await?;
         Ok(journal)
@@ -75,13 +75,13 @@ impl Journal {
         self
     }
 
-    pub(super) fn with_patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    pub(super) fn with_retry_timeout(self, retry_timeout: Duration) -> Self {
+        Self { retry_timeout, ..self }
     }
 
     /// A job in which `{account}` is this account.
     pub(super) fn job(&self, lane: Lane) -> Job<'_> {
-        Job::new(&self.database, lane, &self.account, self.patience)
+        Job::new(&self.database, lane, &self.account, self.retry_timeout)
     }
 
     /// Whether the row has an owner that is alive, even if the database has not heard from it in time.

@@ -27,7 +27,7 @@ impl ClientBuilder {
     pub fn journal(mut self, journal: Journal) -> Self {
         self.make_leases = Some(Arc::new(move |client, limit| {
             check_name("journal's account", &journal.account)?;
-            let journal = journal.clone().with_patience(client.retry_policy().patience());
+            let journal = journal.clone().with_retry_timeout(client.retry_policy().retry_timeout());
             Ok(Arc::new(JournalLeases { client, watcher: Watcher::start(&journal, limit) }))
         }));
         self

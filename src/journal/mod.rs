@@ -3,7 +3,7 @@
 //! Give the client a [`Journal`] and the run a [key](crate::RunOptions::key). Calling `run_task`
 //! again with that key then goes on with the same task, after `kill -9`, a deploy, or on another
 //! replica. A call runs at most once unless its tool is [idempotent](crate::Tool::idempotent), and a
-//! call whose fate is unknown is [reported](crate::ErrorKind::OutcomeUnknown).
+//! call whose outcome is unknown is [reported](crate::ErrorKind::OutcomeUnknown).
 //!
 //! ```no_run
 //! use aist_client::journal::Journal;

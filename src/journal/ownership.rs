@@ -76,7 +76,7 @@ impl Ownership {
         self.previous.is_none()
     }
 
-    /// Gives the columns that make this lease the owner of `row_id`. The row is renewed from now on, even
+    /// Returns the columns that make this lease the owner of `row_id`. The row is renewed from now on, even
     /// if the run is slow to hear the answer.
     pub(super) fn claim(&mut self, row_id: &str) -> Columns {
         let Journal { heartbeat, takeover_after, .. } = &self.journal;
@@ -91,7 +91,7 @@ impl Ownership {
         columns!(owner = self.name, takeover_ms = takeover_after, owned_until)
     }
 
-    /// Notes the epoch that a claim gave, or that it has failed. Gives whether this lease is the owner.
+    /// Notes the epoch that a claim returned, or that it has failed. Returns whether this lease is the owner.
     pub(super) fn settle(&mut self, epoch: Option<i64>) -> bool {
         if let (Some(epoch), Some(renewal)) = (epoch, &self.renewal) {
             self.epoch = epoch;
@@ -173,8 +173,8 @@ impl Ownership {
         self.write_last(changes, Self::releasing(Vec::new()))
     }
 
-    /// Gives the row back as it was found. So a caller that only looked in does not put off the time at
-    /// which the run counts as abandoned.
+    /// Puts the row back as it was found, so that a caller that did nothing does not restart the
+    /// `abandon_after` timer.
     pub(super) fn give_back(&self) -> BoxFuture<'static, Result<()>> {
         let Some((had_owner, owned_until)) = self.previous else { return self.release(Vec::new()) };
         // Not the old name, which would let that owner write again if it woke.

@@ -22,7 +22,7 @@ pub(super) fn page_start(cursor: Option<&str>, limit: usize, start: i64) -> Resu
     Ok(sql!("({time}, {id})", time, id))
 }
 
-/// Gives the first `limit` entries, and the cursor of the next page. To show whether there is one, `found`
+/// Returns the first `limit` entries, and the cursor of the next page. To show whether there is one, `found`
 /// must have been selected with room for one more.
 pub(super) fn cut_page<T>(mut found: Vec<(Position, T)>, limit: usize) -> (Vec<T>, Option<String>) {
     let has_more = found.len() > limit;

@@ -18,11 +18,11 @@ pub enum RunState {
     Active,
     /// The run has ended early, and its task is yet to be canceled.
     Canceling,
-    /// The create's fate is unknown. The key's next use is told so.
+    /// The create's outcome is unknown. The key's next use is told so.
     CreateLost,
-    /// The task has ended, and the key gives it.
+    /// The task has ended, and the key returns it.
     Finished,
-    /// The run has ended early, and the key gives that error.
+    /// The run has ended early, and the key returns that error.
     Failed,
     /// The run has a key, and waits for a slot in a live process. It has no record yet.
     Queued,

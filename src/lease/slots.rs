@@ -30,7 +30,7 @@ impl Slots {
 
     /// Waits for a slot, first come first served.
     pub(super) async fn queue(self: &Arc<Self>) -> Slot {
-        // Only a closed semaphore gives no permit, and this one is never closed.
+        // Only a closed semaphore returns no permit, and this one is never closed.
         if let Ok(permit) = self.free.acquire().await {
             permit.forget();
         }

@@ -62,7 +62,7 @@ impl Launcher {
         Self(Mutex::new(command))
     }
 
-    /// Gives the child, and its output and input for rmcp.
+    /// Returns the child, and its output and input for rmcp.
     pub(super) fn spawn(
         &self,
         inbox: &Arc<Inbox>,

@@ -44,7 +44,7 @@ struct Envelope {
 }
 
 impl Inbox {
-    /// Gives the message that rmcp is to read in place of `text`, if any. `request` is the request
+    /// Returns the message that rmcp is to read in place of `text`, if any. `request` is the request
     /// that a reply here must belong to, where the transport tells.
     pub(super) fn admit(&self, text: &str, request: Option<&RequestId>) -> Option<String> {
         let text = text.trim_start_matches('\u{feff}').trim();

@@ -92,7 +92,7 @@ fn answers(message: &ServerJsonRpcMessage, id: &RequestId) -> bool {
     named.is_some_and(|named| named.to_string() == id.to_string())
 }
 
-/// Gives the server's error if that is its answer to the request, which it has not carried out.
+/// Returns the server's error if that is its answer to the request, which it has not carried out.
 fn refusal(
     status: StatusCode,
     body: &str,

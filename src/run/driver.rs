@@ -13,7 +13,7 @@ use super::state::Run;
 use crate::client::{Client, TaskRoutes};
 use crate::context::{Event, RunContext};
 use crate::error::{Error, ErrorKind, Result};
-use crate::http::Repeat;
+use crate::http::RetryRule;
 use crate::lease::TaskState;
 use crate::recovery::ignore_panic;
 use crate::task::{Task, TaskStatus, ToolCall};
@@ -157,7 +157,7 @@ impl<'a> Driver<'a> {
         context.forget_rate_limit();
         let results = self.ledger.latest.results();
         let count = results.len();
-        let outcome = client.submit(routes, results, Repeat::Never, context).await;
+        let outcome = client.submit(routes, results, RetryRule::Never, context).await;
         match &outcome {
             Ok(()) => {
                 let round = self.ledger.latest.number;

@@ -78,7 +78,7 @@ impl RunOptions {
     loop_setters!();
 
     /// Names the run in the client's journal, so that it can be run again: in any process, the
-    /// same key goes on with the same task, or gives its outcome. That holds until the key is forgotten
+    /// same key goes on with the same task, or returns its outcome. That holds until the key is forgotten
     /// or pruned, or its create is reported as lost.
     ///
     /// A keyed run that is dropped, or cannot reach the service, keeps its task for the next try. The

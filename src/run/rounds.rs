@@ -11,13 +11,13 @@
 //! 3. A round that was answered is answered again only if it is confirmed, and the task is known to
 //!    have moved on in between.
 //! 4. The task has moved on once it shows a working status after an accepted submit. After a submit
-//!    of unknown fate that status must be confirmed, since it may date from before the interrupt.
+//!    of unknown outcome that status must be confirmed, since it may date from before the interrupt.
 //! 5. Results are sent again only when their round is confirmed and the task has not moved on. They
 //!    are sent at most [`MAX_SENDS`] times, and never again after a refusal.
 //! 6. An interrupt without calls, and a 404 for a task that was never read, count once confirmed.
 //! 7. After a submit, the run may detach only once the task has moved on, or the submit was
 //!    accepted and its round is confirmed all the same.
-//! 8. Rounds from a ledger count as answered, and their submits as of unknown fate. If the last has
+//! 8. Rounds from a ledger count as answered, and their submits as of unknown outcome. If the last has
 //!    calls without an output, it was never submitted, and is continued at once. If a person took
 //!    such an output back, it may have been, so the round is continued only once it is confirmed.
 

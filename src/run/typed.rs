@@ -14,13 +14,13 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::task::{Item, Task, TaskRequest, text_input};
 use crate::tool::{Dispatcher, Schema};
 
-/// What [`Client::run_typed`] gives.
+/// What [`Client::run_typed`] returns.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct TypedAnswer<T> {
     /// The answer.
     pub value: T,
-    /// The task that gave it, which is the last one if it took several.
+    /// The task that returned it, which is the last one if it took several.
     pub task: Task,
 }
 

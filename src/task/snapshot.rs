@@ -83,7 +83,7 @@ impl Task {
         self.turn.as_ref()?.cost()
     }
 
-    /// Whether a journal gave this task as the stored outcome of a key. Of all the calls with one key, at
+    /// Whether a journal returned this task as the stored outcome of a key. Of all the calls with one key, at
     /// most one gets a task that is no replay, so count a task's [cost](Self::cost) only then.
     pub fn is_replay(&self) -> bool {
         self.is_replay.0

@@ -19,7 +19,7 @@ const MODEL_CHECK_INTERVAL: Duration = Duration::from_millis(10);
 /// [`catch_up`](Self::catch_up).
 pub(super) struct Assistant {
     pub(super) task: FakeTask,
-    /// Each state that the task has been in, with what a read gave then.
+    /// Each state that the task has been in, with what a read returned then.
     history: Vec<(TaskStatus, Value)>,
     script: Script,
     /// The moment that the script has been played up to.

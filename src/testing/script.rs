@@ -47,7 +47,7 @@ pub(super) enum Step {
     Cost(f64),
     Fail(String),
     Then(Arc<dyn Fn(&FakeTask) -> Script + Send + Sync>),
-    /// Works until the future gives the next steps.
+    /// Works until the future returns the next steps.
     #[cfg_attr(not(feature = "chat"), expect(dead_code, reason = "only a model is waited for"))]
     WaitFor(Arc<dyn Fn() -> BoxFuture<'static, Script> + Send + Sync>),
 }

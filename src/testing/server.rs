@@ -76,7 +76,7 @@ impl Server {
         locked(&self.state)
     }
 
-    /// Serves `request`, and gives whether it is to get a reply.
+    /// Serves `request`, and returns whether it is to get a reply.
     fn serve(&self, request: &Request) -> bool {
         let mut state = self.state();
         state.reply = state.reply_to(request);

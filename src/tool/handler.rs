@@ -13,7 +13,7 @@ use crate::task::{ToolCall, ToolOutput};
 use crate::text::{excerpt, read_lenient};
 
 /// A closure or `async fn` that takes the arguments `A`, and optionally a [`ToolContext`], and
-/// gives anything [`IntoToolOutput`].
+/// returns anything [`IntoToolOutput`].
 ///
 /// It is implemented for you. `Shape` tells the two signatures apart, and is always inferred.
 ///

@@ -57,7 +57,7 @@ pub(super) fn mend_call<'a>(
     })
 }
 
-/// Gives the arguments as an object. Those that were not strict JSON arrive here as a string.
+/// Returns the arguments as an object. Those that were not strict JSON arrive here as a string.
 pub(crate) fn as_object(arguments: &Value) -> Result<Cow<'_, Value>, String> {
     const RULE: &str = "they must be one complete JSON object";
     let value = match arguments {

@@ -118,7 +118,7 @@ impl EventReader for ReplyAssembler<'_> {
 }
 
 impl Choice {
-    /// Gives the number of calls that `delta` began.
+    /// Returns the number of calls that `delta` began.
     fn add(&mut self, mut delta: Map<String, Value>) -> usize {
         let calls_before = self.calls.len();
         let calls = delta.remove("tool_calls").unwrap_or_default();

@@ -9,7 +9,7 @@ use super::chunks::ReplyAssembler;
 use super::wire;
 use crate::chat::{ChatRequest, Completion, Provider};
 use crate::error::BoxError;
-use crate::http::{BaseUrl, Http, Repeat, Reply, Request};
+use crate::http::{BaseUrl, Http, Reply, Request, RetryRule};
 
 /// A model behind `POST {base URL}/chat/completions`: llama.cpp, Ollama, vLLM, OpenAI and others.
 ///
@@ -38,7 +38,8 @@ pub(super) struct Shared {
 impl Provider for OpenAiCompatible {
     async fn complete(&self, request: ChatRequest) -> Result<Completion, BoxError> {
         let Shared { base_url, model, extra, http } = &*self.0;
-        let post = Request::post(base_url.join(&["chat", "completions"])?, Repeat::UnlessTimedOut);
+        let post =
+            Request::post(base_url.join(&["chat", "completions"])?, RetryRule::UnlessTimedOut);
         let post = post.json(&wire::body(model, &request, extra))?;
         let alternatives = extra.get("n").and_then(Value::as_u64).is_some_and(|count| count > 1);
         let read = |reply: Reply<'_>| wire::completion(&reply, alternatives);

@@ -10,7 +10,7 @@ use crate::tool::{Dispatcher, Ledger, Round, Stage};
 
 impl Client {
     /// Runs a [deferred call](crate::journal::Journal::deferred_calls) with the tools and state in
-    /// `options`, and gives its output. It makes no request to the service, and takes no slot.
+    /// `options`, and returns its output. It makes no request to the service, and takes no slot.
     ///
     /// Needs the feature `sqlite` or `postgres`.
     ///

@@ -93,7 +93,7 @@ impl Transaction {
         Ok(())
     }
 
-    /// Gives how many rows the statement changed.
+    /// Returns how many rows the statement changed.
     pub(in crate::journal) async fn execute(&mut self, statement: &Sql) -> sqlx::Result<u64> {
         on_either!(&mut self.connection, |connection| {
             Ok(query!(self, statement).execute(connection).await?.rows_affected())
@@ -123,7 +123,7 @@ impl Transaction {
         self.fetch(&sql!("SELECT {columns} {from}", columns = R::columns(""), from)).await
     }
 
-    /// Gives the rows that `sql` has changed.
+    /// Returns the rows that `sql` has changed.
     pub(in crate::journal) async fn change<R: FromRow>(
         &mut self,
         sql: &Sql,

@@ -1,4 +1,4 @@
-//! Names a database's failures, and tells which of them may pass.
+//! Names a database's failures, and tells which of them are transient.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -45,7 +45,7 @@ impl DatabaseFailure {
         Self { kind: FailureKind::Silent, problem, source: None }
     }
 
-    /// `explain` gives the kind of a database's own error code, and any advice on it.
+    /// `explain` returns the kind of a database's own error code, and any advice on it.
     pub(super) fn new(
         error: sqlx::Error,
         explain: fn(&str) -> (FailureKind, &'static str),
@@ -67,7 +67,6 @@ impl DatabaseFailure {
         matches!(self.kind, FailureKind::Broken | FailureKind::Silent)
     }
 
-    /// Whether it may pass by itself.
     pub(super) fn is_transient(&self) -> bool {
         !matches!(self.kind, FailureKind::Full | FailureKind::Refused)
     }

@@ -36,26 +36,26 @@ pub(in crate::journal) struct Job<'a> {
     database: &'a Database,
     sequence: Option<&'a Sequence>,
     terms: Terms,
-    patience: Duration,
+    retry_timeout: Duration,
     kept_with: Option<Box<dyn Any + Send>>,
 }
 
 /// Whoever waits for a job's outcome.
 struct Caller<T> {
     reply: Option<oneshot::Sender<Result<T, DatabaseFailure>>>,
-    patience: Duration,
+    retry_timeout: Duration,
     sent_at: Instant,
     first_failure: Option<Instant>,
     kept_with: Option<Box<dyn Any + Send>>,
 }
 
 impl<'a> Job<'a> {
-    /// `patience` is how long the caller waits while the database fails.
+    /// `retry_timeout` is how long the caller waits while the database fails.
     pub(in crate::journal) fn new(
         database: &'a Database,
         lane: Lane,
         account: &Arc<str>,
-        patience: Duration,
+        retry_timeout: Duration,
     ) -> Self {
         let terms = Terms {
             lane,
@@ -64,7 +64,7 @@ impl<'a> Job<'a> {
             is_bare: false,
             idle_limit: USUAL_IDLE_LIMIT,
         };
-        Self { database, sequence: None, terms, patience, kept_with: None }
+        Self { database, sequence: None, terms, retry_timeout, kept_with: None }
     }
 
     pub(in crate::journal) fn in_order_of(self, sequence: &'a Sequence) -> Self {
@@ -99,14 +99,14 @@ impl<'a> Job<'a> {
         T: Send + 'static,
         Work: AsyncFn(&mut Transaction) -> sqlx::Result<T> + Send + 'static,
     {
-        let Self { database, sequence, terms, patience, kept_with } = self;
+        let Self { database, sequence, terms, retry_timeout, kept_with } = self;
         let (reply, outcome) = oneshot::channel();
         let (ended, end) = oneshot::channel();
         let previous = sequence.and_then(|sequence| locked(&sequence.latest).replace(end));
         let failures = sequence.map(|sequence| sequence.failure.clone()).unwrap_or_default();
         let mut caller = Caller {
             reply: Some(reply),
-            patience,
+            retry_timeout,
             sent_at: Instant::now(),
             first_failure: None,
             kept_with,
@@ -142,7 +142,7 @@ impl<'a> Job<'a> {
 }
 
 impl<T> Caller<T> {
-    /// The failures of the jobs ahead count against this caller's patience too.
+    /// The failures of the jobs ahead count against this caller's retry timeout too.
     async fn wait_for_turn(
         &mut self,
         mut previous: oneshot::Receiver<()>,
@@ -191,12 +191,12 @@ impl<T> Caller<T> {
         }
     }
 
-    /// Gives the caller `failure` once its patience is used up.
+    /// Sends the caller `failure` once its retry timeout has passed.
     fn note(&mut self, failure: DatabaseFailure) {
         let failing_for = self.first_failure.get_or_insert_with(Instant::now).elapsed();
         let waits_for_lock =
             failure.kind == FailureKind::Locked && self.sent_at.elapsed() < LOCK_WAIT;
-        if !failure.is_transient() || (failing_for >= self.patience && !waits_for_lock) {
+        if !failure.is_transient() || (failing_for >= self.retry_timeout && !waits_for_lock) {
             self.answer(Err(failure));
         }
     }

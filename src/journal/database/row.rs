@@ -48,7 +48,7 @@ macro_rules! row {
 pub(in crate::journal) use row;
 
 /// Declares the types of columns, and what follows a column's name when it is selected.
-macro_rules! columns {
+macro_rules! column_types {
     ($($type:ty: $test:literal),*) => {$(
         impl FromRow for $type {
             fn columns(name: &'static str) -> Sql {
@@ -68,4 +68,4 @@ macro_rules! columns {
 }
 
 // A flag is stored as a number.
-columns!(String: "", Option<String>: "", i64: "", Option<i64>: "", bool: " <> 0");
+column_types!(String: "", Option<String>: "", i64: "", Option<i64>: "", bool: " <> 0");

@@ -78,7 +78,7 @@ impl Sql {
         Self(pieces)
     }
 
-    /// Gives the statement's text, and the values of its parameters `$1`, `$2` and so on.
+    /// Returns the statement's text, and the values of its parameters `$1`, `$2` and so on.
     pub(super) fn render(&self, is_postgres: bool, account: &Arc<str>) -> (String, Vec<Value>) {
         let mut text = String::new();
         let mut values = Vec::new();

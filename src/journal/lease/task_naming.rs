@@ -1,4 +1,4 @@
-//! Stores the uuid that a create gave, so that the task has exactly one record (invariant 1).
+//! Stores the uuid that a create returned, so that the task has exactly one record (invariant 1).
 
 use super::changes::RunWriter;
 use super::subject::RunSubject;
@@ -33,7 +33,7 @@ enum Record {
     Stray,
 }
 
-/// Gives `false` if the task's record is another run's.
+/// Returns `false` if the task's record is another run's.
 pub(super) async fn name_task(writer: &RunWriter, uuid: &str) -> Result<bool> {
     let ownership = &writer.ownership;
     let naming = Naming::new(writer, uuid);
@@ -57,7 +57,7 @@ pub(super) async fn name_task(writer: &RunWriter, uuid: &str) -> Result<bool> {
         let is_revoked = own_row.as_ref().is_some_and(|row| row.is_revoked);
         Ok((naming.store(transaction, own_row.is_some(), is_revoked).await?, is_revoked))
     });
-    // After an outage that has used up the caller's patience, the write goes on without the caller.
+    // After an outage that has used up the caller's retry timeout, the write goes on without the caller.
     usual?;
     let (record, is_revoked) = stored.await?;
     if is_revoked {

@@ -10,7 +10,7 @@ use crate::journal::handle::Journal;
 pub(super) const BATCH_SIZE: usize = 100;
 
 impl Journal {
-    /// Commits `statement` until it changes no row, and gives how many it changed in all.
+    /// Commits `statement` until it changes no row, and returns how many it changed in all.
     pub(super) async fn in_batches(&self, statement: Sql) -> Result<u64> {
         let mut total = 0;
         loop {

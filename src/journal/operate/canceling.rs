@@ -18,7 +18,7 @@ use crate::run::RunOptions;
 const KEYS_AT_ONCE: usize = 16;
 
 impl Client {
-    /// Cancels the run with this key, from any process and in any state, and gives its record. A second
+    /// Cancels the run with this key, from any process and in any state, and returns its record. A second
     /// call is harmless.
     ///
     /// Needs the feature `sqlite` or `postgres`.
@@ -51,7 +51,7 @@ impl Client {
     }
 
     /// Does what [`cancel_run`](Self::cancel_run) does for every key that starts with exactly `prefix` and
-    /// has a record or waits for a slot, and gives the record of each, in the order of their keys. It
+    /// has a record or waits for a slot, and returns the record of each, in the order of their keys. It
     /// also denies the prefix's undecided calls whose runs were pruned.
     ///
     /// Needs the feature `sqlite` or `postgres`.
@@ -89,7 +89,7 @@ impl Client {
         Ok(runs)
     }
 
-    /// Ends the abandoned runs in the journal's account, cancels their tasks, and gives how many
+    /// Ends the abandoned runs in the journal's account, cancels their tasks, and returns how many
     /// there were.
     ///
     /// Needs the feature `sqlite` or `postgres`.

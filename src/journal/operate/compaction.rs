@@ -83,7 +83,7 @@ impl Journal {
             if let Some(Checkpoint { busy: false }) = checkpoint.await?.pop() {
                 return Ok(());
             }
-            if started.elapsed() >= self.patience {
+            if started.elapsed() >= self.retry_timeout {
                 let problem = format!(
                     "`{}`: a reader keeps its log from being emptied, which still has the erased values; call this again",
                     file.display()

@@ -19,13 +19,13 @@ row! { pub(super) struct Erased { id: String, run_key: Option<String> } }
 
 impl Journal {
     /// Removes the inputs, arguments, results, answers, errors and deferred calls of every run whose key
-    /// starts with exactly `prefix`, and gives how many runs that were. On SQLite they are overwritten in
+    /// starts with exactly `prefix`, and returns how many runs that were. On SQLite they are overwritten in
     /// the file too; for a journal of over 8 MiB, see also [`compact`](Self::compact).
     ///
     /// A call in doubt keeps its tool's name and its idempotency key, and stays among the
     /// [unknown calls](Self::unknown_calls). A run that begins meanwhile is left whole.
     ///
-    /// The keys stay, and give [`Erased`](crate::ErrorKind::Erased) until they are
+    /// The keys stay, and return [`Erased`](crate::ErrorKind::Erased) until they are
     /// [pruned](Self::prune), so a late job repeats nothing. It works in small batches; if it is cut
     /// short, call it again.
     ///

@@ -15,7 +15,7 @@ use crate::journal::states::RunState;
 use crate::journal::stored::{CallRow, RunRow};
 use crate::journal::transitions::Stored;
 
-/// Which runs [`Journal::list_runs_where`] gives.
+/// Which runs [`Journal::list_runs_where`] returns.
 ///
 /// Needs the feature `sqlite` or `postgres`.
 ///
@@ -128,7 +128,7 @@ impl Journal {
         Ok(self.read_runs(&of_key, &of_key).await?.into_iter().map(|(_, run)| run).collect())
     }
 
-    /// Gives the records that meet `recorded`, and then the queued runs that meet `queued`.
+    /// Returns the records that meet `recorded`, and then the queued runs that meet `queued`.
     async fn read_runs(&self, recorded: &Sql, queued: &Sql) -> Result<Vec<(Position, StoredRun)>> {
         let runs = sql!("FROM aist_journal_runs WHERE {recorded}", recorded);
         let calls = sql!(

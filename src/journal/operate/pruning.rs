@@ -17,7 +17,7 @@ use crate::text::excerpt;
 row! { struct Cutoff { cutoff: i64 } }
 
 impl Journal {
-    /// Frees `key`, so that its next use makes a new task, whose tools run anew. Gives whether the
+    /// Frees `key`, so that its next use makes a new task, whose tools run anew. Returns whether the
     /// key was known.
     ///
     /// # Errors
@@ -58,7 +58,7 @@ impl Journal {
         refusal.await?.map_or(Ok(true), |refusal| Err(Error::invalid_input(refusal)))
     }
 
-    /// Removes the account's runs that ended at least `age` ago, and gives how many. Their keys are
+    /// Removes the account's runs that ended at least `age` ago, and returns how many. Their keys are
     /// free again, so choose an age after which no job is delivered again.
     ///
     /// A run with a call in doubt is [erased](Self::erase) instead, and is not counted. The call stays among

@@ -123,7 +123,7 @@ impl Journal {
     }
 
     /// A deferred call and a repeat have the idempotency key of an earlier call. Of all that have it, this
-    /// gives the one that is in doubt, or else the last that a person has resolved.
+    /// returns the one that is in doubt, or else the last that a person has resolved.
     async fn find_call(&self, idempotency_key: &str) -> Result<Option<Found>> {
         let run_id = idempotency_key.rsplitn(3, '-').nth(2).unwrap_or_default();
         let of_run = calls_of_runs(&sql!("run_id = {run_id} ORDER BY round, place", run_id));
@@ -141,7 +141,7 @@ impl Journal {
             .max_by_key(|found| (found.is_in_doubt(), found.resolution().is_some())))
     }
 
-    /// Gives `false` if the call's run or approval has changed since it was read.
+    /// Returns `false` if the call's run or approval has changed since it was read.
     async fn store_resolution(&self, found: &Found, resolution: &Resolution) -> Result<bool> {
         let Holder { id, epoch, owned_until, .. } = found.holder();
         let (table, statements) = match found {

@@ -55,7 +55,7 @@ impl Waiting {
         self.numbers.insert(run.id.clone(), self.next_number);
     }
 
-    /// Gives whether the run was in the queue.
+    /// Returns whether the run was in the queue.
     pub(super) fn remove(&mut self, id: &str) -> bool {
         let run = self.numbers.remove(id).and_then(|number| self.queue.remove(&number));
         if self.queue.is_empty() {

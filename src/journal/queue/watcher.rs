@@ -109,7 +109,7 @@ impl Watcher {
         rows.into_iter().filter(|row| !self.journal.has_live_owner(row)).map(|row| row.id).collect()
     }
 
-    /// A check has no patience of its own. It wakes the runs instead, so that each meets the failure itself
+    /// A check that fails is not retried. It wakes the runs instead, so that each meets the failure itself
     /// and gives up in its own time.
     fn job(&self, lane: Lane) -> Job<'_> {
         Job::new(&self.journal.database, lane, &self.journal.account, Duration::ZERO)

@@ -1,4 +1,4 @@
-//! A run's record, and the outcome that its key gives.
+//! A run's record, and the outcome that its key returns.
 
 use serde_json::json;
 
@@ -50,7 +50,7 @@ impl RunRow {
             .leaving_task(is_unclear_create))
     }
 
-    /// What the key of a run that has ended, or was revoked, gives.
+    /// What the key of a run that has ended, or was revoked, returns.
     pub(in crate::journal) fn outcome(&self) -> Result<Task> {
         let state = self.state()?;
         let error = match state {

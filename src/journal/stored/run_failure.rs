@@ -1,4 +1,4 @@
-//! The stored form of the error that ended a run, so that its key can give it again.
+//! The stored form of the error that ended a run, so that its key can return it again.
 
 use std::error::Error as _;
 use std::time::Duration;
@@ -100,7 +100,7 @@ impl RunFailure {
         self
     }
 
-    /// Never transient, since trying again gives the same.
+    /// Never transient, since trying again returns the same.
     pub(in crate::journal) fn into_error(self, task_uuid: Option<&str>) -> Error {
         let mut error = Error::new(self.kind.into_error_kind())
             .with_request_id(self.request_id)

@@ -43,7 +43,7 @@ impl<'a> SchemaWalk<'a> {
         Self { outline, purpose, path: String::new(), depth: 0, problems: Vec::new() }
     }
 
-    /// Walks all of `value`, and gives the problems that remain.
+    /// Walks all of `value`, and returns the problems that remain.
     pub(super) fn over(mut self, value: &mut Value) -> Vec<String> {
         self.visit(value, self.outline.root());
         self.problems

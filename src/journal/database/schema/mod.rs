@@ -24,7 +24,7 @@ const USE_JOURNALS_SCHEMA: &str =
     "SELECT set_config('search_path', CAST(CAST(relnamespace AS regnamespace) AS TEXT), true)
     FROM pg_class WHERE oid = to_regclass('aist_journal')";
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(10);
 /// A migration reads every row of a journal, however large.
 const MIGRATION_LIMIT: Duration = Duration::from_secs(3600);
 
@@ -32,7 +32,7 @@ row! { struct Name { name: String } }
 row! { struct Version { version: i64 } }
 
 fn job(database: &Database, lane: Lane) -> Job<'_> {
-    Job::new(database, lane, &"".into(), PATIENCE)
+    Job::new(database, lane, &"".into(), RETRY_TIMEOUT)
 }
 
 /// Nothing is changed before the database is known to be one that this version can use.
