@@ -35,11 +35,13 @@ async fn run() -> anyhow::Result<()> {
     for number in 1..=count {
         let question = format!("Name one fact about the number {number}.");
         let request = TaskRequest::new(server.assistant_id, [text_input(question)]);
-        let (client, options) = (client.clone(), options.clone());
+        let client = client.clone();
+        let options = options.clone();
         runs.spawn(async move { client.run_task(request, options).await?.error_for_status() });
     }
 
-    let (progress, mut answers) = (ProgressBar::new(count), Vec::new());
+    let progress = ProgressBar::new(count);
+    let mut answers = Vec::new();
     while let Some(outcome) = runs.join_next().await {
         match outcome? {
             Ok(task) => answers.push(task),

@@ -73,7 +73,8 @@ async fn run() -> anyhow::Result<()> {
     let service =
         FakeService::start(Script::new().call("refund", json!({})).reply("Refunded.")).await;
 
-    let (refunds, shutdown) = (Arc::new(AtomicU32::new(0)), CancellationToken::new());
+    let refunds = Arc::new(AtomicU32::new(0));
+    let shutdown = CancellationToken::new();
     let counter = Arc::clone(&refunds);
     let refund = Tool::typed("refund", "Refunds the order.", move |(): ()| {
         counter.fetch_add(1, Relaxed);
@@ -110,7 +111,8 @@ async fn run() -> anyhow::Result<()> {
     worker.run_until(stop).await?;
     app.client.wait_for_cleanup().await;
 
-    let (deliveries, refunds) = (app.deliveries.load(Relaxed), refunds.load(Relaxed));
+    let deliveries = app.deliveries.load(Relaxed);
+    let refunds = refunds.load(Relaxed);
     println!(
         "{JOBS} jobs, {deliveries} deliveries, {} tasks, {refunds} refunds",
         service.tasks().len()

@@ -82,8 +82,8 @@ async fn spans_have_names_kinds_statuses_and_usage_and_no_user_data() {
             .find(|span| span.name == name && span.span_kind == kind)
             .unwrap_or_else(|| panic!("no {name} among {names:?}"))
     };
-    let (run, tool) =
-        (find("invoke_agent", SpanKind::Client), find("execute_tool pay", SpanKind::Internal));
+    let run = find("invoke_agent", SpanKind::Client);
+    let tool = find("execute_tool pay", SpanKind::Internal);
     for (span, error_type) in [(run, "Handler"), (tool, "handler_failed")] {
         assert!(matches!(span.status, Status::Error { .. }));
         assert_eq!(attribute(span, "error.type"), Some(error_type.into()));
@@ -101,8 +101,8 @@ async fn spans_have_names_kinds_statuses_and_usage_and_no_user_data() {
     assert_eq!(attribute(chat, "gen_ai.usage.input_tokens"), Some(7.into()));
     assert_eq!(attribute(chat, "gen_ai.usage.output_tokens"), Some(2.into()));
     assert_eq!(attribute(chat, "gen_ai.response.finish_reasons"), Some(r#"["stop"]"#.into()));
-    let (whole_chat, request) =
-        (find("invoke_agent", SpanKind::Internal), find("GET", SpanKind::Client));
+    let whole_chat = find("invoke_agent", SpanKind::Internal);
+    let request = find("GET", SpanKind::Client);
     assert_eq!(attribute(whole_chat, "gen_ai.provider.name"), Some("openai".into()));
     let origin = format!("http://127.0.0.1:{}/", attribute(request, "server.port").unwrap());
     assert!(attribute(request, "url.full").unwrap().as_str().starts_with(&origin));

@@ -23,10 +23,13 @@ struct Sample {
 
 pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()> {
     let with_new_client = || {
-        let (client, options) = (Client::new(url, TOKEN)?, options().poll_interval(TICK));
+        let client = Client::new(url, TOKEN)?;
+        let options = options().poll_interval(TICK);
         anyhow::Ok(move || run(client.clone(), request(&THREE_ROUNDS), options.clone()))
     };
-    let (bare, small, large) = (Bare::new(url)?, with_new_client()?, with_new_client()?);
+    let bare = Bare::new(url)?;
+    let small = with_new_client()?;
+    let large = with_new_client()?;
     let bare = move || bare.clone().run(question(&THREE_ROUNDS));
 
     // A shared machine's speed drifts by more than the targets allow, so the samples are short, in
@@ -34,7 +37,8 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
     // rotation, so that no case always follows the same one.
     let mut samples = Vec::new();
     for turn in 0..=SAMPLES {
-        let (mut sample, mut order) = (Sample::default(), [0, 1, 2]);
+        let mut sample = Sample::default();
+        let mut order = [0, 1, 2];
         order.rotate_left(turn % 3);
         if turn % 6 >= 3 {
             order.reverse();
@@ -73,7 +77,8 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
 
 /// Makes 3,000 runs of `bare` or `crate` and nothing else, for a profiler to count.
 pub(crate) async fn profile(url: &str, side: &str) -> anyhow::Result<()> {
-    let (bare, client) = (Bare::new(url)?, Client::new(url, TOKEN)?);
+    let bare = Bare::new(url)?;
+    let client = Client::new(url, TOKEN)?;
     let options = options().poll_interval(TICK);
     let bare = move || bare.clone().run(question(&THREE_ROUNDS));
     let ours = move || run(client.clone(), request(&THREE_ROUNDS), options.clone());
@@ -95,7 +100,8 @@ where
     F: Future<Output = Result<String, E>> + Send,
     E: Into<anyhow::Error>,
 {
-    let (started, mut workers) = (ProcessTime::now(), JoinSet::new());
+    let started = ProcessTime::now();
+    let mut workers = JoinSet::new();
     for _ in 0..at_once {
         let one = one.clone();
         workers.spawn(async move {

@@ -27,8 +27,8 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
     for sample in 0..7 {
         short.push(cpu_millis_per_run(&in_account(format!("short-{sample}"))?, 200).await?);
     }
-    let (short, long) =
-        (median(short), cpu_millis_per_run(&in_account("long".into())?, LONG_QUEUE).await?);
+    let short = median(short);
+    let long = cpu_millis_per_run(&in_account("long".into())?, LONG_QUEUE).await?;
     println!("CPU per queued run: {short:.2} ms with 200, {long:.2} ms with 20,000");
     report.at_most("CPU per run with 20,000 queued against 200", long / short, Bound::at(1.3), "x");
 
@@ -47,7 +47,8 @@ pub(crate) async fn measure_flood(
 ) -> anyhow::Result<()> {
     let account = format!("flood-{}", SystemTime::UNIX_EPOCH.elapsed()?.as_micros());
     let client = client(url, Journal::open(database).await?.account(account))?;
-    let (started, first_handler) = (Instant::now(), Arc::new(OnceLock::new()));
+    let started = Instant::now();
+    let first_handler = Arc::new(OnceLock::new());
     let seen = Arc::clone(&first_handler);
     let options = options().on_event(move |event| {
         if matches!(event, Event::ToolFinished { .. }) {
@@ -90,8 +91,10 @@ async fn cpu_millis_per_run(client: &Client, count: u32) -> anyhow::Result<f64> 
 /// The percentage of a core in use while five runs wait in their hook, and the others for a slot.
 async fn idle_share(client: &Client, count: u32) -> anyhow::Result<f64> {
     const WINDOW: Duration = Duration::from_secs(10);
-    let (settled, leave) = (Arc::new(Semaphore::new(0)), CancellationToken::new());
-    let (counter, hook) = (Arc::clone(&settled), leave.clone());
+    let settled = Arc::new(Semaphore::new(0));
+    let leave = CancellationToken::new();
+    let counter = Arc::clone(&settled);
+    let hook = leave.clone();
     let options = options()
         .detach_token(leave.clone())
         .on_event(move |event| counter.add_permits(matches!(event, Event::Queued { .. }).into()))

@@ -101,7 +101,8 @@ pub(crate) async fn measure_load(
     // No heartbeat falls into the count.
     let journal = journal.takeover_after(Duration::from_secs(3600));
     let client = Client::builder(url, TOKEN).journal(journal).max_active_tasks(1).build()?;
-    let (mut runs, mut rates) = (JoinSet::new(), Vec::new());
+    let mut runs = JoinSet::new();
+    let mut rates = Vec::new();
     for total in [1, 2, 1001] {
         for key in runs.len()..total {
             let options = options().poll_interval(TICK).key(key.to_string());
@@ -154,7 +155,8 @@ async fn millis_per_run(client: &Client, key: Option<String>) -> anyhow::Result<
 /// The mean, so that a rare long wait counts. `journal` has connections of its own, as another process would.
 async fn millis_while_pruning(client: &Client, journal: Journal) -> anyhow::Result<f64> {
     let pruning = tokio::spawn(async move { journal.prune(Duration::from_secs(3600)).await });
-    let (mut total, mut count) = (0.0, 0_u32);
+    let mut total = 0.0;
+    let mut count = 0_u32;
     while !pruning.is_finished() {
         total += millis_per_run(client, Some(format!("pruning-{count}"))).await?;
         count += 1;

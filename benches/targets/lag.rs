@@ -57,7 +57,8 @@ fn row(name: &str, polling: Polling, interval_ms: u64) -> Cost {
 }
 
 fn simulate(polling: Polling, interval: Duration, third: (f64, f64)) -> Cost {
-    let (mut lag, mut polls) = (Duration::ZERO, 0_u32);
+    let mut lag = Duration::ZERO;
+    let mut polls = 0_u32;
     for (_, wait) in (0..WAITS_PER_THIRD).zip(waits(third)) {
         let mut waited = Duration::ZERO;
         while waited < wait {

@@ -50,7 +50,8 @@ async fn main() -> anyhow::Result<()> {
     let filter = arguments.iter().find(|argument| !argument.starts_with('-'));
     let wants = |group: &str| filter.is_none_or(|filter| group.contains(filter));
 
-    let (server, mut report) = (Server::spawn()?, Report::default());
+    let server = Server::spawn()?;
+    let mut report = Report::default();
     if wants("lag") {
         lag::measure(&mut report);
     }

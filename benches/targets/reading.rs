@@ -57,7 +57,8 @@ fn answer(scale: usize) -> Case {
 }
 
 fn refusal(arguments: Value) -> Case {
-    let (tool, size) = (Tool::typed("find", "", |_: Filter| async {}), arguments.to_string().len());
+    let tool = Tool::typed("find", "", |_: Filter| async {});
+    let size = arguments.to_string().len();
     let refuse = move || {
         let output = tool.call(black_box(arguments.clone()), ToolContext::new()).now_or_never();
         assert!(output.unwrap().unwrap().text().contains("value: "));
@@ -79,7 +80,8 @@ fn compare(report: &mut Report, name: &str, cases: &[Case; 2]) {
 }
 
 fn nanos_per_byte((work, size): &Case) -> f64 {
-    let (started, mut bytes) = (ProcessTime::now(), 0);
+    let started = ProcessTime::now();
+    let mut bytes = 0;
     while started.elapsed() < SAMPLE_TIME {
         work();
         bytes += u32::try_from(*size).unwrap();

@@ -19,15 +19,16 @@ pub(crate) async fn measure(
     store: &str,
     report: &mut Report,
 ) -> anyhow::Result<()> {
-    let (client, mut pairs) = (client(url, journal)?, Vec::new());
+    let client = client(url, journal)?;
+    let mut pairs = Vec::new();
     for sample in 0..SAMPLES {
         pairs.push((
             millis_per_call(&client, 30, sample).await?,
             millis_per_call(&client, 300, sample).await?,
         ));
     }
-    let (small, large) =
-        (median(pairs.iter().map(|pair| pair.0)), median(pairs.iter().map(|pair| pair.1)));
+    let small = median(pairs.iter().map(|pair| pair.0));
+    let large = median(pairs.iter().map(|pair| pair.1));
     println!("a call on {store}: {small:.2} ms in a round of 30, {large:.2} ms in one of 300");
     report.at_most(
         &format!("a call in a round of 300 against 30 on {store}"),
@@ -40,7 +41,8 @@ pub(crate) async fn measure(
 
 /// From the start of the round's first call until its results are sent.
 async fn millis_per_call(client: &Client, calls: u32, sample: usize) -> anyhow::Result<f64> {
-    let (started, took) = (OnceLock::new(), Arc::new(OnceLock::new()));
+    let started = OnceLock::new();
+    let took = Arc::new(OnceLock::new());
     let result = Arc::clone(&took);
     let options = options()
         .key(format!("{calls}-{sample}"))

@@ -18,7 +18,8 @@ pub(crate) async fn measure(url: &str, report: &mut Report) -> anyhow::Result<()
         |polling| try_join_all((0..SAMPLES).map(move |sample| batch(url, polling, sample)));
     let (fixed, adaptive) =
         tokio::try_join!(samples(Polling::fixed()), samples(Polling::adaptive()))?;
-    let (fixed, adaptive) = (median(fixed), median(adaptive));
+    let fixed = median(fixed);
+    let adaptive = median(adaptive);
     println!("wall time of {RUNS} runs: fixed {fixed:.1} s, adaptive {adaptive:.1} s");
     report.at_most("adaptive wall time", adaptive / fixed, Bound { goal: 0.45, limit: 0.42 }, "x");
     Ok(())
@@ -28,7 +29,8 @@ async fn batch(url: &str, polling: Polling, sample: usize) -> anyhow::Result<f64
     let client = Client::builder(url, TOKEN).max_active_tasks(5).build()?;
     let count = RUNS * WAITS_PER_RUN;
     let waits: Vec<_> = waits(THIRDS[0]).skip(sample * count).take(count).collect();
-    let (options, started) = (options().polling(polling), Instant::now());
+    let options = options().polling(polling);
+    let started = Instant::now();
     let runs = waits
         .chunks(WAITS_PER_RUN)
         .map(|waits| run(client.clone(), request(waits), options.clone()));

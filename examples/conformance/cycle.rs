@@ -29,7 +29,8 @@ pub(crate) async fn run(
     finding("Other fields and item types", format!("a completed task is {}", shape(&json!(task))));
 
     let item = client.upload_bytes("conformance.txt", FILE_TEXT).send().await?;
-    let (file, mut copy) = (item.file().context("the upload gave no file")?, Vec::new());
+    let file = item.file().context("the upload gave no file")?;
+    let mut copy = Vec::new();
     client.download_file(&file).to_writer(&mut copy).await?;
     ensure!(copy == FILE_TEXT.as_bytes(), "the download differs from the upload");
     finding("Upload and download", "the file came back as it was sent");

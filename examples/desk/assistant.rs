@@ -6,7 +6,8 @@ use serde_json::json;
 
 pub(crate) fn script() -> Script {
     Script::new().then(|task| {
-        let (question, earlier) = (task.question(), task.request.turns.len());
+        let question = task.question();
+        let earlier = task.request.turns.len();
         if question.starts_with("Approved") {
             return Script::new().reply("Your refund was approved, and is on its way.");
         }

@@ -74,7 +74,8 @@ async fn work_until_killed(folder: &Path) -> anyhow::Result<()> {
 }
 
 async fn run() -> anyhow::Result<()> {
-    let (service, folder) = (FakeService::start(assistant::script()).await, tempfile::tempdir()?);
+    let service = FakeService::start(assistant::script()).await;
+    let folder = tempfile::tempdir()?;
     let bank = Bank::in_folder(folder.path());
 
     println!("A worker starts.");

@@ -38,7 +38,8 @@ fn whole_turns_are_dropped_oldest_first() {
 
 #[test]
 fn the_default_estimate_counts_text_and_tools() {
-    let (short, long) = ([Message::user("hi")], "x".repeat(300));
+    let short = [Message::user("hi")];
+    let long = "x".repeat(300);
     let budget = TokenBudget::new(100);
     assert!(budget.select(&short, &[]).is_ok());
     assert!(budget.select(&[Message::user(&long)], &[]).is_err());

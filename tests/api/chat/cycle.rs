@@ -9,7 +9,8 @@ use crate::support::*;
 
 #[tokio::test]
 async fn a_round_trip_sends_exactly_this_and_sums_the_usage() {
-    let (mut first, mut second) = (asks(&[call("c1", "work", "{\"n\": 1}")]), says("Done."));
+    let mut first = asks(&[call("c1", "work", "{\"n\": 1}")]);
+    let mut second = says("Done.");
     first["usage"] = json!({ "prompt_tokens": 10, "completion_tokens": 2 });
     second["usage"] = json!({ "prompt_tokens": 20, "completion_tokens": 3, "total_tokens": 23 });
     let (server, provider) = model([first, second]).await;

@@ -26,8 +26,10 @@ async fn a_real_model_calls_the_tool_and_repeats_its_number() {
         log.push(args.city.clone());
         async move { json!({ "city": args.city, "temperature_c": 17 }) }
     });
-    let (provider, pieces) = (provider.build().unwrap(), Log::new());
-    let (log, whole) = (pieces.clone(), ChatOptions::new().tools([weather]));
+    let provider = provider.build().unwrap();
+    let pieces = Log::new();
+    let log = pieces.clone();
+    let whole = ChatOptions::new().tools([weather]);
     let mut answers = Vec::new();
     for options in [whole.clone(), whole.on_text(move |piece| log.push(piece.to_owned()))] {
         let mut conversation =

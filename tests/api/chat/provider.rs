@@ -71,7 +71,8 @@ async fn the_servers_message_reaches_the_caller() {
         (400, json!({ "error": { "message": "no such model", "code": 400 } })),
     ] {
         let (server, _) = answering(json_reply(status, &body)).await;
-        let (provider, mut conversation) = (provider_for(&server).build().unwrap(), hello());
+        let provider = provider_for(&server).build().unwrap();
+        let mut conversation = hello();
         let error = execute(&provider, &mut conversation, ChatOptions::new()).await.unwrap_err();
         assert_kind!(error, Api { message, .. } if message == "no such model");
         assert_eq!(conversation, hello());

@@ -18,7 +18,8 @@ struct Played {
 
 async fn play(replies: &[Value]) -> Played {
     let (server, provider) = model(replies.iter().cloned().chain([says("Done.")])).await;
-    let ((tool, runs), mut conversation) = (work_tool(), hello());
+    let (tool, runs) = work_tool();
+    let mut conversation = hello();
     let reply =
         execute(&provider, &mut conversation, ChatOptions::new().tools([tool])).await.unwrap();
     let replayed = sent(&server).await.pop().unwrap()["messages"][1].clone();

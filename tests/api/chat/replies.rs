@@ -10,7 +10,7 @@ use wiremock::ResponseTemplate;
 use crate::support::chat::*;
 use crate::support::*;
 
-/// The outcome on a server that gives `first` and then an answer, and the number of requests.
+/// The outcome on a server that returns `first` and then an answer, and the number of requests.
 async fn after(
     first: ResponseTemplate,
     configure: impl FnOnce(OpenAiCompatibleBuilder) -> OpenAiCompatibleBuilder,
@@ -25,8 +25,8 @@ async fn after(
 
 #[tokio::test]
 async fn an_error_shows_its_innermost_cause_even_beside_half_an_answer() {
-    let (half, cause) =
-        (json!({ "content": "It is" }), json!({ "message": "max tokens exceeded" }));
+    let half = json!({ "content": "It is" });
+    let cause = json!({ "message": "max tokens exceeded" });
     let raw = json!({ "error": cause }).to_string();
     for (status, body) in [
         (

@@ -14,7 +14,8 @@ async fn a_round_that_is_cut_short_leaves_no_call_without_a_result() {
         let round =
             asks(&[call("a", "work", "{}"), call("b", "stuck", "{}"), call("c", "work", "{}")]);
         let (_server, provider) = model([round, says("Done.")]).await;
-        let (started, mut conversation) = (CancellationToken::new(), hello());
+        let started = CancellationToken::new();
+        let mut conversation = hello();
         let options = ChatOptions::new().tools([work_tool().0, stuck_tool("stuck", &started)]);
         match ending {
             "token" => {
@@ -46,7 +47,8 @@ async fn a_round_that_is_cut_short_leaves_no_call_without_a_result() {
 async fn a_later_call_that_finished_first_keeps_its_result() {
     let (_server, provider) =
         model([asks(&[call("a", "stuck", "{}"), call("b", "work", "{}")])]).await;
-    let (token, mut conversation) = (CancellationToken::new(), hello());
+    let token = CancellationToken::new();
+    let mut conversation = hello();
     let fire = token.clone();
     let options = ChatOptions::new()
         .tools([work_tool().0, stuck_tool("stuck", &CancellationToken::new())])

@@ -23,10 +23,11 @@ fn finish(reason: &str) -> String {
     format!("data: {}\n\n{DONE}", json!({ "choices": [{ "delta": {}, "finish_reason": reason }] }))
 }
 
-/// Gives the outcome, the arguments of each call that ran, and the number of requests.
+/// Returns the outcome, the arguments of each call that ran, and the number of requests.
 async fn play(events: String) -> (Result<Completion>, Vec<Value>, usize) {
     let first = ResponseTemplate::new(200).set_body_raw(events, "text/event-stream");
-    let (server, (tool, runs)) = (mock_server().await, work_tool());
+    let server = mock_server().await;
+    let (tool, runs) = work_tool();
     let replies = in_turn([first, json_reply(200, &says("Done."))].into_iter());
     Mock::given(any_request()).respond_with(replies).mount(&server).await;
     let options = ChatOptions::new().tools([tool]).on_text(|_| {});
@@ -188,8 +189,8 @@ async fn a_model_that_streams_calls_without_end_is_refused() {
 async fn a_filtered_reply_is_an_empty_message_with_that_reason() {
     let with_call = json!({ "tool_calls": [call("a", "work", "")] });
     for message in [Value::Null, with_call] {
-        let ((_server, provider), (tool, runs)) =
-            (model([reply(&message, "content_filter")]).await, work_tool());
+        let (_server, provider) = model([reply(&message, "content_filter")]).await;
+        let (tool, runs) = work_tool();
         let reply =
             execute(&provider, &mut hello(), ChatOptions::new().tools([tool])).await.unwrap();
         assert_eq!(

@@ -43,10 +43,12 @@ async fn play(
     first: String,
     configure: impl FnOnce(OpenAiCompatibleBuilder) -> OpenAiCompatibleBuilder,
 ) -> Played {
-    let (requests, first) = (Log::new(), Arc::new(first));
+    let requests = Log::new();
+    let first = Arc::new(first);
     let log = requests.clone();
     let port = listen(move |mut stream| {
-        let (log, first) = (log.clone(), Arc::clone(&first));
+        let log = log.clone();
+let first = Arc::clone(&first);
         async move {
             let head = read_head(&mut stream).await?;
             let mut body = vec![0; head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap()];
@@ -70,7 +72,9 @@ async fn play(
         OpenAiCompatible::builder(format!("http://127.0.0.1:{port}"), "m")
             .retry_policy(quick_retries()),
     );
-    let ((tool, runs), shown, mut conversation) = (work_tool(), Log::new(), hello());
+    let (tool, runs) = work_tool();
+    let shown = Log::new();
+    let mut conversation = hello();
     let log = shown.clone();
     let options = ChatOptions::new().tools([tool]).on_text(move |piece| log.push(piece.to_owned()));
     let outcome = execute(&provider.build().unwrap(), &mut conversation, options).await;
@@ -106,7 +110,9 @@ data: {"choices":[],"usage":{"prompt_tokens":3,"completion_tokens":4}}
 #[tokio::test]
 async fn calls_in_any_pieces_give_the_conversation_of_a_whole_reply() {
     let piece = |index: Option<u8>, id: Option<&str>, name: Option<&str>, arguments: &str| json!({ "tool_calls": [{ "index": index, "id": id, "function": { "name": name, "arguments": arguments } }] });
-    let (a, b, work) = (Some("a"), Some("b"), Some("work"));
+    let a = Some("a");
+    let b = Some("b");
+    let work = Some("work");
     let (_server, provider) =
         model([asks(&[call("a", "work", r#"{"n":1}"#), call("b", "work", "{}")]), says("Done.")])
             .await;
@@ -201,7 +207,8 @@ async fn the_timeout_is_on_silence() {
 
 #[tokio::test]
 async fn a_reply_that_is_not_streamed_is_shown_once() {
-    let ((_server, provider), shown) = (model([says("All of it.")]).await, Log::new());
+    let (_server, provider) = model([says("All of it.")]).await;
+    let shown = Log::new();
     let log = shown.clone();
     execute(
         &provider,

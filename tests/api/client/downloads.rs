@@ -52,7 +52,8 @@ async fn an_output_file_reaches_a_writer_or_a_path_with_progress() {
     let file = client.run_task(request(), options()).await.unwrap().files().remove(0);
     service.inject(Route::DownloadFile, [Fault::Status(503), Fault::LostRequest]);
 
-    let (mut received, reported) = (Vec::new(), Log::new());
+    let mut received = Vec::new();
+    let reported = Log::new();
     let log = reported.clone();
     let download = client
         .download_file(&file)
@@ -134,7 +135,8 @@ async fn a_failed_download_leaves_no_partial_file_and_the_older_one_whole() {
 #[tokio::test]
 async fn a_dropped_download_leaves_nothing() {
     let (_api, client) = with_storage(&trickling(3, true).await, HOUR).await;
-    let (folder, begun) = (tempfile::tempdir().unwrap(), CancellationToken::new());
+    let folder = tempfile::tempdir().unwrap();
+    let begun = CancellationToken::new();
     let fire = begun.clone();
     let download = client.download_file(&stored_at("a")).on_progress(move |_| fire.cancel());
     assert!(begun.run_until_cancelled(download.to_path(folder.path().join("new"))).await.is_none());

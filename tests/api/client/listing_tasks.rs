@@ -18,7 +18,8 @@ async fn the_fake_service_lists_one_page() {
 
 #[tokio::test]
 async fn one_array_of_tasks_is_found_and_anything_else_shows_the_keys() {
-    let (tasks, links) = (json!([task("pending")]), json!([{ "url": "x" }]));
+    let tasks = json!([task("pending")]);
+    let links = json!([{ "url": "x" }]);
     for (body, expected) in [
         (tasks.clone(), Ok(1)),
         (json!({ "items": tasks, "links": links, "errors": [] }), Ok(1)),

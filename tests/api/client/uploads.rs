@@ -53,7 +53,8 @@ async fn names_and_bytes_arrive_intact_and_the_item_is_usable_as_input() {
 
         let file = service.tasks().pop().unwrap().files.remove(0);
         assert_eq!((file.name.as_str(), &*file.content), (name, content));
-        let (reported, size) = (reported.entries(), content.len() as u64);
+        let reported = reported.entries();
+        let size = content.len() as u64;
         assert!(reported.is_sorted_by_key(|progress| progress.transferred));
         assert_eq!(
             reported.last().map(|last| (last.transferred, last.total)),

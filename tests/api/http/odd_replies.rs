@@ -42,7 +42,8 @@ async fn a_create_with_an_unreadable_reply_is_not_sent_again() {
 
 #[tokio::test]
 async fn a_web_page_that_lasts_ends_in_decode_and_a_keyed_run_keeps_its_task() {
-    let (service, folder) = (FakeService::start(one_call()).await, tempfile::tempdir().unwrap());
+    let service = FakeService::start(one_call()).await;
+    let folder = tempfile::tempdir().unwrap();
     let journal = Journal::open(folder.path().join("runs.db")).await.unwrap();
     let url = garbling(&service, [(Route::GetTask, vec![Some(UNREADABLE[1]); 10_000])]).await;
     let brief = RetryPolicy::new().delays(TICK, TICK).budget(10 * TICK);
@@ -102,8 +103,8 @@ async fn a_chat_reply_survives_an_emoji_in_two_events_and_one_empty_body() {
     let events = [event(r"Done \ud83d"), event(r"\ude00"), "data: [DONE]\n\n".into()].concat();
     let (server, _) =
         answering(ResponseTemplate::new(200).set_body_raw(events, "text/event-stream")).await;
-    let (provider, streaming) =
-        (provider_for(&server).build().unwrap(), ChatOptions::new().on_text(|_| ()));
+    let provider = provider_for(&server).build().unwrap();
+    let streaming = ChatOptions::new().on_text(|_| ());
     let reply = execute(&provider, &mut hello(), streaming).await.unwrap();
     assert!(reply.message.text().starts_with("Done "));
 

@@ -84,7 +84,8 @@ async fn a_refused_create_made_no_task() {
 #[tokio::test]
 async fn a_create_is_repeated_until_there_is_a_connection() {
     let (socket, url) = closed_port();
-    let (client, refused) = (client_for(url), CancellationToken::new());
+    let client = client_for(url);
+    let refused = CancellationToken::new();
     let signal = refused.clone();
     let options = options().on_event(move |_| signal.cancel());
     tokio::spawn(async move {
@@ -114,7 +115,8 @@ async fn retry_after_can_be_a_date() {
     let (_server, client) =
         answering(ResponseTemplate::new(429).insert_header("retry-after", date)).await;
     let token = CancellationToken::new();
-    let (waits, fire) = (Log::new(), token.clone());
+    let waits = Log::new();
+    let fire = token.clone();
     let log = waits.clone();
     let options = options().cancellation_token(token).on_event(move |event| {
         if let Event::Retry { delay, .. } = event {
@@ -148,14 +150,15 @@ async fn a_new_task_that_is_not_found_gets_the_grace() {
 
 #[tokio::test]
 async fn a_timeout_names_the_failure_that_it_was_waiting_out() {
-    for route in [Route::CreateTask, Route::GetTask, Route::SubmitToolResults] {
+    let check = async |route| {
         let (service, client) = fake(one_call()).await;
         service.inject(route, [Fault::RetryAfter(30)]);
         let options = options().tools([work_tool().0]).timeout(Duration::from_secs(2));
         let error = client.run_task(request(), options).await.unwrap_err();
         assert_kind!(error, Timeout { .. });
         assert_mentions(error, &["429", "30 s"]);
-    }
+    };
+    tokio::join!(check(Route::CreateTask), check(Route::GetTask), check(Route::SubmitToolResults));
 }
 
 #[tokio::test]

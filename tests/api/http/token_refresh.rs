@@ -14,7 +14,8 @@ use crate::support::*;
 /// A client that gets the service's current token, and a log of the times that it asked.
 async fn refreshing(script: Script) -> (Arc<FakeService>, Client, Log<()>) {
     let service = Arc::new(FakeService::start(script).await);
-    let (issuer, asked) = (Arc::clone(&service), Log::new());
+    let issuer = Arc::clone(&service);
+    let asked = Log::new();
     let log = asked.clone();
     let builder = builder(service.url(), service.token()).token_provider(move || {
         log.push(());

@@ -88,7 +88,7 @@ impl Store {
         options.ssl_mode(PgSslMode::Allow).connect().await.unwrap()
     }
 
-    /// Gives the number of rows changed.
+    /// Returns the number of rows changed.
     pub(super) async fn execute(&self, script: &str) -> u64 {
         let script = sqlx::raw_sql(AssertSqlSafe(script));
         if self.is_postgres() {
@@ -161,7 +161,8 @@ pub(super) async fn drop_in_handler(client: &Client, stuck: &str, others: RunOpt
 
 /// The tool `work`, which fires `started`, and answers `done` once `proceed` has fired.
 pub(super) fn gated_tool(started: &CancellationToken, proceed: &CancellationToken) -> Tool {
-    let (started, proceed) = (started.clone(), proceed.clone());
+    let started = started.clone();
+    let proceed = proceed.clone();
     Tool::new("work", "", None, move |_: serde_json::Value| {
         started.cancel();
         proceed.clone().cancelled_owned().map(|()| "done")
@@ -174,7 +175,8 @@ pub(super) fn gated_guard(
     asked: &CancellationToken,
     proceed: &CancellationToken,
 ) -> RunOptions {
-    let (asked, proceed) = (asked.clone(), proceed.clone());
+    let asked = asked.clone();
+    let proceed = proceed.clone();
     options.guard(move |_, _| {
         asked.cancel();
         proceed.clone().cancelled_owned().map(|()| Ok(Verdict::allow()))
@@ -185,7 +187,7 @@ pub(super) fn deferring(tool: Tool) -> RunOptions {
     options().tools([tool.guard(|_, _| async { Ok(Verdict::defer("sent for approval")) })])
 }
 
-/// Finishes a run with the key `k` that defers `work`, and gives the entry's id.
+/// Finishes a run with the key `k` that defers `work`, and returns the entry's id.
 pub(super) async fn defer_one(store: &Store) -> (FakeService, Client, Journal, String) {
     let (service, client) = store.start(Script::new().call("work", json!({ "n": 1 }))).await;
     client.run_task(request(), deferring(work_tool().0).key("k")).await.unwrap();

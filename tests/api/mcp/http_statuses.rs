@@ -31,7 +31,8 @@ fn done(request: &Value) -> ResponseTemplate {
 async fn server(
     special: impl Fn(&Value, usize) -> Option<ResponseTemplate> + Send + Sync + 'static,
 ) -> (MockServer, Log<String>) {
-    let (server, methods) = (mock_server().await, Log::<String>::new());
+    let server = mock_server().await;
+    let methods = Log::<String>::new();
     let log = methods.clone();
     let answer = move |request: &Request| {
         let request: Value = request.body_json().unwrap();

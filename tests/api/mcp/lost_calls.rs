@@ -83,7 +83,8 @@ async fn with_a_journal_a_lost_call_is_an_unknown_outcome_and_is_not_repeated() 
     let lost = json!({ "then": r#"{"jsonrpc":"2.0","error":{"code":1,"message":"no luck"}}"# });
     let script = Script::new().call("act", lost.clone()).call("act", lost).reply("done");
     for tells_the_model in [false, true] {
-        let (mut server, folder) = (RawServer::new(""), tempfile::tempdir().unwrap());
+        let mut server = RawServer::new("");
+        let folder = tempfile::tempdir().unwrap();
         let journal = Journal::open(folder.path().join("runs.db")).await.unwrap();
         let (service, client) =
             fake_with(script.clone(), |builder| builder.journal(journal.clone())).await;

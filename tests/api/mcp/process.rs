@@ -1,4 +1,4 @@
-//! A child that misbehaves gives an error that names it, and no child outlives its tools.
+//! A child that misbehaves returns an error that names it, and no child outlives its tools.
 
 use std::process::Command;
 

@@ -40,7 +40,7 @@ impl RawServer {
         command
     }
 
-    /// Starts the server, or starts it anew on the same port. Gives its origin.
+    /// Starts the server, or starts it anew on the same port. Returns its origin.
     pub(super) async fn listen(&mut self) -> String {
         self.stop_listening().await;
         let mut command = tokio::process::Command::from(self.command());

@@ -31,7 +31,8 @@ async fn check_everything(tools: &[Tool]) {
 #[tokio::test]
 #[ignore = "needs servers from npm: set TEST_MCP_SERVERS"]
 async fn filesystem_reads_text_notes_an_image_and_refuses_what_is_missing() {
-    let (folder, mut command) = (tempfile::tempdir().unwrap(), server("filesystem"));
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = server("filesystem");
     command.arg(folder.path());
     let tools = McpServer::spawn(command).await.unwrap().tools().await.unwrap();
     let path = |name| json!({ "path": folder.path().join(name) });

@@ -26,7 +26,7 @@ enum Mood {
     Glad,
 }
 
-/// What the model is told if it first gives `answer`. `None` if that fits.
+/// What the model is told if it first returns `answer`. `None` if that fits.
 async fn complaint_about(answer: Value) -> Option<String> {
     let script = Script::new().reply_with(move |task| {
         if task.question().contains("Hello") {

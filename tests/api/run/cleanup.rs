@@ -189,7 +189,8 @@ async fn a_task_that_ends_just_before_the_cancel_leaves_the_first_error() {
 async fn keep_task_on_error_cancels_nothing() {
     let (service, client) = fake(Script::new().call("work", json!({}))).await;
     let keeping = options().keep_task_on_error(true);
-    let [token, started] = [(); 2].map(|()| CancellationToken::new());
+    let token = CancellationToken::new();
+    let started = CancellationToken::new();
     for options in [
         keeping.clone().tools(failing()),
         keeping.clone().tools([stuck_tool("work", &token)]).cancellation_token(token),
@@ -208,7 +209,8 @@ async fn keep_task_on_error_cancels_nothing() {
 async fn a_kept_task_whose_create_was_in_flight_is_named() {
     let (service, client) = fake(endless()).await;
     service.inject(Route::CreateTask, [Fault::Delay(Duration::from_millis(300))]);
-    let (token, saved) = (CancellationToken::new(), Log::new());
+    let token = CancellationToken::new();
+    let saved = Log::new();
     let log = saved.clone();
     let options = options().keep_task_on_error(true).on_created(move |uuid| {
         log.push(uuid);

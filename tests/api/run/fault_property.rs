@@ -151,15 +151,19 @@ impl Case {
         runs: &Log<Value>,
         events: &Log<Event>,
     ) -> RunOptions {
-        let (countdown, fire) = (Arc::new(AtomicUsize::new(self.at_callback)), trigger.clone());
+        let countdown = Arc::new(AtomicUsize::new(self.at_callback));
+        let fire = trigger.clone();
         let tick = move || {
             if countdown.fetch_sub(1, Ordering::SeqCst) == 0 {
                 fire.cancel();
             }
         };
-        let (on_poll, on_event) = (tick.clone(), tick.clone());
-        let (runs, events, stop, fired) =
-            (runs.clone(), events.clone(), self.stop, trigger.clone());
+        let on_poll = tick.clone();
+        let on_event = tick.clone();
+        let runs = runs.clone();
+        let events = events.clone();
+        let stop = self.stop;
+        let fired = trigger.clone();
         let handlers = HandlerMap::new().on("work", move |args: Value| {
             let place = runs.entries().len();
             runs.push(args);
@@ -215,7 +219,8 @@ impl Case {
         for (route, faults) in self.faults.clone() {
             service.inject(route, faults);
         }
-        let (runs, events) = (Log::new(), Log::new());
+        let runs = Log::new();
+        let events = Log::new();
         let mut outcome = self.run(&client, &runs, &events).await;
         for resume in 1.. {
             let Some(Err(error)) = &outcome else { break };

@@ -65,7 +65,8 @@ async fn a_detach_keeps_the_task_even_if_no_read_succeeds() {
 #[tokio::test]
 async fn a_detach_ends_a_guards_wait_while_no_handler_has_started() {
     let (service, client) = fake(one_call()).await;
-    let (deploy, (tool, runs)) = (CancellationToken::new(), work_tool());
+    let deploy = CancellationToken::new();
+    let (tool, runs) = work_tool();
     let waiting = options().tools([tool]).detach_token(deploy.clone()).guard(move |_, _| {
         deploy.cancel();
         pending()

@@ -70,7 +70,8 @@ async fn a_detached_run_submits_its_round_and_another_client_goes_on() {
 async fn a_detach_during_the_create_still_reports_the_uuid_and_does_not_wait_for_a_poll() {
     let (service, client) = fake(endless()).await;
     service.inject(Route::CreateTask, [Fault::Delay(Duration::from_millis(200))]);
-    let (deploy, saved) = (CancellationToken::new(), Log::new());
+    let deploy = CancellationToken::new();
+    let saved = Log::new();
     let log = saved.clone();
     let options =
         options().poll_interval(HOUR).detach_token(deploy.clone()).on_created(move |uuid| {

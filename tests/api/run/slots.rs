@@ -100,7 +100,8 @@ async fn a_resume_never_queues_but_counts() {
     let uuid = client.create_task(&request()).await.unwrap().uuid;
     let holder = spawn_run(&client, options());
     service.wait_for_status(1, TaskStatus::PENDING).await.unwrap();
-    let (runner, polled) = (client.clone(), CancellationToken::new());
+    let runner = client.clone();
+    let polled = CancellationToken::new();
     let fire = polled.clone();
     let options_of_resume = options().on_status(move |_| fire.cancel());
     let resumed = tokio::spawn(async move { runner.resume_task(uuid, options_of_resume).await });

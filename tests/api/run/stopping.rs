@@ -77,8 +77,10 @@ async fn nothing_starts_after_the_token_even_with_no_await_in_between() {
     for names in [&["stop", "work"][..], &["stop"]] {
         let calls = names.iter().map(|name| ToolCall::new(*name, *name, json!({})));
         let (service, client) = fake(Script::new().calls(calls)).await;
-        let (token, runs) = (CancellationToken::new(), Log::new());
-        let (fire, log) = (token.clone(), runs.clone());
+        let token = CancellationToken::new();
+        let runs = Log::new();
+        let fire = token.clone();
+        let log = runs.clone();
         let handlers = HandlerMap::new()
             .on("stop", move |_: Value| {
                 fire.cancel();

@@ -52,7 +52,8 @@ pub(crate) async fn sent(server: &MockServer) -> Vec<Value> {
 
 /// The texts of the tool results, after checking that each follows its own call.
 pub(crate) fn results(conversation: &Conversation) -> Vec<String> {
-    let (mut messages, mut texts) = (conversation.messages().iter(), Vec::new());
+    let mut messages = conversation.messages().iter();
+    let mut texts = Vec::new();
     while let Some(message) = messages.next() {
         assert_ne!(message.role(), "tool", "a result has no call: {conversation:?}");
         for call in message.tool_calls() {

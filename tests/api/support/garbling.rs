@@ -13,16 +13,18 @@ use super::socket::{listen, read_head};
 pub(crate) const UNREADABLE: [&str; 4] =
     ["", "<html>Back soon</html>", r#"{"uuid": "0000"#, r#"{"message": "upstream error"}"#];
 
-/// Gives the gateway's URL. For each route, `bodies` has what replaces its next successful replies.
+/// Returns the gateway's URL. For each route, `bodies` has what replaces its next successful replies.
 pub(crate) async fn garbling(
     service: &FakeService,
     bodies: impl IntoIterator<Item = (Route, Vec<Option<&'static str>>)>,
 ) -> String {
     let bodies: Vec<_> =
         bodies.into_iter().map(|(route, bodies)| (route, VecDeque::from(bodies))).collect();
-    let (bodies, address) = (Arc::new(Mutex::new(bodies)), service.url().replace("http://", ""));
+    let bodies = Arc::new(Mutex::new(bodies));
+    let address = service.url().replace("http://", "");
     let port = listen(move |mut client| {
-        let (bodies, address) = (Arc::clone(&bodies), address.clone());
+        let bodies = Arc::clone(&bodies);
+        let address = address.clone();
         async move {
             let head = read_head(&mut client).await?;
             let length = head.lines().find_map(|line| line.strip_prefix("content-length: "));

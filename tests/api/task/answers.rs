@@ -121,7 +121,8 @@ fn a_value_wrapped_in_prose_fences_and_reasoning_is_found_again() {
     check((json_value(), prose, prose, fence, draft), |(value, before, after, fence, draft)| {
         let value = json!({ "value": value });
         let thought = draft.map(|draft| format!("<think>```json\n{draft:#}\n```</think>"));
-        let (thought, (open, close)) = (thought.unwrap_or_default(), fence);
+        let thought = thought.unwrap_or_default();
+        let (open, close) = fence;
         let text = format!("{thought}{before} {open}{value:#}{close} {after}");
         assert_eq!(read::<Value>(&text).unwrap(), value, "{text}");
     });

@@ -1,4 +1,4 @@
-//! What a `Task` gives without JSON digging, and what it tolerates.
+//! What a `Task` returns without JSON digging, and what it tolerates.
 
 use aist_client::Task;
 use serde_json::{Value, json};
@@ -30,7 +30,8 @@ async fn accessors_give_the_parts_of_the_answer() {
     .await;
     assert_eq!(task.text(), "One\nTwo");
     assert_eq!(task.model(), Some("m1"));
-    let (file, page) = (&task.files()[0], &task.search_results()[0]);
+    let file = &task.files()[0];
+    let page = &task.search_results()[0];
     assert_eq!(
         [file.id(), file.name(), file.mime_type()],
         ["42", "r.pdf", "application/pdf"].map(Some)

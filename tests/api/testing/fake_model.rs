@@ -47,7 +47,8 @@ async fn a_cancel_drops_the_request() {
             std::future::pending().await
         }
     }
-    let [asked, dropped] = [(); 2].map(|()| CancellationToken::new());
+    let asked = CancellationToken::new();
+    let dropped = CancellationToken::new();
     let stuck = Stuck { asked: asked.clone(), dropped: dropped.clone() };
     let (_service, client) = fake(Script::from_provider(stuck)).await;
     client.run_task(request(), options().cancellation_token(asked)).await.unwrap_err();

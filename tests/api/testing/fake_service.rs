@@ -25,7 +25,8 @@ async fn it_checks_the_token() {
 async fn it_refuses_malformed_bodies() {
     let (service, client) = fake(one_call()).await;
     let task = format!("/api/tasks/{}", client.create_task(&request()).await.unwrap().uuid);
-    let (results, cancel) = (format!("{task}/tool-results"), format!("{task}/cancel"));
+    let results = format!("{task}/tool-results");
+    let cancel = format!("{task}/cancel");
     for (path, body) in [
         ("/api/tasks", json!({ "input": [{ "type": "text", "text": "x" }] })),
         ("/api/tasks", json!({ "assistant_id": 1, "input": [] })),

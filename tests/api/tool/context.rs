@@ -9,8 +9,11 @@ use crate::support::*;
 struct User(&'static str);
 
 async fn describe((): (), context: ToolContext) -> HandlerResult<String> {
-    let (user, credit) = (context.state::<User>()?.0, context.state::<u32>()?);
-    let (name, id, round) = (context.tool_name(), context.call_id(), context.round());
+    let user = context.state::<User>()?.0;
+    let credit = context.state::<u32>()?;
+    let name = context.tool_name();
+    let id = context.call_id();
+    let round = context.round();
     Ok(format!("{user} {credit} {name} {id} {round} {}", context.task_uuid().unwrap_or("none")))
 }
 
@@ -47,14 +50,17 @@ async fn the_token_fires_only_when_the_call_is_abandoned() {
     let (_service, client) = fake(one_call()).await;
     let tokens = Log::new();
     let tool = |hangs: bool, started: &CancellationToken| {
-        let (log, started) = (tokens.clone(), started.clone());
+        let log = tokens.clone();
+        let started = started.clone();
         Tool::typed("work", "", move |(): (), context: ToolContext| {
             log.push(context.cancellation_token().clone());
             started.cancel();
             tokio::time::sleep(if hangs { HOUR } else { TICK })
         })
     };
-    let [unused, stop, dropped] = [(); 3].map(|()| CancellationToken::new());
+    let unused = CancellationToken::new();
+    let stop = CancellationToken::new();
+    let dropped = CancellationToken::new();
 
     client.run_task(request(), options().tools([tool(false, &unused)])).await.unwrap();
     client.run_task(request(), options().tools([tool(true, &unused).timeout(TICK)])).await.unwrap();

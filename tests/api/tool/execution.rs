@@ -20,7 +20,8 @@ async fn outputs(names: &[&str], options: RunOptions) -> Vec<ToolOutput> {
 fn stepping(steps: &Log<String>, first_waits: bool) -> HandlerMap {
     let steps = steps.clone();
     HandlerMap::new().on("work", move |args: Value| {
-        let (steps, n) = (steps.clone(), args["n"].to_string());
+        let steps = steps.clone();
+        let n = args["n"].to_string();
         async move {
             steps.push(format!("+{n}"));
             tokio::task::yield_now().await;

@@ -107,7 +107,8 @@ async fn the_deadline_and_the_token_apply_to_a_guard() {
 #[tokio::test]
 async fn a_task_that_was_canceled_during_a_slow_guard_runs_no_handler() {
     let (_service, client) = fake(one_call()).await;
-    let ((tool, runs), elsewhere) = (work_tool(), client.clone());
+    let (tool, runs) = work_tool();
+    let elsewhere = client.clone();
     let options = options().tools([tool]).guard(move |_, context| {
         let elsewhere = elsewhere.clone();
         async move {

@@ -60,7 +60,8 @@ fn samples() -> impl Strategy<Value = Sample> {
                 ..some
             }),
             (inner.clone(), inner).prop_map(|(chosen, other)| {
-                let (chosen, other) = (variant("x", chosen), variant("y", other));
+                let chosen = variant("x", chosen);
+                let other = variant("y", other);
                 Sample { schema: json!({ "oneOf": [other.schema, chosen.schema] }), ..chosen }
             }),
         ]

@@ -146,7 +146,8 @@ async fn without_a_journal_deferring_is_a_fault_that_says_why() {
     );
 
     let (_server, provider) = model([asks(&[call("c", "work", "{}")]), says("Oh.")]).await;
-    let (options, mut conversation) = (ChatOptions::new().tools([work_tool().0]), hello());
+    let options = ChatOptions::new().tools([work_tool().0]);
+    let mut conversation = hello();
     execute(
         &provider,
         &mut conversation,
@@ -160,7 +161,8 @@ async fn without_a_journal_deferring_is_a_fault_that_says_why() {
 async fn a_denial_that_commits_while_the_approvers_guards_run_holds(store: &Store) {
     let (_service, client, _, id) = defer_one(store).await;
     let (tool, runs) = work_tool();
-    let [asked, proceed] = [(); 2].map(|()| CancellationToken::new());
+    let asked = CancellationToken::new();
+    let proceed = CancellationToken::new();
     let approval = client.approve_call(&id, gated_guard(deferring(tool), &asked, &proceed));
     let (approved, denied) = tokio::join!(approval, async {
         asked.cancelled().await;

@@ -42,11 +42,9 @@ async fn what_cannot_be_done_is_refused_by_name_and_shows_no_password() {
 async fn on_postgres_a_socket_folder_and_harmless_parameters_work() {
     let store = Store::postgres().await;
     let url = Url::parse(&store.location).unwrap();
-    let (folder, port, name) = (
-        store.texts("SHOW unix_socket_directories").await.remove(0),
-        url.port().unwrap(),
-        url.path(),
-    );
+    let folder = store.texts("SHOW unix_socket_directories").await.remove(0);
+    let port = url.port().unwrap();
+    let name = url.path();
     for location in [
         format!("postgres://postgres@{name}?host={folder}&port={port}"),
         format!("postgresql://{name}?user=postgres&host={folder}&port={port}&sslmode=require"),
@@ -71,10 +69,8 @@ async fn on_postgres_a_socket_folder_and_harmless_parameters_work() {
 #[ignore = "needs a server from .ci/postgres: set TEST_POSTGRES_URL"]
 async fn on_postgres_a_root_certificate_is_checked_and_a_bad_one_fails_at_once() {
     let store = Store::postgres().await;
-    let (root, stranger) = (
-        store.texts("SHOW data_directory").await.remove(0) + "/root.crt",
-        store.folder.path().join("other.crt"),
-    );
+    let root = store.texts("SHOW data_directory").await.remove(0) + "/root.crt";
+    let stranger = store.folder.path().join("other.crt");
     std::fs::write(
         &stranger,
         rcgen::generate_simple_self_signed(["other".into()]).unwrap().cert.pem(),

@@ -19,7 +19,8 @@ const KEYS: usize = 60;
 #[ignore = "starts two servers with .ci/postgres"]
 async fn a_failover_of_postgres_repeats_nothing_and_needs_no_new_worker() {
     let primary = Server::start("start", &[]);
-    let (standby, store) = (Server::start("standby", &[&primary.url]), primary.store());
+    let standby = Server::start("standby", &[&primary.url]);
+    let store = primary.store();
     store.execute("ALTER SYSTEM SET synchronous_standby_names = '*'").await;
     store.execute("SELECT pg_reload_conf()").await;
     eventually(async || {
@@ -27,8 +28,8 @@ async fn a_failover_of_postgres_repeats_nothing_and_needs_no_new_worker() {
     })
     .await;
 
-    let (relay, service) =
-        (Relay::start(&primary.url, &Arc::default()).await, FakeService::start(two_rounds()).await);
+    let relay = Relay::start(&primary.url, &Arc::default()).await;
+    let service = FakeService::start(two_rounds()).await;
     let all = Orders {
         journal: relay.location.clone(),
         keys: (0..KEYS).map(|n| n.to_string()).collect(),
@@ -45,7 +46,8 @@ async fn a_failover_of_postgres_repeats_nothing_and_needs_no_new_worker() {
     standby.control("promote", &[]).unwrap();
     // A handler whose start was committed just before the silence may still run.
     tokio::time::sleep(100 * TICK).await;
-    let (effects_before, promoted) = (effects(), Instant::now());
+    let effects_before = effects();
+    let promoted = Instant::now();
     assert!(effects_before < 2 * KEYS, "the runs ended before the failover");
     relay.point_at(&standby.url);
     relay.set(Link::Up);

@@ -45,8 +45,10 @@ async fn on_postgres_a_schema_that_appears_earlier_in_the_path_gets_no_second_jo
 #[tokio::test]
 #[ignore = "needs a server: set TEST_POSTGRES_URL"]
 async fn on_postgres_a_role_is_told_what_it_lacks_and_works_with_the_manuals_grants() {
-    let (store, (service, _)) = (Store::postgres().await, fake(one_call()).await);
-    let (role, mut url) = (store.database_name(), Url::parse(&store.location).unwrap());
+    let store = Store::postgres().await;
+    let (service, _) = fake(one_call()).await;
+    let role = store.database_name();
+    let mut url = Url::parse(&store.location).unwrap();
     url.set_username(&role).unwrap();
     store
         .execute(&format!("CREATE ROLE {role} LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC"))
@@ -89,7 +91,8 @@ async fn on_postgres_latin1_and_nul_are_named() {
 #[tokio::test]
 #[ignore = "needs a server: set TEST_POSTGRES_URL"]
 async fn on_postgres_connections_that_go_silent_are_replaced() {
-    let (store, (service, _)) = (Store::postgres().await, fake(one_call()).await);
+    let store = Store::postgres().await;
+    let (service, _) = fake(one_call()).await;
     let relay = Relay::start(&store.location, &Arc::default()).await;
     let client = on(&service, Journal::open(&relay.location).await.unwrap()).build().unwrap();
     let (tool, runs) = work_tool();
@@ -104,7 +107,8 @@ async fn on_postgres_connections_that_go_silent_are_replaced() {
 #[tokio::test]
 #[ignore = "needs a server: set TEST_POSTGRES_URL"]
 async fn on_postgres_connections_that_are_read_only_are_replaced() {
-    let (store, (tool, runs)) = (Store::postgres().await, work_tool());
+    let store = Store::postgres().await;
+    let (tool, runs) = work_tool();
     let (_service, client) = store.start(one_call()).await;
     // A session keeps the setting that it began with, so only a new connection can write again.
     let alter = format!(

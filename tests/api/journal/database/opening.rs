@@ -62,7 +62,8 @@ async fn a_path_and_a_url_name_the_same_private_file_which_holds_no_token() {
 
 #[tokio::test]
 async fn a_token_that_the_service_echoes_is_not_stored_with_the_error() {
-    let (store, server) = (Store::sqlite(), mock_server().await);
+    let store = Store::sqlite();
+    let server = mock_server().await;
     let echo = json!({ "message": format!("bad header: Bearer {TOKEN}") });
     Mock::given(method("GET")).respond_with(json_reply(400, &echo)).mount(&server).await;
     Mock::given(method("POST"))
@@ -78,7 +79,8 @@ async fn a_token_that_the_service_echoes_is_not_stored_with_the_error() {
 
 #[tokio::test]
 async fn what_is_no_journal_is_named_and_no_password_is_shown() {
-    let (foreign, (_socket, url)) = (Store::sqlite(), closed_port());
+    let foreign = Store::sqlite();
+    let (_socket, url) = closed_port();
     foreign.execute("CREATE TABLE orders (id INTEGER)").await;
     let inside = |name| foreign.folder.path().join(name).display().to_string();
     fs::write(inside("notes.txt"), "Dear diary, ".repeat(50)).unwrap();

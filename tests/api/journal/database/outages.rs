@@ -37,11 +37,14 @@ async fn a_write_that_fails_starts_no_handler(store: &Store) {
 
 #[tokio::test]
 async fn a_file_that_is_locked_past_the_wait_gives_a_transient_error() {
-    let (store, (service, _)) = (Store::sqlite(), fake(one_call()).await);
+    let store = Store::sqlite();
+    let (service, _) = fake(one_call()).await;
     let client = on(&service, store.open().await).retry_policy(no_retries()).build().unwrap();
-    let ((tool, runs), asked, locked) =
-        (work_tool(), CancellationToken::new(), CancellationToken::new());
-    let (fire, wait) = (asked.clone(), locked.clone());
+    let (tool, runs) = work_tool();
+    let asked = CancellationToken::new();
+    let locked = CancellationToken::new();
+    let fire = asked.clone();
+    let wait = locked.clone();
     let guarded = keyed(&tool).cleanup_timeout(TICK).guard(move |_, _| {
         fire.cancel();
         let wait = wait.clone();
@@ -68,10 +71,11 @@ async fn a_file_that_is_locked_past_the_wait_gives_a_transient_error() {
 }
 
 async fn a_result_that_missed_the_database_is_stored_when_it_is_back(store: &Store) {
-    let ((service, fresh), mut sabotage) =
-        (store.start(one_call()).await, Sabotage::new(store).await);
+    let (service, fresh) = store.start(one_call()).await;
+    let mut sabotage = Sabotage::new(store).await;
     let client = on(&service, sabotage.open().await).retry_policy(no_retries()).build().unwrap();
-    let [started, proceed] = [(); 2].map(|()| CancellationToken::new());
+    let started = CancellationToken::new();
+    let proceed = CancellationToken::new();
     let run = spawn_run(&client, keyed(&gated_tool(&started, &proceed)));
     started.cancelled().await;
     sabotage.begin_outage().await;
@@ -97,7 +101,8 @@ async fn a_kept_task_of_a_keyed_run_is_explained_by_its_key(store: &Store) {
 #[cfg(unix)]
 #[tokio::test]
 async fn a_file_that_cannot_grow_is_named_with_the_likely_cause() {
-    let (store, (service, _)) = (Store::sqlite(), fake(two_rounds()).await);
+    let store = Store::sqlite();
+    let (service, _) = fake(two_rounds()).await;
     let _open_elsewhere = store.open().await;
     let orders = Orders::new(&store, &service, "k");
     // A limit on the size of files stands in for a full disk.
@@ -114,11 +119,13 @@ async fn a_file_that_cannot_grow_is_named_with_the_likely_cause() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs a server: set TEST_POSTGRES_URL"]
 async fn on_postgres_a_server_that_takes_no_connections_is_an_outage_but_a_wrong_password_is_not() {
-    let (store, (service, _)) = (Store::postgres().await, fake(one_call()).await);
+    let store = Store::postgres().await;
+    let (service, _) = fake(one_call()).await;
     let relay = Relay::start(&store.location, &Arc::default()).await;
     let client = on(&service, Journal::open(&relay.location).await.unwrap()).build().unwrap();
     for code in ["55000", "XX000"] {
-        let [started, proceed] = [(); 2].map(|()| CancellationToken::new());
+        let started = CancellationToken::new();
+        let proceed = CancellationToken::new();
         let run = spawn_run(&client, keyed(&gated_tool(&started, &proceed)).key(code));
         started.cancelled().await;
         relay.set(Link::Refusing(code));
@@ -135,12 +142,15 @@ async fn on_postgres_a_server_that_takes_no_connections_is_an_outage_but_a_wrong
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs a server: set TEST_POSTGRES_URL"]
 async fn on_postgres_an_owner_keeps_its_run_through_the_outage_that_the_manual_gives() {
-    let (store, (service, _)) = (Store::postgres().await, fake(one_call()).await);
+    let store = Store::postgres().await;
+    let (service, _) = fake(one_call()).await;
     let relay = Relay::start(&store.location, &Arc::default()).await;
     let connect =
         async || on(&service, Journal::open(&relay.location).await.unwrap()).build().unwrap();
-    let (owner, rival) = (connect().await, connect().await);
-    let [started, proceed] = [(); 2].map(|()| CancellationToken::new());
+    let owner = connect().await;
+    let rival = connect().await;
+    let started = CancellationToken::new();
+    let proceed = CancellationToken::new();
     let run = spawn_run(&owner, keyed(&gated_tool(&started, &proceed)));
     started.cancelled().await;
     let waiting = spawn_run(&rival, keyed(&work_tool().0));

@@ -23,8 +23,10 @@ async fn no_value_is_in_the_default_log_of_postgres_or_in_its_list_of_statements
         assert!(!activity.contains(MARKER), "{activity}");
     };
 
-    let [started, proceed] = [(); 2].map(|()| CancellationToken::new());
-    let (fire, wait) = (started.clone(), proceed.clone());
+    let started = CancellationToken::new();
+    let proceed = CancellationToken::new();
+    let fire = started.clone();
+    let wait = proceed.clone();
     let tool = Tool::new("work", "", None, move |_: Value| {
         fire.cancel();
         let wait = wait.clone();

@@ -17,7 +17,8 @@ async fn a_crash_of_postgres_with_synchronous_commit_off_repeats_no_handler() {
     drop(store.open().await);
     store.execute("ALTER SYSTEM SET synchronous_commit = off").await;
     server.restart();
-    let ((_service, client), (tool, runs)) = (store.start(one_call()).await, work_tool());
+    let (_service, client) = store.start(one_call()).await;
+    let (tool, runs) = work_tool();
     // With this process stopped, a commit that does not sync itself is sure to be lost.
     let writer = "SELECT CAST(pid AS TEXT) FROM pg_stat_activity WHERE backend_type = 'walwriter'";
     let stop = format!("kill -STOP {}", store.texts(writer).await[0]);

@@ -37,9 +37,11 @@ pub(super) async fn lock_run(store: &Store, key: &str) -> PgConnection {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs a server: set TEST_POSTGRES_URL"]
 async fn on_postgres_only_the_run_whose_row_is_locked_waits() {
-    let (store, (service, _)) = (Store::postgres().await, fake(one_call()).await);
+    let store = Store::postgres().await;
+    let (service, _) = fake(one_call()).await;
     let client = on(&service, store.open().await).max_active_tasks(5).build().unwrap();
-    let [started, proceed] = [(); 2].map(|()| CancellationToken::new());
+    let started = CancellationToken::new();
+    let proceed = CancellationToken::new();
     let locked = spawn_run(&client, keyed(&gated_tool(&started, &proceed)));
     started.cancelled().await;
     let lock = lock_run(&store, "k").await;
@@ -71,7 +73,8 @@ async fn on_postgres_an_abandoned_run_whose_row_is_locked_holds_up_no_queue() {
 #[ignore = "needs a server: set TEST_POSTGRES_URL"]
 async fn on_postgres_a_process_that_freezes_in_a_transaction_loses_its_locks() {
     let store = Store::postgres().await;
-    let ((service, _), sabotage) = (fake(one_call()).await, Sabotage::new(&store).await);
+    let (service, _) = fake(one_call()).await;
+    let sabotage = Sabotage::new(&store).await;
     let limited = |journal| on(&service, journal).max_active_tasks(5).build().unwrap();
     let frozen = limited(sabotage.open().await);
     // Its first commit is the one that takes a slot, under the account's lock.
@@ -83,7 +86,8 @@ async fn on_postgres_a_process_that_freezes_in_a_transaction_loses_its_locks() {
 
 /// Cancels five runs at once, while each of them writes as fast as it can.
 pub(super) async fn cancel_busy_runs(owner: &Client, canceler: &Client, name: &str) {
-    let ((tool, effects), keys) = (work_tool(), [0, 1, 2, 3, 4].map(|n| format!("{name}/{n}")));
+    let (tool, effects) = work_tool();
+    let keys = [0, 1, 2, 3, 4].map(|n| format!("{name}/{n}"));
     let runs = keys.each_ref().map(|key| spawn_run(owner, keyed(&tool).key(key)));
     until(|| effects.entries().len() >= 10).await;
     try_join_all(keys.iter().rev().map(|key| canceler.cancel_run(key))).await.unwrap();
@@ -121,10 +125,12 @@ async fn a_cancel_that_keeps_failing_holds_only_its_own_slot(store: &Store) {
     let failing = on(&service, store.open().await).retry_policy(no_retries()).build().unwrap();
     failing.run_task(request(), options().key("owed")).await.unwrap_err();
 
-    let (journal, patient) = (store.open().await, RetryPolicy::new().budget(HOUR));
+    let journal = store.open().await;
+    let patient = RetryPolicy::new().budget(HOUR);
     let client = on(&service, journal.clone()).retry_policy(patient).max_active_tasks(5);
-    let (client, [started, proceed]) =
-        (client.build().unwrap(), [(); 2].map(|()| CancellationToken::new()));
+    let client = client.build().unwrap();
+    let started = CancellationToken::new();
+    let proceed = CancellationToken::new();
     let count_queued = async |journal: &Journal| {
         let queued = RunFilter::new().state(RunState::Queued);
         journal.list_runs_where(&queued, None, 99).await.unwrap().runs.len()
@@ -139,8 +145,8 @@ async fn a_cancel_that_keeps_failing_holds_only_its_own_slot(store: &Store) {
 }
 
 async fn a_round_is_stored_once_however_many_of_its_calls_start_together(store: &Store) {
-    let ((_service, client), (tool, effects)) =
-        (store.start(long_round(100, "")).await, work_tool());
+    let (_service, client) = store.start(long_round(100, "")).await;
+    let (tool, effects) = work_tool();
     let count = "INSERT INTO inserts VALUES ('one');";
     let trigger = "CREATE TRIGGER count BEFORE INSERT ON aist_journal_calls FOR EACH ROW";
     store.execute("CREATE TABLE inserts (one TEXT)").await;

@@ -60,12 +60,15 @@ impl Case {
 
     /// The tool `work`, which has its effect and then answers with `answer` of its argument.
     pub(super) fn tool(&self, answer: fn(String) -> aist_client::HandlerResult<String>) -> Tool {
-        let (store, account) = (self.store.clone(), self.account.clone());
+        let store = self.store.clone();
+        let account = self.account.clone();
         let effects = self.effects.clone();
         Tool::new("work", "", None, move |arguments: Value, context: ToolContext| {
-            let (store, account, effects) = (store.clone(), account.clone(), effects.clone());
-            let (task_uuid, n) =
-                (context.task_uuid().unwrap().to_owned(), arguments["n"].to_string());
+            let store = store.clone();
+            let account = account.clone();
+            let effects = effects.clone();
+            let task_uuid = context.task_uuid().unwrap().to_owned();
+            let n = arguments["n"].to_string();
             // On a task of its own, since an effect that has begun does not stop with its handler.
             let effect = tokio::spawn(async move {
                 let started = format!(
@@ -112,7 +115,8 @@ pub(super) fn ending(outcome: &Result<String>) -> String {
 
 impl fmt::Debug for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (effects, statuses) = (self.effects.entries(), statuses(&self.service));
+        let effects = self.effects.entries();
+        let statuses = statuses(&self.service);
         write!(f, "{}: {:?} {effects:?} {statuses:?}", self.account, self.outcomes)
     }
 }

@@ -16,7 +16,9 @@ pub(super) async fn check(case: &Case, undisturbed: &Case) {
     };
     assert!(case.changes.is_subset(&history::in_table()), "{:?} in {case:?}", case.changes);
     let runs = case.journal.list_runs(None, 100).await.unwrap().runs;
-    let (tasks, effects, endings) = (case.service.tasks(), case.effects.entries(), case.endings());
+    let tasks = case.service.tasks();
+    let effects = case.effects.entries();
+    let endings = case.endings();
     let records_of = |task: &FakeTask| -> Vec<&StoredRun> {
         runs.iter().filter(|run| run.task_uuid.as_ref() == Some(&task.uuid)).collect()
     };

@@ -103,7 +103,8 @@ async fn changes_of_calls_in_doubt(finding: Option<Resolution>, goes_on: bool) -
     history::start_recording(&store).await;
     let script =
         Script::new().call("pay", json!({})).call("work", json!({})).call("pay", json!({}));
-    let ((_service, client), journal) = (store.start(script).await, store.open().await);
+    let (_service, client) = store.start(script).await;
+    let journal = store.open().await;
     let pay = Tool::new("pay", "", None, |_: Value| async {
         HandlerResult::<String>::Err("no reply".into())
     });
@@ -156,7 +157,8 @@ async fn changes_of_a_caller_that_leaves(commit: usize) -> Changes {
     let store = Store::sqlite();
     store.execute(include_str!("../../../fixtures/journal-v1.sql")).await;
     history::start_recording(&store).await;
-    let ((service, _), sabotage) = (fake(one_call()).await, Sabotage::new(&store).await);
+    let (service, _) = fake(one_call()).await;
+    let sabotage = Sabotage::new(&store).await;
     let client = on(&service, sabotage.open().await).build().unwrap();
     sabotage.plan.strike(Mishap::Held, commit);
     let run = client.run_task(request(), options().key("create_lost"));

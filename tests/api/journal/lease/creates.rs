@@ -24,7 +24,8 @@ async fn a_resume_that_is_ahead_of_the_creates_reply_shares_its_record(store: &S
     let other = store.client(&service).await;
     service.inject(Route::CreateTask, [Fault::Delay(100 * TICK)]);
     let (tool, runs) = work_tool();
-    let [asked, proceed] = [(); 2].map(|()| CancellationToken::new());
+    let asked = CancellationToken::new();
+    let proceed = CancellationToken::new();
     let waiting = gated_guard(keyed(&tool).poll_interval(200 * TICK), &asked, &proceed);
     let created = spawn_run(&creator, waiting);
     service.wait_for_status(0, TaskStatus::PENDING).await.unwrap();
@@ -43,12 +44,12 @@ async fn a_resume_that_is_ahead_of_the_creates_reply_shares_its_record(store: &S
 }
 
 async fn a_uuid_that_missed_the_database_is_written_when_it_is_back(store: &Store) {
-    let ((service, fresh), mut sabotage) =
-        (store.start(one_call()).await, Sabotage::new(store).await);
+    let (service, fresh) = store.start(one_call()).await;
+    let mut sabotage = Sabotage::new(store).await;
     let client = on(&service, sabotage.open().await).retry_policy(no_retries()).build().unwrap();
     service.inject(Route::CreateTask, [Fault::Delay(100 * TICK)]);
     let (tool, _) = work_tool();
-    let run = spawn_run(&client, keyed(&tool));
+    let run = spawn_run(&client, keyed(&tool).cleanup_timeout(TICK));
     let uuid = service.wait_for_status(0, TaskStatus::PENDING).await.unwrap().uuid;
     sabotage.begin_outage().await;
     assert_eq!(run.await.unwrap().unwrap_err().task_uuid(), Some(&*uuid));
@@ -79,7 +80,8 @@ async fn a_lost_reply_says_that_a_task_may_exist(store: &Store) {
 }
 
 async fn clean_up_covers_a_run_that_is_dropped_as_it_begins(store: &Store) {
-    let ((service, _), sabotage) = (fake(Script::new()).await, Sabotage::new(store).await);
+    let (service, _) = fake(Script::new()).await;
+    let sabotage = Sabotage::new(store).await;
     let client = on(&service, sabotage.open().await).build().unwrap();
     sabotage.plan.strike(Mishap::Held, 0);
     sabotage.plan.struck.run_until_cancelled(client.run_task(request(), options().key("k"))).await;

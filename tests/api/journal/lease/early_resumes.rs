@@ -16,7 +16,7 @@ on_both_stores!(
 
 type Run = JoinHandle<Result<Task>>;
 
-/// Gives the run of `k`, whose create's reply is late, and a resume of its task that has a record.
+/// Returns the run of `k`, whose create's reply is late, and a resume of its task that has a record.
 async fn resume_early(
     client: &Client,
     service: &FakeService,
@@ -42,7 +42,8 @@ async fn a_call_that_it_defers_is_denied_and_erased_with_the_key(store: &Store) 
     for defers in ["before the reply", "after the reply"] {
         let journal = store.open().await.account(defers);
         let client = on(&service, journal.clone()).build().unwrap();
-        let [asked, proceed] = [(); 2].map(|()| CancellationToken::new());
+        let asked = CancellationToken::new();
+        let proceed = CancellationToken::new();
         let deferring = gated_guard(options().tools([work_tool().0]), &asked, &proceed)
             .guard(|_, _| async { Ok(Verdict::defer("later")) });
         let (created, resumed) = resume_early(&client, &service, &journal, deferring).await;
@@ -65,9 +66,11 @@ async fn a_call_that_it_defers_is_denied_and_erased_with_the_key(store: &Store) 
 }
 
 async fn a_cancel_before_the_reply_stops_it(store: &Store) {
-    let ((service, client), journal) = (store.start(one_call()).await, store.open().await);
-    let ([asked, proceed], (tool, runs)) =
-        ([(); 2].map(|()| CancellationToken::new()), work_tool());
+    let (service, client) = store.start(one_call()).await;
+    let journal = store.open().await;
+    let asked = CancellationToken::new();
+    let proceed = CancellationToken::new();
+    let (tool, runs) = work_tool();
     let waiting = gated_guard(options().tools([tool]), &asked, &proceed);
     let (created, resumed) = resume_early(&client, &service, &journal, waiting).await;
     client.cancel_run("k").await.unwrap();
@@ -80,7 +83,8 @@ async fn a_cancel_before_the_reply_stops_it(store: &Store) {
 }
 
 async fn a_cancel_before_the_reply_holds_even_if_it_has_finished(store: &Store) {
-    let ((service, client), journal) = (store.start(one_call()).await, store.open().await);
+    let (service, client) = store.start(one_call()).await;
+    let journal = store.open().await;
     let (created, resumed) =
         resume_early(&client, &service, &journal, deferring(work_tool().0)).await;
     resumed.await.unwrap().unwrap();

@@ -1,4 +1,4 @@
-//! A key names one task, and gives that task's outcome for good.
+//! A key names one task, and returns that task's outcome for good.
 
 use std::iter::repeat;
 

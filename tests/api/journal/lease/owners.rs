@@ -52,7 +52,8 @@ async fn a_second_caller_waits_for_a_live_owner_however_long_it_takes(store: &St
 
 async fn a_detached_run_is_free_at_once_and_its_rounds_still_count(store: &Store) {
     let (service, client) = store.start(two_rounds()).await;
-    let ((tool, runs), deploy) = (work_tool(), CancellationToken::new());
+    let (tool, runs) = work_tool();
+    let deploy = CancellationToken::new();
     let leaving = keyed(&tool).detach_token(deploy.clone()).on_event(move |event| {
         if matches!(event, Event::ResultsSent { .. }) {
             deploy.cancel();
@@ -134,9 +135,11 @@ async fn two_resumes_in_two_processes_run_a_handler_once(store: &Store) {
 async fn an_owner_that_has_lost_its_run_does_not_act(store: &Store) {
     let (service, client) = store.start(one_call()).await;
     for (step, handler_runs) in [("created", 0), ("tool_finished", 1), ("cancel", 0)] {
-        let (reached, lost) =
-            (CancellationToken::new(), std::sync::Arc::new(std::sync::Barrier::new(2)));
-        let ((tool, runs), fire, wait) = (work_tool(), reached.clone(), lost.clone());
+        let reached = CancellationToken::new();
+        let lost = std::sync::Arc::new(std::sync::Barrier::new(2));
+        let (tool, runs) = work_tool();
+        let fire = reached.clone();
+        let wait = lost.clone();
         let pausing =
             keyed(&tool).key(step).max_rounds((step != "cancel").into()).on_event(move |event| {
                 let kind: Value = json!(event)["type"].take();
@@ -204,7 +207,8 @@ async fn on_postgres_the_heartbeat_does_not_wait_behind_other_work() {
     let (service, _) = fake(one_call()).await;
     let journal = store.open().await.takeover_after(150 * TICK);
     let client = on(&service, journal.clone()).build().unwrap();
-    let [started, proceed] = [(); 2].map(|()| CancellationToken::new());
+    let started = CancellationToken::new();
+    let proceed = CancellationToken::new();
     let run = spawn_run(&client, keyed(&gated_tool(&started, &proceed)));
     started.cancelled().await;
 

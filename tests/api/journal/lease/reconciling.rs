@@ -5,7 +5,7 @@ use aist_client::{HandlerResult, Resolution, Tool, ToolCall, ToolContext, Verdic
 use crate::journal::store::*;
 use crate::support::*;
 
-/// `tool`, whose `reconcile` gives `answer`, and the idempotency keys that it was asked about.
+/// `tool`, whose `reconcile` returns `answer`, and the idempotency keys that it was asked about.
 fn reconciling(tool: Tool, answer: fn() -> HandlerResult<Resolution>) -> (Tool, Log<String>) {
     let asked = Log::new();
     let log = asked.clone();

@@ -66,8 +66,8 @@ on_both_stores!(
 async fn a_fault_is_in_doubt_and_its_repeat_is_refused(store: &Store) {
     let (service, _) = fake(rounds(3)).await;
     for (account, mishap) in [("error", Try::Fails), ("panic", Try::Panics)] {
-        let (journal, (tool, effects)) =
-            (store.open().await.account(account), paying_tool(&[mishap]));
+        let journal = store.open().await.account(account);
+        let (tool, effects) = paying_tool(&[mishap]);
         let client = on(&service, journal.clone()).build().unwrap();
         client.run_task(request(), telling(&tool)).await.unwrap();
         assert_mentions(&told(&service)[0], &["the line broke", "may have had its effect"]);
@@ -115,8 +115,8 @@ async fn a_respelled_repeat_of_a_deferred_call_needs_no_second_approval(store: &
 }
 
 async fn a_look_up_settles_a_fault_at_its_repeat(store: &Store) {
-    let ((service, client), (tool, effects)) =
-        (store.start(rounds(2)).await, paying_tool(&[Try::Fails]));
+    let (service, client) = store.start(rounds(2)).await;
+    let (tool, effects) = paying_tool(&[Try::Fails]);
     let tool = tool.reconcile(|_, context: ToolContext| async move {
         Ok(Resolution::happened(context.idempotency_key()))
     });
@@ -126,8 +126,8 @@ async fn a_look_up_settles_a_fault_at_its_repeat(store: &Store) {
 }
 
 async fn a_look_up_that_finds_nothing_lets_the_repeat_run_with_the_same_key(store: &Store) {
-    let ((service, client), (tool, effects)) =
-        (store.start(rounds(2)).await, paying_tool(&[Try::TimesOut]));
+    let (service, client) = store.start(rounds(2)).await;
+    let (tool, effects) = paying_tool(&[Try::TimesOut]);
     let tool = tool.reconcile(|_, _| async { Ok(Resolution::did_not_happen()) });
     client.run_task(request(), keyed(&tool)).await.unwrap();
     let [first, second] = effects.entries().try_into().unwrap();
@@ -136,10 +136,11 @@ async fn a_look_up_that_finds_nothing_lets_the_repeat_run_with_the_same_key(stor
 }
 
 async fn an_idempotent_tool_gets_the_same_key_until_it_has_answered(store: &Store) {
-    let ((_service, client), (tool, effects)) =
-        (store.start(rounds(3)).await, paying_tool(&[Try::TimesOut]));
+    let (_service, client) = store.start(rounds(3)).await;
+    let (tool, effects) = paying_tool(&[Try::TimesOut]);
     client.run_task(request(), keyed(&tool.idempotent())).await.unwrap();
-    let (keys, journal) = (effects.entries(), store.open().await);
+    let keys = effects.entries();
+    let journal = store.open().await;
     assert!(keys[0] == keys[1] && keys[1] != keys[2], "{keys:?}");
     let stored = journal.find_runs("k").await.unwrap().remove(0).calls;
     assert_eq!(stored.into_iter().map(|call| call.idempotency_key).collect::<Vec<_>>(), keys);
@@ -159,7 +160,8 @@ async fn two_repeats_in_one_round_have_one_effect(store: &Store) {
 }
 
 async fn a_repeat_that_is_cut_short_is_still_the_same_call(store: &Store) {
-    let ((service, client), journal) = (store.start(rounds(2)).await, store.open().await);
+    let (service, client) = store.start(rounds(2)).await;
+    let journal = store.open().await;
     let (tool, effects) = paying_tool(&[Try::Fails]);
     let sent = |event: &Event| matches!(event, Event::ResultsSent { .. });
     drop_at(&client, telling(&tool), sent).await;
@@ -194,7 +196,8 @@ async fn a_guard_on_a_second_try_settles_nothing(store: &Store) {
 }
 
 async fn a_call_that_did_not_happen_runs_if_its_result_was_not_sent(store: &Store) {
-    let ((service, client), journal) = (store.start(rounds(1)).await, store.open().await);
+    let (service, client) = store.start(rounds(1)).await;
+    let journal = store.open().await;
     let (tool, effects) = paying_tool(&[Try::TimesOut]);
     drop_at(&client, keyed(&tool), |event| matches!(event, Event::ToolFinished { .. })).await;
     journal.resolve_call(&effects.entries()[0], Resolution::did_not_happen()).await.unwrap();
@@ -208,8 +211,10 @@ async fn a_call_that_did_not_happen_runs_if_its_result_was_not_sent(store: &Stor
 async fn a_stale_read_does_not_run_a_call_whose_result_was_sent() {
     use aist_client::testing::{Fault, Route};
 
-    let (store, (tool, effects)) = (Store::sqlite(), paying_tool(&[Try::TimesOut]));
-    let ((service, client), journal) = (store.start(rounds(1)).await, store.open().await);
+    let store = Store::sqlite();
+    let (tool, effects) = paying_tool(&[Try::TimesOut]);
+    let (service, client) = store.start(rounds(1)).await;
+    let journal = store.open().await;
     drop_at(&client, keyed(&tool), |event| matches!(event, Event::ResultsSent { .. })).await;
     journal.resolve_call(&effects.entries()[0], Resolution::did_not_happen()).await.unwrap();
     service.inject(Route::GetTask, [Fault::StaleRead; 2]);
@@ -218,11 +223,13 @@ async fn a_stale_read_does_not_run_a_call_whose_result_was_sent() {
 }
 
 async fn a_repeat_gets_what_a_person_found(store: &Store) {
-    let ((service, client), journal) = (store.start(rounds(3)).await, store.open().await);
+    let (service, client) = store.start(rounds(3)).await;
+    let journal = store.open().await;
     let (tool, effects) = paying_tool(&[Try::TimesOut]);
     let options = keyed(&tool.idempotent());
     drop_at(&client, options.clone(), |event| matches!(event, Event::ResultsSent { .. })).await;
-    let (id, found) = (effects.entries().remove(0), Resolution::happened("found"));
+    let id = effects.entries().remove(0);
+    let found = Resolution::happened("found");
     journal.resolve_call(&id, found.clone()).await.unwrap();
 
     client.run_task(request(), options).await.unwrap();
@@ -232,7 +239,8 @@ async fn a_repeat_gets_what_a_person_found(store: &Store) {
 }
 
 async fn a_repeat_of_a_deferred_call_stays_deferred(store: &Store) {
-    let ((service, client), (tool, runs)) = (store.start(rounds(2)).await, work_tool());
+    let (service, client) = store.start(rounds(2)).await;
+    let (tool, runs) = work_tool();
     let relenting = keyed(&tool).guard(|_, context: ToolContext| async move {
         Ok(if context.round() == 1 { Verdict::defer("later") } else { Verdict::allow() })
     });

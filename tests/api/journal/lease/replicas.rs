@@ -106,8 +106,8 @@ impl Fleet {
             );
         }
         let endings: Vec<_> = endings.iter().map(|(ending, keys)| (ending, keys.len())).collect();
-        let (tasks, effects) =
-            (self.service.tasks().len(), self.all.read::<Effect>("effects").len());
+        let tasks = self.service.tasks().len();
+        let effects = self.all.read::<Effect>("effects").len();
         println!("{tasks} tasks, {effects} effects, keys by ending: {endings:?}");
         self.all.assert_promise_kept(&self.service);
         self.service
@@ -120,13 +120,17 @@ async fn restart_postgres() {
 }
 
 async fn kill_a_worker_every_second(store: &Store, restarts: usize) {
-    let (mut fleet, mut random) = (Fleet::start(store, 1500).await, SmallRng::seed_from_u64(1));
-    let (client, total) = (fleet.service.client_builder().build().unwrap(), fleet.all.keys.len());
-    let (mut kills, mut restarted) = (0, 0);
+    let mut fleet = Fleet::start(store, 1500).await;
+    let mut random = SmallRng::seed_from_u64(1);
+    let client = fleet.service.client_builder().build().unwrap();
+    let total = fleet.all.keys.len();
+    let mut kills = 0;
+    let mut restarted = 0;
     while fleet.done().len() < total {
         assert!(kills < 100 + total, "the workers are stuck");
         sleep(Duration::from_secs(1)).await;
-        let (count, index) = (fleet.workers.len(), random.random_range(0..fleet.workers.len()));
+        let count = fleet.workers.len();
+        let index = random.random_range(0..fleet.workers.len());
         fleet.workers.remove(index).kill().await;
         if restarted < restarts && fleet.done().len() > total * (restarted + 1) / (restarts + 2) {
             let started = "SELECT CAST(pg_postmaster_start_time() AS TEXT)";

@@ -18,7 +18,8 @@ fn old_worker() -> Command {
 /// At each step of its run, a new worker opens the journal, and asks for the same key.
 async fn an_old_worker_finishes_its_run(new_store: impl AsyncFn() -> Store) {
     for step in 0.. {
-        let (store, service) = (new_store().await, FakeService::start(two_rounds()).await);
+        let store = new_store().await;
+        let service = FakeService::start(two_rounds()).await;
         let orders = Orders { takeover_ms: 30_000, ..Orders::new(&store, &service, "k") };
         let Some(old) = orders.pause_as(old_worker(), step).await else {
             return assert!(step > 20);

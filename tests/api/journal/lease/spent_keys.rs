@@ -1,4 +1,4 @@
-//! `is_key_spent` says whether a key gives an error from now on.
+//! `is_key_spent` says whether a key returns an error from now on.
 
 use aist_client::testing::{Fault, Route};
 use aist_client::{CancellationToken, Error, HandlerResult, RunOptions, TaskRequest, Tool};
@@ -51,7 +51,8 @@ async fn it_holds_for_a_cancel_an_erasure_and_a_typed_run(store: &Store) {
     store.open().await.erase("k").await.unwrap();
     assert!(client.run_task(request(), working).await.unwrap_err().is_key_spent());
 
-    let [asked, never] = [(); 2].map(|()| CancellationToken::new());
+    let asked = CancellationToken::new();
+    let never = CancellationToken::new();
     let run = spawn_run(&client, gated_guard(keyed(&work_tool().0).key("c"), &asked, &never));
     asked.cancelled().await;
     assert!(client.cancel_run("c").await.unwrap().failure().unwrap().is_key_spent());

@@ -53,7 +53,8 @@ async fn a_repeat_after_a_timeout_is_refused_unless_the_tool_is_idempotent(store
 async fn a_repeat_after_an_unknown_outcome_is_refused_by_every_later_owner(store: &Store) {
     let (_service, client) = store.start(insistent()).await;
     drop_in_handler(&client, "work", options()).await;
-    let ((tool, runs), deploy) = (slow_at_first(), CancellationToken::new());
+    let (tool, runs) = slow_at_first();
+    let deploy = CancellationToken::new();
     let telling = keyed(&tool).report_faults_to_model(true);
     let leaving = telling.clone().detach_token(deploy.clone()).on_event(move |event| {
         if matches!(event, Event::ResultsSent { .. }) {

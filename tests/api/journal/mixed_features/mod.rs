@@ -31,7 +31,8 @@ on_both_stores!(every_sequence_keeps_the_promise);
 
 async fn every_sequence_keeps_the_promise(store: &Store) {
     let setting = |name, default| env::var(name).map_or(default, |value| value.parse().unwrap());
-    let (first, count) = (setting("MIXED_SEED", 0), setting("MIXED_SEQUENCES", 60));
+    let first = setting("MIXED_SEED", 0);
+    let count = setting("MIXED_SEQUENCES", 60);
     let try_seed = async |seed: u64| (seed, play(store, &Plan::draw(seed)).await);
     let outcomes = stream::iter(first..first + count).map(try_seed).buffered(AT_ONCE);
     let mut failures = Vec::new();
@@ -47,7 +48,7 @@ async fn every_sequence_keeps_the_promise(store: &Store) {
     }
 }
 
-/// Gives the first breach of a rule.
+/// Returns the first breach of a rule.
 async fn play(store: &Store, plan: &Plan) -> Result<(), String> {
     // An erasure rewrites a SQLite file, so there each sequence has its own.
     let store = if store.is_postgres() { store.clone() } else { Store::sqlite() };

@@ -81,7 +81,9 @@ impl Shop {
         stops: &Stops,
     ) -> RunOptions {
         let clerk = Clerk::new(self, keyless, job, stops);
-        let [guard, listener, observer] = [(); 3].map(|()| Arc::clone(&clerk));
+        let guard = Arc::clone(&clerk);
+        let listener = Arc::clone(&clerk);
+        let observer = Arc::clone(&clerk);
         options()
             .tools(clerk.tools())
             .report_faults_to_model(job.reports_faults)

@@ -42,7 +42,8 @@ struct Answer {
 impl<'a> World<'a> {
     pub(super) async fn new(store: &Store, plan: &'a Plan) -> Self {
         static ACCOUNTS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
-        let (shop, account) = (Shop::open(plan).await, ACCOUNTS.fetch_add(1, Relaxed).to_string());
+        let shop = Shop::open(plan).await;
+        let account = ACCOUNTS.fetch_add(1, Relaxed).to_string();
         let connect = async || {
             let journal = store.open().await.account(&account);
             let client = on(&shop.service, journal.clone()).max_active_tasks(plan.slots);

@@ -36,7 +36,7 @@ async fn assert_typed_run_is_canceled(client: &Client, service: &FakeService) {
     assert_eq!(service.tasks().len(), tasks);
 }
 
-/// Gives the typed run of `k` once its first task has ended, and another run has the only slot.
+/// Returns the typed run of `k` once its first task has ended, and another run has the only slot.
 async fn queue_second_task(
     store: &Store,
     service: &FakeService,
@@ -59,8 +59,8 @@ async fn queue_second_task(
 }
 
 async fn a_typed_run_that_left_between_two_tasks_makes_no_second(store: &Store) {
-    let ((service, client), deploy) =
-        (store.start(prose_at_first()).await, CancellationToken::new());
+    let (service, client) = store.start(prose_at_first()).await;
+    let deploy = CancellationToken::new();
     let leaving = keyed(&work_tool().0).detach_token(deploy.clone()).on_status(move |task| {
         if task.status == TaskStatus::COMPLETED {
             deploy.cancel();
@@ -78,8 +78,8 @@ async fn a_typed_run_that_left_between_two_tasks_makes_no_second(store: &Store) 
 }
 
 async fn a_typed_run_that_left_the_queue_makes_no_second_task(store: &Store) {
-    let ((service, client), deploy) =
-        (store.start(prose_at_first()).await, CancellationToken::new());
+    let (service, client) = store.start(prose_at_first()).await;
+    let deploy = CancellationToken::new();
     let run = queue_second_task(store, &service, &deploy).await;
     deploy.cancel();
     assert_kind!(run.await.unwrap().unwrap_err(), Detached { .. });
@@ -97,11 +97,13 @@ async fn a_key_that_was_forgotten_while_its_second_task_queues_is_canceled_whole
 }
 
 async fn an_owner_whose_last_write_is_held_up_hears_of_the_cancel(store: &Store) {
-    let ((service, operator), mut sabotage) =
-        (store.start(Script::new()).await, Sabotage::new(store).await);
+    let (service, operator) = store.start(Script::new()).await;
+    let mut sabotage = Sabotage::new(store).await;
     let owner = on(&service, sabotage.open().await).build().unwrap();
-    let (has_read, canceled) = (CancellationToken::new(), Arc::new(Barrier::new(2)));
-    let (fire, wait) = (has_read.clone(), Arc::clone(&canceled));
+    let has_read = CancellationToken::new();
+    let canceled = Arc::new(Barrier::new(2));
+    let fire = has_read.clone();
+    let wait = Arc::clone(&canceled);
     let pausing = options().key("k").cleanup_timeout(TICK).on_status(move |_| {
         fire.cancel();
         block_in_place(|| wait.wait());

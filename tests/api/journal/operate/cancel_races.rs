@@ -28,7 +28,7 @@ async fn started_calls(journal: &Journal) -> (Vec<String>, bool) {
     (keys, !have_results.contains(&false))
 }
 
-/// Gives what the worker was told, or `None` if it finished in fewer steps.
+/// Returns what the worker was told, or `None` if it finished in fewer steps.
 async fn cancel_at(
     store: &Store,
     service: &FakeService,

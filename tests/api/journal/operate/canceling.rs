@@ -24,7 +24,8 @@ on_both_stores!(
 
 async fn the_owner_and_all_who_wait_or_come_later_are_told(store: &Store) {
     let (service, owner) = store.start(endless()).await;
-    let (waiter, operator) = (store.client(&service).await, store.client(&service).await);
+    let waiter = store.client(&service).await;
+    let operator = store.client(&service).await;
     let polls = Log::new();
     let log = polls.clone();
     let watched = options()
@@ -58,8 +59,9 @@ async fn handlers_that_had_started_finish_and_no_other_starts(store: &Store) {
     let (service, operator) = store.start(Script::new().calls(calls)).await;
     // Its heartbeat tells it of the cancel while the handlers work.
     let owner = on(&service, store.open().await.takeover_after(300 * TICK)).build().unwrap();
-    let ([started, proceed], journal) =
-        ([(); 2].map(|()| CancellationToken::new()), store.open().await);
+    let started = CancellationToken::new();
+    let proceed = CancellationToken::new();
+    let journal = store.open().await;
     let run = spawn_run(&owner, keyed(&gated_tool(&started, &proceed)).max_concurrent_calls(2));
     let states = async || -> Vec<_> {
         journal
@@ -88,7 +90,9 @@ async fn handlers_that_had_started_finish_and_no_other_starts(store: &Store) {
 
 async fn a_guard_that_waits_is_ended(store: &Store) {
     let (_service, client) = store.start(one_call()).await;
-    let ([asked, never], (tool, runs)) = ([(); 2].map(|()| CancellationToken::new()), work_tool());
+    let asked = CancellationToken::new();
+    let never = CancellationToken::new();
+    let (tool, runs) = work_tool();
     let run = spawn_run(&client, gated_guard(keyed(&tool), &asked, &never));
     asked.cancelled().await;
     client.cancel_run("k").await.unwrap();

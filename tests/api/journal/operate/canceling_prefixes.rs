@@ -11,10 +11,12 @@ use crate::support::*;
 on_both_stores!(it_stops_running_and_queued_keys, it_denies_the_calls_of_pruned_runs);
 
 async fn it_stops_running_and_queued_keys(store: &Store) {
-    let ((service, operator), (tool, effects)) = (store.start(one_call()).await, work_tool());
+    let (service, operator) = store.start(one_call()).await;
+    let (tool, effects) = work_tool();
     let client = on(&service, store.open().await).max_active_tasks(1).build().unwrap();
     client.run_task(request(), keyed(&tool).key("c7/done")).await.unwrap();
-    let [asked, proceed] = [(); 2].map(|()| CancellationToken::new());
+    let asked = CancellationToken::new();
+    let proceed = CancellationToken::new();
     let running = spawn_run(&client, gated_guard(keyed(&tool).key("c7/running"), &asked, &proceed));
     asked.cancelled().await;
     let (watched, events) = with_events(keyed(&tool));
@@ -29,7 +31,8 @@ async fn it_stops_running_and_queued_keys(store: &Store) {
     proceed.cancel();
 
     let states: Vec<_> = runs.iter().map(|run| (run.key.as_deref().unwrap(), run.state)).collect();
-    let (finished, failed) = (RunState::Finished, RunState::Failed);
+    let finished = RunState::Finished;
+    let failed = RunState::Failed;
     assert_eq!(states, [("c7/done", finished), ("c7/queued", failed), ("c7/running", failed)]);
     for run in [running, queued] {
         assert_kind!(soon(run).await.unwrap().unwrap_err(), Cancelled { by_key: true, .. });

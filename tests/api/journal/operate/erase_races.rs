@@ -18,7 +18,7 @@ on_both_stores!(
     a_denied_call_is_erased_while_another_process_holds_it,
 );
 
-/// Lets `work` take some steps, and leaves it unpolled after them. Gives `false` if it has ended.
+/// Lets `work` take some steps, and leaves it unpolled after them. Returns `false` if it has ended.
 async fn pause_after(mut steps: u32, mut work: Pin<&mut impl Future>) -> bool {
     let has_paused = poll_fn(|context| match work.as_mut().poll(context) {
         Poll::Ready(_) => Poll::Ready(false),
@@ -45,7 +45,8 @@ async fn an_approval_that_begins_at_any_step_is_left_whole(store: &Store) {
         if !pause_after(steps, erasure.as_mut()).await {
             return assert!(steps > 2);
         }
-        let [started, proceed] = [(); 2].map(|()| CancellationToken::new());
+        let started = CancellationToken::new();
+        let proceed = CancellationToken::new();
         let mut approval =
             pin!(client.approve_call(&id, deferring(gated_tool(&started, &proceed))));
         // If its call is erased already, it ends at once.
@@ -61,7 +62,8 @@ async fn an_approval_that_begins_at_any_step_is_left_whole(store: &Store) {
 
 async fn a_denied_call_is_erased_while_another_process_holds_it(store: &Store) {
     let (service, client, journal, id) = defer_one(store).await;
-    let [asked, proceed] = [(); 2].map(|()| CancellationToken::new());
+    let asked = CancellationToken::new();
+    let proceed = CancellationToken::new();
     let (tool, runs) = work_tool();
     let other = store.client(&service).await;
     let mut approval =

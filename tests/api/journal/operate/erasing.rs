@@ -44,7 +44,8 @@ on_both_stores!(
 );
 
 async fn a_prefix_is_erased_from_every_table_and_no_other_key_is(store: &Store) {
-    let ((service, _), journal) = (fake(echoing()).await, store.open().await);
+    let (service, _) = fake(echoing()).await;
+    let journal = store.open().await;
     let client = on(&service, journal.clone()).max_active_tasks(5).build().unwrap();
     // More than one batch, in sizes that make pages split, with the two customers side by side.
     let runs = (0..240).map(|n| {
@@ -59,8 +60,8 @@ async fn a_prefix_is_erased_from_every_table_and_no_other_key_is(store: &Store) 
         [120, 0]
     );
 
-    let (runs, deferred) =
-        (journal.list_runs(None, 999).await.unwrap().runs, journal.deferred_calls().await.unwrap());
+    let runs = journal.list_runs(None, 999).await.unwrap().runs;
+    let deferred = journal.deferred_calls().await.unwrap();
     assert_eq!(
         (runs.len(), runs.iter().filter(|run| run.is_erased).count(), deferred.len()),
         (240, 120, 120)
@@ -75,7 +76,8 @@ async fn a_prefix_is_erased_from_every_table_and_no_other_key_is(store: &Store) 
 }
 
 async fn an_erased_key_stays_spent_until_it_is_pruned(store: &Store) {
-    let ((service, client), journal) = (store.start(one_call()).await, store.open().await);
+    let (service, client) = store.start(one_call()).await;
+    let journal = store.open().await;
     let (tool, runs) = work_tool();
     client.run_task(request(), keyed(&tool)).await.unwrap();
     journal.erase("k").await.unwrap();
@@ -87,7 +89,8 @@ async fn an_erased_key_stays_spent_until_it_is_pruned(store: &Store) {
 }
 
 async fn an_empty_prefix_or_a_run_that_has_not_ended_changes_nothing(store: &Store) {
-    let ((_service, client), journal) = (store.start(one_call()).await, store.open().await);
+    let (_service, client) = store.start(one_call()).await;
+    let journal = store.open().await;
     client.run_task(request(), keyed(&work_tool().0).key("k-done")).await.unwrap();
     drop_in_handler(&client, "work", options()).await;
     let before = journal.list_runs(None, 9).await.unwrap();
@@ -104,7 +107,8 @@ async fn a_call_in_doubt_loses_its_data_and_stays_listed(store: &Store) {
     let script = Script::new()
         .call("work", json!({ "text": "hunter2", "waits": true }))
         .call("Work", json!({ "text": "hunter2" }));
-    let ((_service, client), journal) = (store.start(script).await, store.open().await);
+    let (_service, client) = store.start(script).await;
+    let journal = store.open().await;
     let failing = Tool::new("work", "", None, |_: Value| async {
         HandlerResult::<()>::Err("hunter2".into())
     });

@@ -38,7 +38,8 @@ async fn a_cancel_is_given_up_after_abandon_after(store: &Store) {
     let impatient = on(&service, journal).build().unwrap();
     eventually(async || impatient.cancel_abandoned_runs().await.is_ok()).await;
 
-    let (run, uuid) = (client.cancel_run("k").await.unwrap(), service.tasks().remove(0).uuid);
+    let run = client.cancel_run("k").await.unwrap();
+    let uuid = service.tasks().remove(0).uuid;
     assert_eq!((run.state, run.ended_at.is_some()), (RunState::Failed, true));
     assert_mentions(run.error.unwrap(), &[&uuid, "could not be canceled"]);
     let error = client.run_task(request(), options().key("k")).await.unwrap_err();

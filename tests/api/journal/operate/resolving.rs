@@ -24,7 +24,8 @@ async fn a_run_goes_on_with_what_was_found(store: &Store) {
     for (resolution, sent) in
         [(Resolution::happened("receipt"), "receipt"), (Resolution::did_not_happen(), "run 1")]
     {
-        let ((service, _), journal) = (fake(one_call()).await, store.open().await.account(sent));
+        let (service, _) = fake(one_call()).await;
+        let journal = store.open().await.account(sent);
         let client = on(&service, journal.clone()).build().unwrap();
         drop_in_handler(&client, "work", options()).await;
         let id = only_unknown(&journal).await;
@@ -38,7 +39,8 @@ async fn a_run_goes_on_with_what_was_found(store: &Store) {
 }
 
 async fn a_resolution_that_cannot_hold_changes_nothing(store: &Store) {
-    let ((_service, client), journal) = (store.start(one_call()).await, store.open().await);
+    let (_service, client) = store.start(one_call()).await;
+    let journal = store.open().await;
     let refusal = async |id: &str, resolution| {
         let before = journal.find_runs("k").await.unwrap().remove(0).calls;
         let error = journal.resolve_call(id, resolution).await.unwrap_err();
@@ -111,9 +113,11 @@ async fn an_approval_that_did_not_happen_is_undecided_again(store: &Store) {
 }
 
 async fn a_frozen_owner_cannot_overwrite_a_resolution(store: &Store) {
-    let ((service, _), journal) = (fake(one_call()).await, store.open().await);
+    let (service, _) = fake(one_call()).await;
+    let journal = store.open().await;
     let frozen = on(&service, store.open().await.takeover_after(HOUR)).build().unwrap();
-    let [started, proceed] = [(); 2].map(|()| CancellationToken::new());
+    let started = CancellationToken::new();
+    let proceed = CancellationToken::new();
     let run = spawn_run(&frozen, keyed(&gated_tool(&started, &proceed)));
     started.cancelled().await;
     store.let_leases_expire().await;

@@ -13,7 +13,8 @@ use crate::support::*;
 
 /// The keys of all pages of two.
 async fn keys(journal: &Journal, filter: RunFilter) -> Vec<String> {
-    let (mut keys, mut cursor) = (Vec::new(), None);
+    let mut keys = Vec::new();
+    let mut cursor = None;
     loop {
         let page = journal.list_runs_where(&filter, cursor.as_deref(), 2).await.unwrap();
         keys.extend(page.runs.into_iter().filter_map(|run| run.key));
@@ -33,7 +34,8 @@ on_both_stores!(
 );
 
 async fn a_queued_key_is_seen_from_another_process_while_it_waits(store: &Store) {
-    let ((service, _), journal) = (fake(endless()).await, store.open().await);
+    let (service, _) = fake(endless()).await;
+    let journal = store.open().await;
     let client = on(&service, store.open().await).max_active_tasks(1).build().unwrap();
     let (options, events) = with_events(options());
     let mut runs = Vec::new();
@@ -63,7 +65,8 @@ async fn a_queued_key_is_seen_from_another_process_while_it_waits(store: &Store)
 }
 
 async fn an_ended_run_has_its_task_or_its_error(store: &Store) {
-    let ((_service, client), journal) = (store.start(one_call()).await, store.open().await);
+    let (_service, client) = store.start(one_call()).await;
+    let journal = store.open().await;
     let task = client.run_task(request(), keyed(&work_tool().0)).await.unwrap();
     let failing =
         Tool::typed("work", "", |(): ()| async { HandlerResult::<()>::Err("no stock".into()) });
@@ -79,7 +82,8 @@ async fn an_ended_run_has_its_task_or_its_error(store: &Store) {
 }
 
 async fn a_prefix_is_plain_text(store: &Store) {
-    let ((_service, client), journal) = (store.start(Script::new()).await, store.open().await);
+    let (_service, client) = store.start(Script::new()).await;
+    let journal = store.open().await;
     let all =
         ["c_1/a", "c_1/\u{10FFFF}b", "c_1/é", "C_1/a", "cx1/a", "c_10/a", "c%/a", "c\\'/a", "c_1"];
     for key in all {
@@ -97,8 +101,8 @@ async fn a_prefix_is_plain_text(store: &Store) {
 
 async fn only_one_caller_of_a_key_gets_a_task_that_is_no_replay(store: &Store) {
     let (service, first) = store.start(Script::new().think(20 * TICK).cost(0.5)).await;
-    let (second, (options, events)) =
-        (store.client(&service).await, with_events(options().key("k")));
+    let second = store.client(&service).await;
+    let (options, events) = with_events(options().key("k"));
     let callers =
         [&first, &second, &second].map(|client| client.run_task(request(), options.clone()));
     let mut tasks = try_join_all(callers).await.unwrap();

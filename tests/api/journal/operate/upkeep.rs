@@ -23,7 +23,9 @@ async fn pages_show_each_run_once(store: &Store) {
     for key in 0..5 {
         client.run_task(request(), options().key(key.to_string())).await.unwrap();
     }
-    let (journal, mut cursor, mut pages) = (store.open().await, None, Vec::new());
+    let journal = store.open().await;
+    let mut cursor = None;
+    let mut pages = Vec::new();
     while pages.is_empty() || cursor.is_some() {
         let page = journal.list_runs(cursor.as_deref(), 2).await.unwrap();
         assert!(
@@ -40,7 +42,8 @@ async fn pages_show_each_run_once(store: &Store) {
 
 async fn a_key_is_forgotten_only_once_its_run_has_ended(store: &Store) {
     let (service, client) = store.start(one_call()).await;
-    let (journal, (tool, _)) = (store.open().await, work_tool());
+    let journal = store.open().await;
+    let (tool, _) = work_tool();
     drop_in_handler(&client, "work", options()).await;
     assert_mentions(journal.forget("k").await.unwrap_err(), &["has not ended"]);
     client.run_task(request(), keyed(&tool)).await.unwrap_err();
@@ -74,7 +77,8 @@ async fn pruning_takes_old_runs_that_have_ended_with_their_calls(store: &Store) 
 
 async fn pruning_keeps_an_approved_calls_answer_for_as_long_as_its_run(store: &Store) {
     let script = Script::new().call("work", json!({})).call("stuck", json!({}));
-    let ((_service, client), journal) = (store.start(script).await, store.open().await);
+    let (_service, client) = store.start(script).await;
+    let journal = store.open().await;
     let options = deferring(work_tool().0);
     drop_in_handler(&client, "stuck", options.clone()).await;
     let id = journal.deferred_calls().await.unwrap().remove(0).id;
@@ -102,9 +106,10 @@ async fn forgetting_a_live_run_names_its_owner(store: &Store) {
 #[ignore = "needs a server: set TEST_POSTGRES_URL"]
 async fn on_postgres_a_forget_that_is_sent_again_spares_the_keys_next_run() {
     for commit in 0.. {
-        let (store, (tool, runs)) = (Store::postgres().await, work_tool());
-        let ((_service, client), mut sabotage) =
-            (store.start(one_call()).await, Sabotage::new(&store).await);
+        let store = Store::postgres().await;
+        let (tool, runs) = work_tool();
+        let (_service, client) = store.start(one_call()).await;
+        let mut sabotage = Sabotage::new(&store).await;
         let run = async || client.run_task(request(), keyed(&tool)).await.unwrap();
         run().await;
         let journal = sabotage.open().await;

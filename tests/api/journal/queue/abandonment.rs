@@ -32,7 +32,8 @@ async fn a_process_knows_its_own_runs_after_the_clock_has_jumped(store: &Store) 
     let (service, _) = fake(one_call()).await;
     let client = on(&service, store.open().await.takeover_after(HOUR)).max_active_tasks(1);
     let client = client.build().unwrap();
-    let [started, proceed] = [(); 2].map(|()| CancellationToken::new());
+    let started = CancellationToken::new();
+    let proceed = CancellationToken::new();
     let working = options().tools([gated_tool(&started, &proceed)]);
     let first = spawn_run(&client, working.clone());
     started.cancelled().await;

@@ -42,12 +42,14 @@ async fn a_replica_with_a_backlog_does_not_starve_another(store: &Store) {
             .then(|task| if task.question() == "Hello" { endless() } else { Script::new() }),
     )
     .await;
-    let (busy, quiet) = (limited(store, &service, 1).await, limited(store, &service, 1).await);
+    let busy = limited(store, &service, 1).await;
+    let quiet = limited(store, &service, 1).await;
     let holder = spawn_run(&busy, options());
     service.wait_for_status(0, TaskStatus::PENDING).await.unwrap();
     let (options, events) = with_events(options());
     let ask = |client: &Client, name: String| {
-        let (client, options) = (client.clone(), options.clone().key(&name));
+        let client = client.clone();
+        let options = options.clone().key(&name);
         async move { client.run_task(TaskRequest::new(1, [text_input(name)]), options).await }
     };
     let backlog = tokio::spawn(try_join_all((0..8).map(|n| ask(&busy, n.to_string()))));

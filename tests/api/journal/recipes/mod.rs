@@ -191,10 +191,13 @@ mod start_or_resume {
 
     #[tokio::test]
     async fn a_deploy_between_two_rounds_repeats_no_call() {
-        let ((service, client), folder) = (fake(two_rounds()).await, tempfile::tempdir().unwrap());
-        let (deploy, runs, file) =
-            (CancellationToken::new(), Log::new(), folder.path().join("task"));
-        let (stop, log) = (deploy.clone(), runs.clone());
+        let (service, client) = fake(two_rounds()).await;
+        let folder = tempfile::tempdir().unwrap();
+        let deploy = CancellationToken::new();
+        let runs = Log::new();
+        let file = folder.path().join("task");
+        let stop = deploy.clone();
+        let log = runs.clone();
         let options = options().tools([Tool::new("work", "", None, move |arguments: Value| {
             log.push(arguments);
             stop.cancel();

@@ -25,7 +25,8 @@ pub(super) struct Sabotage<'a> {
 
 impl<'a> Sabotage<'a> {
     pub(super) async fn new(store: &'a Store) -> Self {
-        let (plan, mut relay) = (Arc::new(Plan::default()), None);
+        let plan = Arc::new(Plan::default());
+        let mut relay = None;
         if store.is_postgres() {
             relay = Some(Relay::start(&store.location, &plan).await);
         } else {

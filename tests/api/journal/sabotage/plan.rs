@@ -34,7 +34,7 @@ impl Plan {
         *self.next.lock().unwrap() = None;
     }
 
-    /// Counts a commit, and gives what is to happen to it.
+    /// Counts a commit, and returns what is to happen to it.
     pub(super) fn at_commit(&self) -> Option<Mishap> {
         let mut next = self.next.lock().unwrap();
         let (mishap, left) = next.take()?;

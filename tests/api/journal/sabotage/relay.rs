@@ -38,12 +38,17 @@ impl Relay {
     pub(crate) async fn start(database: &str, plan: &Arc<Plan>) -> Self {
         let mut url = Url::parse(database).unwrap();
         let server = Arc::new(Mutex::new(address_of(database)));
-        let (link, plan) = (watch::Sender::new(Link::Up), Arc::clone(plan));
-        let (shared, target) = (link.clone(), Arc::clone(&server));
+        let link = watch::Sender::new(Link::Up);
+        let plan = Arc::clone(plan);
+        let shared = link.clone();
+        let target = Arc::clone(&server);
         let port = listen(move |client| {
-            let (link, plan, server) = (shared.clone(), Arc::clone(&plan), *target.lock().unwrap());
+            let link = shared.clone();
+            let plan = Arc::clone(&plan);
+            let server = *target.lock().unwrap();
             async move {
-                let (mut client, mut changes) = (client, link.subscribe());
+                let mut client = client;
+                let mut changes = link.subscribe();
                 let is_new = *changes.borrow() != Link::Up;
                 let broken =
                     async { changes.wait_for(|link| *link != Link::Up).await.map(|link| *link) };
@@ -104,7 +109,8 @@ async fn forward(
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let mishap = loop {
-        let (mut request, mut reply) = (Vec::with_capacity(1 << 16), Vec::with_capacity(1 << 16));
+        let mut request = Vec::with_capacity(1 << 16);
+        let mut reply = Vec::with_capacity(1 << 16);
         let size = tokio::select! {
             size = client.read_buf(&mut request) => size?,
             size = server.read_buf(&mut reply) => size?,

@@ -60,11 +60,12 @@ fn append(path: &Path, entry: &impl Serialize) {
 }
 
 fn options(orders: &Orders) -> RunOptions {
-    let (effects, time) = (orders.folder.join("effects"), Duration::from_millis(orders.work_ms));
+    let effects = orders.folder.join("effects");
+    let time = Duration::from_millis(orders.work_ms);
     let work = Tool::typed("work", "", move |Work { n }: Work, context: ToolContext| {
         step();
-        let (task_uuid, idempotency_key) =
-            (context.task_uuid().unwrap().into(), context.idempotency_key().into());
+        let task_uuid = context.task_uuid().unwrap().into();
+        let idempotency_key = context.idempotency_key().into();
         append(&effects, &Effect { task_uuid, n, idempotency_key });
         step();
         async move {

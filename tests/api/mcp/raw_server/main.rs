@@ -51,7 +51,8 @@ fn note_effect() {
 }
 
 fn reply_to(request: &Value) -> Option<String> {
-    let (id, is_modern) = (request.get("id")?, has_quirk("modern"));
+    let id = request.get("id")?;
+    let is_modern = has_quirk("modern");
     let mut result = match request["method"].as_str()? {
         "initialize" if !is_modern => json!({
             "protocolVersion": "2025-11-25",
