@@ -1,4 +1,4 @@
-//! Two habits from the TypeScript SDK keep their behaviour, and each gets a warning.
+//! A `HandlerMap` whose tools the request does not define gets a warning.
 //!
 //! A binary of its own, since the subscriber is global.
 
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tracing_subscriber::filter::LevelFilter;
 
 #[tokio::test]
-async fn an_error_as_json_and_handlers_with_no_definitions_are_warned_of() {
+async fn only_handlers_with_no_definitions_are_warned_of() {
     let log = tempfile::NamedTempFile::new().unwrap();
     tracing_subscriber::fmt()
         .with_max_level(LevelFilter::WARN)
@@ -19,23 +19,15 @@ async fn an_error_as_json_and_handlers_with_no_definitions_are_warned_of() {
         .init();
     let service = FakeService::start(Script::new().call("pay", json!({}))).await;
     let client = service.client_builder().build().unwrap();
-    let warnings_after = async |request: TaskRequest, answer: Value| {
-        let handlers =
-            HandlerMap::new().on("pay", move |_: Value| std::future::ready(answer.clone()));
+    let warnings_after = async |request: TaskRequest| {
+        let handlers = HandlerMap::new().on("pay", |_: Value| async { "paid" });
         let options = RunOptions::new().tools(handlers).poll_interval(Duration::from_millis(10));
         client.run_task(request, options).await.unwrap();
-        assert!(!service.tasks().pop().unwrap().outputs()[0].is_error());
         fs::read_to_string(log.path()).unwrap()
     };
     let bare = TaskRequest::new(1, [text_input("Pay.")]);
     let declared = bare.clone().client_tools([ToolDefinition::new("pay", "Pays.", None)]);
 
-    for harmless in [json!({ "error": null }), json!({ "error": "none", "paid": 5 })] {
-        assert_eq!(warnings_after(declared.clone(), harmless).await, "");
-    }
-    let warnings =
-        warnings_after(declared, json!({ "error": "private", "reason": "closed" })).await;
-    assert!(warnings.contains("ToolOutput::error") && !warnings.contains("private"), "{warnings}");
-    assert!(!warnings.contains("client_tools"));
-    assert!(warnings_after(bare, json!("paid")).await.contains("client_tools"));
+    assert_eq!(warnings_after(declared).await, "");
+    assert!(warnings_after(bare).await.contains("client_tools"));
 }
