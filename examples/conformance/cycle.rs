@@ -28,6 +28,15 @@ pub(crate) async fn run(
     describe(turn);
     finding("Other fields and item types", format!("a completed task is {}", shape(&json!(task))));
 
+    let many_turns =
+        TaskRequest::new(assistant_id, [text_input("Say: done.")]).turns(vec![turn.clone(); 21]);
+    let outcome = match client.run_task(many_turns, options.clone()).await {
+        Ok(task) => format!("end as {}", task.status),
+        Err(error) if error.status().is_some() => format!("are refused: {error}"),
+        Err(error) => return Err(error.into()),
+    };
+    finding("Whether more than 20 turns are accepted", format!("21 turns {outcome}"));
+
     let item = client.upload_bytes("conformance.txt", FILE_TEXT).send().await?;
     let file = item.file().context("the upload gave no file")?;
     let mut copy = Vec::new();

@@ -22,8 +22,8 @@ use tasks::OwnTasks;
 use wire::Wire;
 
 const NOTICE: &str = "\
-This will create a few billable tasks (seven at most, one at a time) and cancel only those.
-It also uploads a one-line text file, which stays in storage, and sends one wrong token.";
+This will create a few billable tasks (nine at most, one at a time) and cancel only those.
+It also uploads two tiny files, which stay in storage, and sends one wrong token.";
 
 #[tokio::main]
 async fn main() -> ExitCode {

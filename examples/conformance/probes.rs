@@ -4,7 +4,7 @@ use aist_client::{Task, TaskRequest, TaskStatus, ToolDefinition, text_input};
 use anyhow::Context;
 use serde_json::{Value, json};
 
-use crate::report::{finding, shape};
+use crate::report::{finding, one_line, shape};
 use crate::tasks::{CANCEL_REASON, OwnTasks, Reading};
 use crate::wire::{Reply, Wire};
 
@@ -12,8 +12,13 @@ const NO_SUCH_TASK: &str = "00000000-0000-4000-8000-000000000000";
 const TWO_ROUNDS: &str = "This is a test of your tools. Call `ping` and `pong` together, in one step. \
     When both have answered, call `ping` once more. Then say: done.";
 
+/// The start and the end of a JPEG, by which a server would tell its type.
+const TINY_JPEG: &[u8] = b"\xFF\xD8\xFF\xE0\0\x10JFIF\0\x01\x01\0\0\x01\0\x01\0\0\xFF\xD9";
+
 const ARGUMENTS: &str = "`arguments` of a call without parameters";
 const BLANK_TEXT: &str = "Whether blank text is accepted";
+const EMPTY_OBJECT: &str = "Whether `{}` in a schema reaches the model as `{}`";
+const REQUEST_ID: &str = "Whether a reply has a request id";
 const ERROR_BODIES: &str = "The shape of error bodies";
 const IDS_AND_READS: &str = "Whether call ids are unique, and reads fresh";
 const PARTIAL_ANSWER: &str = "Whether a partial answer is accepted";
@@ -30,6 +35,8 @@ pub(crate) async fn run(
 
     probes.list().await?;
     probes.refusals().await?;
+    let reply = wire.upload("conformance.jpeg", "image/jpeg", TINY_JPEG).await?;
+    finding("Whether `.jpeg` is accepted", format!("an upload of that name gets {reply}"));
     probes.blank_description().await?;
     if !probes.rounds().await? {
         let rest = "a task ended with no call, so what is not shown above was not tried";
@@ -64,6 +71,7 @@ impl Probes<'_, '_> {
             |tasks| format!("reads {} of 1", tasks.len()),
         );
         finding("The list's envelope and paging", format!("`list_tasks` {read}"));
+        finding(REQUEST_ID, format!("the list has the headers {:?}", reply.request_id_headers));
         finding("Rate limits", format!("the list's headers name {:?}", reply.rate_limit_headers));
         Ok(())
     }
@@ -73,6 +81,7 @@ impl Probes<'_, '_> {
         finding(ERROR_BODIES, format!("a wrong token gets {reply}"));
         let reply = self.wire.read(NO_SUCH_TASK).await?;
         finding(ERROR_BODIES, format!("an unknown task gets {reply}"));
+        finding(REQUEST_ID, format!("that error has the headers {:?}", reply.request_id_headers));
         let (reply, _) = self.tasks.create(&json!({})).await?;
         finding(ERROR_BODIES, format!("a create with no fields gets {reply}"));
         Ok(())
@@ -95,7 +104,11 @@ impl Probes<'_, '_> {
 
     /// Whether the model played along.
     async fn rounds(&mut self) -> anyhow::Result<bool> {
-        let Some(mut reading) = self.new_interrupt().await? else { return Ok(false) };
+        let Some(mut reading) = self.new_interrupt().await? else {
+            finding(EMPTY_OBJECT, r#"a tool with `"properties": {}` was not called"#);
+            return Ok(false);
+        };
+        finding(EMPTY_OBJECT, r#"a tool with `"properties": {}` was accepted and called"#);
         let arguments = reading.json["pending_tool_calls"][0].get("arguments");
         finding(ARGUMENTS, arguments.map_or_else(|| "absent".into(), Value::to_string));
 
@@ -114,6 +127,11 @@ impl Probes<'_, '_> {
         let blank = results(&reading.task, &[("content", ""), ("error", "")]);
         let reply = self.submit(&reading.task, &blank).await?;
         finding(BLANK_TEXT, format!("{} gets {reply}", json!(blank)));
+        let Some(reading) = self.interrupt_after(&reading, &reply).await? else { return Ok(false) };
+
+        let long = results(&reading.task, &[("error", &"x".repeat(20_001))]);
+        let reply = self.submit(&reading.task, &long).await?;
+        finding("Whether a long tool error is accepted", format!("20,001 characters get {reply}"));
         let Some(reading) = self.interrupt_after(&reading, &reply).await? else { return Ok(false) };
 
         self.whole_answer(&reading.task).await?;
@@ -144,6 +162,9 @@ impl Probes<'_, '_> {
         let (reply, uuid) = self.tasks.create(&self.request).await?;
         let uuid = uuid.with_context(|| format!("a task cannot be created: {reply}"))?;
         let reading = self.tasks.wait(&uuid, has_calls).await?;
+        if let Some(error) = &reading.task.error {
+            finding("Tool calls", format!("a task with tools failed: {}", one_line(error)));
+        }
         Ok(Some(reading).filter(|reading| has_calls(&reading.task)))
     }
 

@@ -12,6 +12,10 @@ pub(crate) fn not_tried() {
     for (subject, why) in [
         ("The status for too many active tasks", "it would take the slots of your other programs"),
         ("The type of `canceled`", "that route cancels the tasks of your other programs"),
+        (
+            "Whether replies are written by PHP",
+            "no request can tell, but the shapes above show each `[]`",
+        ),
         ("Idempotency keys", "no header for one is known"),
         ("The webhook's field and payload", "no field for one is known"),
         ("Whether 1 GB is 10⁹ or 2³⁰ bytes", "it would leave 1 GB in storage"),

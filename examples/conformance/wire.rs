@@ -5,6 +5,7 @@ use std::{env, fmt};
 
 use anyhow::{Context, anyhow};
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use reqwest::multipart::{Form, Part};
 use reqwest::{RequestBuilder, StatusCode, Url, redirect};
 use serde_json::Value;
 
@@ -20,6 +21,7 @@ pub(crate) struct Wire {
 pub(crate) struct Reply {
     pub(crate) status: StatusCode,
     pub(crate) rate_limit_headers: Vec<String>,
+    pub(crate) request_id_headers: Vec<&'static str>,
     body: String,
 }
 
@@ -55,12 +57,28 @@ impl Wire {
         self.send(request.body(body.to_string()), &self.token).await
     }
 
+    pub(crate) async fn upload(
+        &self,
+        name: &'static str,
+        media_type: &str,
+        content: &'static [u8],
+    ) -> anyhow::Result<Reply> {
+        let file = Part::bytes(content).file_name(name).mime_str(media_type)?;
+        let request =
+            self.http.post(self.url_of("files", &[])?).multipart(Form::new().part("file", file));
+        self.send(request, &self.token).await
+    }
+
     fn url(&self, path: &[&str]) -> anyhow::Result<Url> {
+        self.url_of("tasks", path)
+    }
+
+    fn url_of(&self, collection: &str, path: &[&str]) -> anyhow::Result<Url> {
         let mut url = self.base_url.clone();
         url.set_path(self.base_url.path().trim_end_matches('/'));
         url.path_segments_mut()
             .map_err(|()| anyhow!("AIST_BASE_URL cannot have a path"))?
-            .extend(["api", "tasks"].iter().chain(path));
+            .extend(["api", collection].iter().chain(path));
         Ok(url)
     }
 
@@ -72,9 +90,12 @@ impl Wire {
             .filter(|(name, _)| name.as_str().replace('-', "").contains("ratelimit"))
             .map(|(name, value)| redact(format!("{name}: {value:?}")))
             .collect();
+        let names = ["x-request-id", "request-id"].into_iter();
+        let request_id_headers =
+            names.filter(|name| response.headers().contains_key(*name)).collect();
         let status = response.status();
         let body = redact(response.text().await.map_err(reqwest::Error::without_url)?);
-        Ok(Reply { status, rate_limit_headers, body })
+        Ok(Reply { status, rate_limit_headers, request_id_headers, body })
     }
 }
 

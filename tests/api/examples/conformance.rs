@@ -42,7 +42,7 @@ async fn with_a_foreign_task(script: Script) -> FakeService {
 fn assert_only_the_foreign_task_is_active(service: &FakeService) {
     let tasks = service.tasks();
     assert_eq!(tasks[0].status.as_str(), "interrupted");
-    assert!((2..=8).contains(&tasks.len()), "{:?}", statuses(service));
+    assert!((2..=10).contains(&tasks.len()), "{:?}", statuses(service));
     assert!(tasks[1..].iter().all(|task| task.status.is_terminal()), "{:?}", statuses(service));
 }
 
@@ -68,6 +68,11 @@ async fn it_warns_first_and_speaks_to_every_unconfirmed_fact() {
             "a second cancel gets HTTP 409",
             "one result for several calls gets HTTP 422",
             "a whole answer gets HTTP 204 with no body",
+            r#"`"properties": {}` was accepted and called"#,
+            "an upload of that name gets HTTP 422",
+            "20,001 characters get HTTP 204",
+            "21 turns end as completed",
+            "the list has the headers []",
             "was fresh",
             r#"["a", "b"], then ["call-2"]"#,
             "`cost.total`\n    number",
@@ -90,7 +95,10 @@ async fn it_shows_a_server_that_behaves_otherwise() {
 async fn a_model_that_calls_no_tool_is_reported() {
     let (service, _) = fake(Script::new().reply("No.")).await;
     let shown = stdout(&mut example_on("conformance", &service)).await;
-    assert_mentions(shown, &["a task ended with no call", "`cost.total`\n    absent"]);
+    assert_mentions(
+        shown,
+        &["a task ended with no call", "was not called", "`cost.total`\n    absent"],
+    );
 }
 
 #[tokio::test]
@@ -117,7 +125,9 @@ async fn neither_the_token_nor_another_tasks_content_is_printed() {
     let (server, _) = answering(echo).await;
     let list = json_reply(200, &json!({ "data": [{ "text": "private" }] }));
     Mock::given(path("/api/tasks"))
-        .respond_with(list.insert_header("x-ratelimit-key", TOKEN))
+        .respond_with(
+            list.insert_header("x-ratelimit-key", TOKEN).insert_header("request-id", "17"),
+        )
         .up_to_n_times(1)
         .mount(&server)
         .await;
@@ -129,6 +139,9 @@ async fn neither_the_token_nor_another_tasks_content_is_printed() {
 
     let output = command.output().await.unwrap();
     let shown = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    assert_mentions(&shown, &[r#"{"data": [{"text": string}]}"#, "x-ratelimit-key", "HTTP 400"]);
+    assert_mentions(
+        &shown,
+        &[r#"{"data": [{"text": string}]}"#, "x-ratelimit-key", r#"["request-id"]"#, "HTTP 400"],
+    );
     assert!(!shown.contains(&TOKEN[..4]) && !shown.contains("private"), "{shown}");
 }
