@@ -14,7 +14,8 @@ async fn a_second_run_with_the_key_gives_the_stored_answer() {
     let script = Script::new()
         .call("list_state", json!({}))
         .reply_with(|task| task.outputs()[0].text().into());
-    let (service, folder) = (FakeService::start(script).await, tempfile::tempdir().unwrap());
+    let service = FakeService::start(script).await;
+    let folder = tempfile::tempdir().unwrap();
 
     // The answer holds the id of the server's process, and each run has its own server.
     let mut answers = Vec::new();

@@ -1,0 +1,8 @@
+//! The crate behaves the same beside other dependencies. The install script copies these modules here.
+
+mod certificates;
+mod encodings;
+mod proxies;
+#[expect(dead_code, reason = "these tests need only a part of it")]
+mod support;
+mod tls;
