@@ -30,6 +30,32 @@
 //! # Ok(()) }
 //! ```
 //!
+//! Tools can also be a [`HandlerMap`] of handlers by name, for definitions that are in the request. Four
+//! [options](RunOptions) limit a run:
+//!
+//! ```
+//! use aist_client::{
+//!     CancellationToken, Client, HandlerMap, Result, RunOptions, Task, TaskRequest, ToolDefinition, ToolOutput,
+//!     text_input,
+//! };
+//! use std::time::Duration;
+//!
+//! async fn ask_the_time(client: &Client, stop: CancellationToken) -> Result<Task> {
+//!     let request = TaskRequest::new(1, [text_input("What time is it?")])
+//!         .client_tools([ToolDefinition::new("get_time", "The current time.", None)]);
+//!     let options = RunOptions::new()
+//!         .tools(HandlerMap::new().on("get_time", |(): ()| async { "12:00" }))
+//!         .max_rounds(5) // Default: 10 rounds of calls.
+//!         .timeout(Duration::from_secs(120)) // Default: none.
+//!         .cancellation_token(stop) // Default: none. Dropping the future stops the run too.
+//!         // Default: a call that has no handler ends the run with an error.
+//!         .on_missing_tool(|call| async move { ToolOutput::error(format!("there is no `{}`", call.name)) });
+//!     client.run_task(request, options).await
+//! }
+//! ```
+//!
+//! To test such a function, see [the wiremock test](#testing-with-wiremock) below.
+//!
 //! A run that ends early or is dropped cancels its task, and a lost request or reply never makes it
 //! run a handler or create a task twice. Await [`Client::wait_for_cleanup`] before the program exits.
 //!
@@ -50,6 +76,39 @@
 //! | Find, cancel, repair or erase stored runs | [`journal`], [`Tool::reconcile`] |
 //!
 //! The package's `docs` folder has the manual.
+//!
+//! # Testing with wiremock
+//!
+//! Here the task reads as interrupted once, and then as completed. For less set-up, see [`testing`].
+//!
+//! ```
+//! # use aist_client::{Client, HandlerMap, RunOptions, TaskRequest, text_input};
+//! use serde_json::json;
+//! use wiremock::matchers::{body_json, method, path};
+//! use wiremock::{Mock, MockServer, ResponseTemplate};
+//!
+//! # #[tokio::main] async fn main() -> aist_client::Result<()> {
+//! let server = MockServer::start().await;
+//! let task = |status| {
+//!     let calls = json!([{ "id": "c1", "name": "get_time" }]);
+//!     ResponseTemplate::new(200).set_body_json(json!({ "uuid": "t1", "status": status, "pending_tool_calls": calls }))
+//! };
+//! Mock::given(path("/api/tasks")).respond_with(task("pending")).mount(&server).await;
+//! Mock::given(method("GET")).respond_with(task("interrupted")).up_to_n_times(1).mount(&server).await;
+//! Mock::given(method("GET")).respond_with(task("completed")).mount(&server).await;
+//! Mock::given(body_json(json!({ "tool_results": [{ "id": "c1", "content": "12:00" }] })))
+//!     .respond_with(ResponseTemplate::new(200))
+//!     .expect(1)
+//!     .mount(&server)
+//!     .await;
+//!
+//! let options = RunOptions::new()
+//!     .tools(HandlerMap::new().on("get_time", |(): ()| async { "12:00" }))
+//!     .poll_interval(std::time::Duration::from_millis(10));
+//! let request = TaskRequest::new(1, [text_input("Time?")]);
+//! Client::new(server.uri(), "test-token")?.run_task(request, options).await?;
+//! # Ok(()) }
+//! ```
 //!
 //! # Features
 //!

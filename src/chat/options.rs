@@ -81,7 +81,7 @@ impl ChatOptions {
         self
     }
 
-    loop_setters!();
+    loop_setters!("chat::ChatOptions");
 }
 
 impl fmt::Debug for ChatOptions {

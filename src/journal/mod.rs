@@ -2,7 +2,7 @@
 //!
 //! Give the client a [`Journal`] and the run a [key](crate::RunOptions::key). Calling `run_task`
 //! again with that key then goes on with the same task, after `kill -9`, a deploy, or on another
-//! replica. A call runs at most once unless its tool is [idempotent](crate::Tool::idempotent), and a
+//! replica. A call runs at most once unless its tool is marked as safe to repeat, and a
 //! call whose outcome is unknown is [reported](crate::ErrorKind::OutcomeUnknown).
 //!
 //! ```no_run
@@ -25,12 +25,16 @@
 //! 1. **A key names at most one task** in its account, and a task has at most one record.
 //! 2. **Write first.** "Creating" is committed before the create is sent, the uuid before the first
 //!    poll, "started" after the guards and before the handler, and a result before it is submitted.
-//! 3. **One owner.** Every write is conditional on the owner's name, which a takeover replaces. An
-//!    owner checks it before a handler, a submit and a cancel. One that has lost it does none of them.
-//! 4. **A live owner keeps its run**, however long its handler takes. One heartbeat renews all runs
-//!    of a process. Time is the database's, never a worker's.
-//! 5. **A slot is held from "creating" until the task is known to have ended**, and no longer. A cancel
-//!    that is owed is recorded, so that another process can finish it.
+//! 3. **One owner.** An owner's writes are conditional on its name, which a takeover replaces. It checks the
+//!    name before a handler, a submit and a cancel, and does none of them once it has lost it. Only a run with
+//!    no key still cancels when the database cannot be asked. An operator's writes, such as those of
+//!    `cancel_run`, need no ownership.
+//! 4. **A live owner keeps its run**, however long its handler takes. One heartbeat for each
+//!    [`Journal::open`] renews all its runs, by the database's clock. It skips a locked row, so an owner can lose
+//!    a run whose row someone else locks for longer than `takeover_after`.
+//! 5. **A slot is held from "creating" until the task is known to have ended.** It is also freed when the reply
+//!    to the create is lost, and when the service refuses the cancel for `abandon_after`. A cancel that is owed
+//!    is recorded, so that another process can finish it.
 //! 6. **No token is stored.** Arguments, results, answers and error messages are.
 //! 7. **A commit whose reply is lost changes no outcome.** Any write can be sent again, and its
 //!    writer can tell its own work from another's.
@@ -40,7 +44,8 @@
 //!    repeats decides, and only a person can add to that. Erasing, pruning and forgetting settle nothing.
 //!    While a call is in doubt and has no live owner, it is in `unknown_calls`.
 //! 10. **A run stands alone.** Its locked row, refused write or failing cancel holds up no other run, beyond
-//!     the slot that it has. Its values reach the database only as bound parameters.
+//!     the slot that it has. Each retry for a locked row takes a connection for a moment, so when someone else
+//!     locks many rows at once, other runs slow down by seconds. Values reach the database only as bound parameters.
 
 mod approvals;
 mod database;

@@ -70,12 +70,21 @@ impl RunOptions {
 
     /// Adds tools: a list of [`Tool`](crate::Tool)s, whose definitions join the request's
     /// `client_tools`, or a [`HandlerMap`](crate::HandlerMap) for tools that the request defines.
+    ///
+    /// Without it, the run has no handlers, and any call goes to [`on_missing_tool`](Self::on_missing_tool).
+    ///
+    /// ```
+    /// use aist_client::{HandlerMap, RunOptions, Tool};
+    ///
+    /// let listed = RunOptions::new().tools([Tool::typed("ping", "Answers.", |(): ()| async { "pong" })]);
+    /// let by_name = RunOptions::new().tools(HandlerMap::new().on("ping", |(): ()| async { "pong" }));
+    /// ```
     pub fn tools(mut self, tools: impl Into<ToolSet>) -> Self {
         self.shared.tools.append(tools.into());
         self
     }
 
-    loop_setters!();
+    loop_setters!("RunOptions");
 
     /// Names the run in the client's journal, so that it can be run again: in any process, the
     /// same key goes on with the same task, or returns its outcome. That holds until the key is forgotten
@@ -106,8 +115,14 @@ impl RunOptions {
         self
     }
 
-    /// How many rounds of calls are answered. One more is an error, before its handlers run.
-    /// Default: 10.
+    /// How many rounds of calls are answered. If the model asks for one more, the run fails with
+    /// [`MaxRounds`](crate::ErrorKind::MaxRounds) before those handlers run, and its task is canceled.
+    ///
+    /// Without it, the limit is 10.
+    ///
+    /// ```
+    /// let options = aist_client::RunOptions::new().max_rounds(25);
+    /// ```
     pub fn max_rounds(mut self, limit: u32) -> Self {
         self.max_rounds = limit;
         self

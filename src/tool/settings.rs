@@ -46,9 +46,10 @@ impl LoopSettings {
     }
 }
 
-/// The setters of options that keep their [`LoopSettings`] in the field `shared`.
+/// The setters of options that keep their [`LoopSettings`] in the field `shared`. `$options` is their path,
+/// for the examples.
 macro_rules! loop_setters {
-    () => {
+    ($options:literal) => {
         /// Gives handlers and guards a value, which they find by its type with
         /// [`ToolContext::state`](crate::ToolContext::state). Any number of types can be set; a
         /// second value of one type replaces the first.
@@ -70,6 +71,18 @@ macro_rules! loop_setters {
         }
 
         /// Answers the calls that have no handler.
+        ///
+        /// Without it, such a call ends the run with
+        /// [`MissingToolHandler`](crate::ErrorKind::MissingToolHandler) before any handler of its round has
+        /// run. With [`report_faults_to_model`](Self::report_faults_to_model), the model gets a tool error
+        /// instead.
+        ///
+        /// ```
+        /// use aist_client::ToolOutput;
+        ///
+        #[doc = concat!("let options = aist_client::", $options, "::new()")]
+        ///     .on_missing_tool(|call| async move { ToolOutput::error(format!("there is no `{}`", call.name)) });
+        /// ```
         pub fn on_missing_tool<F>(
             mut self,
             answer: impl Fn(crate::ToolCall) -> F + Send + Sync + 'static,
@@ -108,13 +121,33 @@ macro_rules! loop_setters {
         }
 
         /// One deadline over the whole run: requests, retries, sleeps, guards and handlers. Time
-        /// spent waiting for a slot does not count. Default: none.
+        /// spent waiting for a slot does not count. When it passes, the run fails with
+        /// [`Timeout`](crate::ErrorKind::Timeout), and its task is canceled.
+        ///
+        /// Without it, the run lasts for as long as the model and the handlers take.
+        ///
+        /// ```
+        #[doc = concat!("let options = aist_client::", $options, "::new()")]
+        ///     .timeout(std::time::Duration::from_secs(120));
+        /// ```
         pub fn timeout(mut self, limit: std::time::Duration) -> Self {
             self.shared.controls.timeout = Some(limit);
             self
         }
 
-        /// Stops the run when `token` fires. If it has fired already, nothing is sent.
+        /// Stops the run when `token` fires: a handler under way is dropped, the task is canceled, and the run
+        /// fails with [`Cancelled`](crate::ErrorKind::Cancelled). If it has fired already, nothing is sent.
+        ///
+        /// Without it, you can still stop a run by dropping its future.
+        ///
+        /// ```
+        /// let stop = aist_client::CancellationToken::new();
+        #[doc = concat!("let options = aist_client::", $options, "::new()")]
+        ///     .cancellation_token(stop.clone());
+        ///
+        /// // Later, from any task or thread:
+        /// stop.cancel();
+        /// ```
         pub fn cancellation_token(mut self, token: crate::CancellationToken) -> Self {
             self.shared.controls.cancellation_token = Some(token);
             self
