@@ -50,7 +50,7 @@ struct Clerk {
 }
 
 #[derive(Deserialize, schemars::JsonSchema)]
-struct Order {
+struct Arguments {
     order: usize,
     amount: f64,
     note: String,
@@ -188,7 +188,7 @@ impl Clerk {
     async fn pay(
         self: Arc<Self>,
         kind: ToolKind,
-        Order { order, amount, note, memo }: Order,
+        Arguments { order, amount, note, memo }: Arguments,
         context: ToolContext,
     ) -> HandlerResult<ToolOutput> {
         let planned = self.job.endings.get(self.handlers_started.fetch_add(1, Relaxed));
