@@ -78,8 +78,11 @@ async fn on_postgres_a_root_certificate_is_checked_and_a_bad_one_fails_at_once()
     .unwrap();
     let stranger = stranger.display().to_string();
     for (host, mode, root, is_trusted) in [
-        ("127.0.0.1", "require", &root, true),
-        ("127.0.0.1", "require", &stranger, false),
+        ("localhost", "require", &root, true),
+        ("localhost", "require", &stranger, false),
+        ("127.0.0.1", "require", &root, false),
+        ("localhost", "verify-ca", &root, true),
+        ("127.0.0.1", "verify-ca", &root, false),
         ("localhost", "verify-full", &root, true),
         ("localhost", "verify-full", &stranger, false),
         ("127.0.0.1", "verify-full", &root, false),
