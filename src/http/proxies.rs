@@ -45,7 +45,11 @@ impl Proxies {
             for_http: proxy(&["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"])
                 .filter(|_| !is_cgi),
             for_https: proxy(&["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"]),
-            hosts: Matcher::builder().all("http://any-proxy").no(unquoted(&exempt)).build().into(),
+            hosts: Matcher::builder()
+                .all("http://any-proxy")
+                .no(unquoted(&exempt))
+                .build_lossy()
+                .into(),
         }
     }
 
