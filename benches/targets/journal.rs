@@ -14,7 +14,7 @@ use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
 
-use crate::operating::copies_of_first_run;
+use crate::operating::{RUNS_PER_CUSTOMER, copies_of_first_run};
 use crate::report::{Bound, Report, median};
 use crate::workload::{THREE_ROUNDS, TICK, TOKEN, options, request, run};
 
@@ -161,7 +161,9 @@ async fn millis_while_pruning(client: &Client, journal: Journal) -> anyhow::Resu
         total += millis_per_run(client, Some(format!("pruning-{count}"))).await?;
         count += 1;
     }
-    anyhow::ensure!(pruning.await?? == 100_000, "not all were pruned");
+    // One customer's runs have calls in doubt, and so are only erased.
+    let pruned = pruning.await??;
+    anyhow::ensure!(pruned == 100_000 - RUNS_PER_CUSTOMER as u64, "{pruned} runs were pruned");
     Ok(total / f64::from(count))
 }
 

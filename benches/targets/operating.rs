@@ -12,7 +12,7 @@ use crate::journal::client;
 use crate::report::{Bound, Report, median};
 use crate::workload::{THREE_ROUNDS, TICK, options, request, run};
 
-const RUNS_PER_CUSTOMER: usize = 10;
+pub(crate) const RUNS_PER_CUSTOMER: usize = 10;
 const SAMPLES: usize = 41;
 const GROWTH_BOUND: Bound = Bound { goal: 1.5, limit: 1.35 };
 const OPERATIONS: [&str; 5] =

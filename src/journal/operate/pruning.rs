@@ -118,15 +118,18 @@ impl Journal {
         Ok(runs)
     }
 
+    /// The runs are found by a read, since that looks at every old run, and would hold up writers meanwhile.
     async fn erase_old_runs(&self, condition: Sql, cutoff: i64) -> Result<()> {
-        loop {
-            let condition = condition.clone();
-            let erased = self
-                .batch(async move |transaction| erase_runs(transaction, &condition, cutoff).await);
-            if erased.await?.is_empty() {
-                return Ok(());
-            }
+        let with_data =
+            sql!("FROM aist_journal_runs WHERE is_erased = 0 AND {condition}", condition);
+        let found: Vec<Id> = self.job(Lane::Reads).select(with_data).await?;
+        let ids: Vec<_> = found.into_iter().map(|row| row.id).collect();
+        for ids in ids.chunks(BATCH_SIZE) {
+            let batch = sql!("id IN ({ids})", ids);
+            self.batch(async move |transaction| erase_runs(transaction, &batch, cutoff).await)
+                .await?;
         }
+        Ok(())
     }
 }
 
