@@ -10,7 +10,9 @@ use tokio::net::TcpListener;
 async fn ask(script: Script) -> (FakeService, reqwest::Response) {
     let aist = FakeService::start(script).await;
     let options = RunOptions::new()
-        .tools([Tool::typed("get_time", "The current time.", |(): ()| async { "12:00" }).read_only()])
+        .tools([
+            Tool::typed("get_time", "The current time.", |(): ()| async { "12:00" }).read_only()
+        ])
         .poll_interval(Duration::from_millis(10));
     let router = shop::browser::router(aist.client_builder().build().unwrap(), options);
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
