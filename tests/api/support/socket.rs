@@ -1,6 +1,6 @@
 //! A bare server, for what wiremock cannot do: stall, break off, or never end.
 
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 /// Serves each connection with `serve`, and returns the port.
@@ -33,4 +33,16 @@ pub(crate) async fn read_head(stream: &mut (impl AsyncRead + Unpin)) -> std::io:
         head.push(stream.read_u8().await?.into());
     }
     Ok(head)
+}
+
+/// Answers a Postgres start-up message with a fatal error.
+pub(crate) async fn refuse_start_up(
+    client: &mut (impl AsyncRead + AsyncWrite + Unpin),
+    code: &str,
+    message: &str,
+) -> std::io::Result<()> {
+    client.read_buf(&mut Vec::with_capacity(1 << 10)).await?;
+    let fields = format!("SFATAL\0VFATAL\0C{code}\0M{message}\0\0");
+    let length = u32::try_from(fields.len() + 4).unwrap().to_be_bytes();
+    client.write_all(&[b"E", &length[..], fields.as_bytes()].concat()).await
 }

@@ -3,7 +3,7 @@
 use aist_client::journal::Journal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::support::socket::listen;
+use crate::support::socket::{listen, refuse_start_up};
 use crate::support::tls::{certificate_for, self_signed};
 use crate::support::*;
 
@@ -19,10 +19,7 @@ async fn refusal(parameters: &str, start_of_root_file: &str) -> String {
             stream.read_u64().await?;
             stream.write_all(b"S").await?;
             let mut stream = acceptor.accept(stream).await?;
-            stream.read_buf(&mut Vec::with_capacity(1 << 10)).await?;
-            let fields = format!("SFATAL\0VFATAL\0C28000\0M{ACCEPTED}\0\0");
-            let length = u32::try_from(fields.len() + 4).unwrap().to_be_bytes();
-            stream.write_all(&[b"E", &length[..], fields.as_bytes()].concat()).await?;
+            refuse_start_up(&mut stream, "28000", ACCEPTED).await?;
             stream.shutdown().await
         }
     })

@@ -11,7 +11,7 @@ use tokio::net::TcpStream;
 use tokio::sync::watch;
 
 use super::plan::{Mishap, Plan};
-use crate::support::socket::listen;
+use crate::support::socket::{listen, refuse_start_up};
 
 const COMMIT: &[u8] = b"COMMIT\0";
 const READY_FOR_QUERY: &[u8] = b"Z\0\0\0\x05I";
@@ -62,7 +62,9 @@ impl Relay {
                 };
                 match state {
                     Ok(Link::Silent) => pending().await,
-                    Ok(Link::Refusing(code)) if is_new => refuse(&mut client, code).await,
+                    Ok(Link::Refusing(code)) if is_new => {
+                        refuse_start_up(&mut client, code, "refused by the relay").await
+                    }
                     _ => Ok(()),
                 }
             }
@@ -90,14 +92,6 @@ impl Relay {
 
 fn address_of(database: &str) -> SocketAddr {
     Url::parse(database).unwrap().socket_addrs(|| Some(5432)).unwrap()[0]
-}
-
-/// Answers the start-up message with an error.
-async fn refuse(client: &mut TcpStream, code: &str) -> io::Result<()> {
-    client.read_buf(&mut Vec::with_capacity(1 << 10)).await?;
-    let fields = format!("SFATAL\0VFATAL\0C{code}\0Mrefused by the relay\0\0");
-    let length = u32::try_from(fields.len() + 4).unwrap().to_be_bytes();
-    client.write_all(&[b"E", &length[..], fields.as_bytes()].concat()).await
 }
 
 async fn forward(
