@@ -5,18 +5,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use aist_client::testing::{Fault, Route, Script};
-use aist_client::{CancellationToken, Client, Item, TaskFile};
+use aist_client::{CancellationToken, Client};
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use wiremock::{MockServer, ResponseTemplate};
 
 use crate::support::socket::{listen, read_head};
 use crate::support::*;
-
-fn stored_at(path: &str) -> TaskFile {
-    let file = json!({ "name": "../../evil", "provider_data": { "path": path } });
-    Item::from(json!({ "type": "file", "file": file })).file().unwrap()
-}
 
 fn names_in(folder: &Path) -> Vec<String> {
     let names = folder.read_dir().unwrap().map(|entry| entry.unwrap().file_name());

@@ -1,7 +1,7 @@
 //! A reply is decompressed and read as UTF-8, whether it is a task, a chat reply, a stream or a download.
 
 use aist_client::chat::{ChatOptions, execute};
-use aist_client::{Cleanup, Item, Result};
+use aist_client::{Cleanup, Result};
 use serde_json::json;
 use wiremock::matchers::{method, path};
 use wiremock::{Mock, ResponseTemplate};
@@ -106,9 +106,8 @@ async fn downloaded(body: Vec<u8>, encoding: &str) -> Result<Vec<u8>> {
     let (server, client) = answering(encoded(body, encoding, "text/csv")).await;
     let base = json_reply(200, &json!({ "url": server.uri() }));
     Mock::given(path("/api/storage/base")).respond_with(base).mount(&server).await;
-    let item = Item::from(json!({ "type": "file", "file": { "provider_data": { "path": "a" } } }));
     let mut content = Vec::new();
-    client.download_file(&item.file().unwrap()).to_writer(&mut content).await.map(|_| content)
+    client.download_file(&stored_at("a")).to_writer(&mut content).await.map(|_| content)
 }
 
 #[tokio::test]

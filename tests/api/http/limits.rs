@@ -1,7 +1,7 @@
 //! Input past a limit is refused by name, and input within the limits is read, both in 512 MiB of memory.
 
 use aist_client::chat::{ChatOptions, execute};
-use aist_client::{Cleanup, Item, Result, Task, Tool};
+use aist_client::{Cleanup, Result, Task, Tool};
 use serde_json::{Value, json};
 use wiremock::matchers::{method, path};
 use wiremock::{Mock, ResponseTemplate};
@@ -103,8 +103,7 @@ async fn a_download_that_expands_without_end_is_refused() {
     let (server, client) = answering(encoded(body, "gzip", "text/plain")).await;
     let base = ResponseTemplate::new(200).set_body_json(json!({ "url": server.uri() }));
     Mock::given(path("/api/storage/base")).respond_with(base).mount(&server).await;
-    let item = Item::from(json!({ "type": "file", "file": { "provider_data": { "path": "a" } } }));
-    let download = client.download_file(&item.file().unwrap());
+    let download = client.download_file(&stored_at("a"));
     let error = download.to_writer(tokio::io::sink()).await.unwrap_err();
     assert_kind!(error, ReplyTooLarge { limit: 0x8000_0000, .. });
     assert_mentions(error, &["2 GiB"]);

@@ -15,8 +15,8 @@ use std::time::Duration;
 
 use aist_client::testing::{FakeService, Script};
 use aist_client::{
-    CancellationToken, Client, ClientBuilder, Error, Event, Result, RetryPolicy, RunOptions, Task,
-    TaskRequest, Tool, ToolOutput, text_input,
+    CancellationToken, Client, ClientBuilder, Error, Event, Item, Result, RetryPolicy, RunOptions,
+    Task, TaskFile, TaskRequest, Tool, ToolOutput, text_input,
 };
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
@@ -51,6 +51,12 @@ pub(crate) fn with_causes(error: Error) -> String {
 
 pub(crate) fn request() -> TaskRequest {
     TaskRequest::new(1, [text_input("Hello")])
+}
+
+/// An output file of a task, with a name that is not safe to save under.
+pub(crate) fn stored_at(path: &str) -> TaskFile {
+    let file = json!({ "name": "../../evil", "provider_data": { "path": path } });
+    Item::from(json!({ "type": "file", "file": file })).file().unwrap()
 }
 
 pub(crate) fn options() -> RunOptions {
