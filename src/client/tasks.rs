@@ -12,7 +12,7 @@ use crate::http::{Reply, Request, RetryRule};
 use crate::task::{Task, TaskRequest, ToolResult, number, php};
 use crate::text::{has_rounded_integer, may_have_rounded_integer};
 
-/// A working client sends no longer tool error, so the service may refuse one.
+/// The longest tool error that a working client is known to send. The service may refuse a longer one.
 const MAX_ERROR_CHARS: usize = 20_000;
 
 /// Where a task is read and answered. A run builds these once, since escaping a URL costs about as

@@ -20,7 +20,7 @@ use crate::tool::{Dispatcher, Schema};
 pub struct TypedAnswer<T> {
     /// The answer.
     pub value: T,
-    /// The task that returned it, which is the last one if it took several.
+    /// The task that gave the answer: the last one, if the answer took several.
     pub task: Task,
 }
 
