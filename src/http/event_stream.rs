@@ -4,16 +4,17 @@ use std::io::Cursor;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
+use reqwest::header::CONTENT_TYPE;
 use sse_stream::SseByteStream;
 use tokio::time::timeout;
 
 use super::body::{Body, text};
-use super::incoming::value_limit;
+use super::incoming::{read_body, value_limit};
 use super::reply::Reply;
 use super::request::Request;
 use super::sender::{Http, NO_TIME_LIMIT};
 use crate::context::RunContext;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::text::size_of_text;
 
 /// Most of an event is not kept, so it is the reader that is measured against the limit on values. That
@@ -66,18 +67,21 @@ impl Http {
         read: impl Fn(Reply<'a>) -> Result<T> + Copy,
     ) -> Result<T> {
         let new_reader = &new_reader;
-        let timed_out = |elapsed| request.broke_off(elapsed);
+        let no_reply = |elapsed| {
+            Error::new(ErrorKind::Transport { route: request.route() }).caused_by(elapsed)
+        };
         // An attempt returns `Ok(Err(_))` for an error that must not be retried.
         let attempt = |token: Option<_>| async move {
             let outgoing = self.api_request(request, token.as_ref())?.timeout(NO_TIME_LIMIT);
             let sent = self.exchange(request, outgoing, token);
-            let incoming = timeout(self.request_timeout, sent).await.map_err(timed_out)??;
-            if incoming.is_json() {
-                let whole =
-                    timeout(self.request_timeout, incoming.read_whole(self.max_reply_bytes));
-                return whole.await.map_err(timed_out)?.and_then(read).map(Ok);
-            }
+            let incoming = timeout(self.request_timeout, sent).await.map_err(no_reply)??;
             let (mut reply, body) = incoming.into_parts()?;
+            if reply.header(CONTENT_TYPE).is_some_and(|kind| kind.contains("json")) {
+                let whole = read_body(&mut reply, body, self.max_reply_bytes);
+                let outcome = timeout(self.request_timeout, whole).await;
+                outcome.map_err(|elapsed| reply.broke_off(elapsed))??;
+                return read(reply).map(Ok);
+            }
             let mut reader = new_reader();
             match self.read_events(&mut reply, body, &mut reader).await {
                 Err(error) if reader.has_shown_anything() => return Ok(Err(error)),

@@ -38,14 +38,9 @@ impl<'a> Incoming<'a> {
         }
         // The status is enough for the error, so a body that breaks off is used as far as it came.
         if let Ok(body) = Body::new(response, &reply.headers) {
-            let _ = read(&mut reply, body, ERROR_BYTES_READ).await;
+            let _ = read_up_to(&mut reply, body, ERROR_BYTES_READ).await;
         }
         Err(reply.refusal())
-    }
-
-    #[cfg(feature = "chat")]
-    pub(super) fn is_json(&self) -> bool {
-        self.reply.header(reqwest::header::CONTENT_TYPE).is_some_and(|kind| kind.contains("json"))
     }
 
     /// For a body that is read piece by piece.
@@ -59,13 +54,18 @@ impl<'a> Incoming<'a> {
 
     pub(super) async fn read_whole(self, limit: usize) -> Result<Reply<'a>> {
         let (mut reply, body) = self.into_parts()?;
-        if body.size().is_some_and(|size| size > limit as u64) {
-            return Err(reply.too_large(limit));
-        }
-        read(&mut reply, body, limit).await?;
-        value_limit(limit).check_text(&reply.content).map_err(|cause| reply.unreadable(&cause))?;
+        read_body(&mut reply, body, limit).await?;
         Ok(reply)
     }
+}
+
+/// Reads all of `body` into `reply`, within the limits on its bytes and its values.
+pub(super) async fn read_body(reply: &mut Reply<'_>, body: Body, limit: usize) -> Result<()> {
+    if body.size().is_some_and(|size| size > limit as u64) {
+        return Err(reply.too_large(limit));
+    }
+    read_up_to(reply, body, limit).await?;
+    value_limit(limit).check_text(&reply.content).map_err(|cause| reply.unreadable(&cause))
 }
 
 /// The limit on a reply's values grows with that on its bytes.
@@ -74,7 +74,7 @@ pub(super) fn value_limit(max_reply_bytes: usize) -> ValueLimit {
 }
 
 /// Reads the body, and stops as soon as it passes `limit`.
-async fn read(reply: &mut Reply<'_>, mut body: Body, limit: usize) -> Result<()> {
+async fn read_up_to(reply: &mut Reply<'_>, mut body: Body, limit: usize) -> Result<()> {
     while let Some(chunk) = body.chunk().await.map_err(|cause| reply.broke_off(cause))? {
         let room = limit.saturating_sub(reply.content.len());
         reply.content.extend_from_slice(chunk.get(..room).unwrap_or(&chunk));

@@ -90,11 +90,6 @@ impl Request {
         }
     }
 
-    #[cfg(feature = "chat")]
-    pub(super) fn broke_off(&self, cause: impl Into<crate::error::BoxError>) -> Error {
-        Error::new(ErrorKind::Transport { route: self.route() }).caused_by(cause)
-    }
-
     /// The error for a request that got no reply. `proxy` is the one that it was sent through.
     pub(super) fn failed(&self, error: reqwest::Error, proxy: Option<&Proxy>) -> Error {
         let route = self.route();

@@ -1,12 +1,18 @@
 //! An error has the request id of the reply that caused it.
 
-use aist_client::chat::{ChatOptions, execute};
+use std::future::pending;
+use std::time::Duration;
+
+use aist_client::chat::{ChatOptions, OpenAiCompatible, execute};
 use aist_client::journal::Journal;
+use futures_util::future::join_all;
 use serde_json::json;
+use tokio::io::AsyncWriteExt;
 use wiremock::matchers::path;
 use wiremock::{Mock, ResponseTemplate};
 
 use crate::support::chat::{hello, provider_for};
+use crate::support::socket::{listen, read_head};
 use crate::support::*;
 
 #[tokio::test]
@@ -30,6 +36,32 @@ async fn the_service_and_a_chat_provider_name_it_in_either_header() {
                 assert_mentions(error, &["req-17"]);
             }
         }
+    }
+}
+
+#[tokio::test]
+async fn a_reply_whose_body_never_comes_has_its_id() {
+    let ask = async |content_type: &'static str, options: ChatOptions| {
+        let port = listen(move |mut stream| async move {
+            read_head(&mut stream).await?;
+            let head = format!(
+                "HTTP/1.1 200 OK\r\ncontent-type: {content_type}\r\nx-request-id: req-17\r\n\r\n"
+            );
+            stream.write_all(head.as_bytes()).await?;
+            pending().await
+        });
+        let provider = OpenAiCompatible::builder(format!("http://127.0.0.1:{}", port.await), "m")
+            .request_timeout(Duration::from_secs(3));
+        execute(&provider.build().unwrap(), &mut hello(), options).await.unwrap_err()
+    };
+    let streaming = ChatOptions::new().on_text(|_| ());
+    let errors = join_all([
+        ask("application/json", ChatOptions::new()),
+        ask("text/event-stream", streaming.clone()),
+        ask("application/json", streaming),
+    ]);
+    for error in errors.await {
+        assert_eq!(error.request_id(), Some("req-17"), "{error:?}");
     }
 }
 
