@@ -1,4 +1,4 @@
-//! What came of a call, and the tool errors that the crate gives in a handler's place.
+//! What came of a call, and the tool errors that the crate returns in a handler's place.
 
 use super::repeats::PossibleEffects;
 use super::store::Deferral;

@@ -36,7 +36,7 @@ pub struct DeferredCall {
     pub deferred_at: SystemTime,
     /// What the guard stored with [`Verdict::with_data`](crate::Verdict::with_data).
     pub data: Option<Value>,
-    /// What [`ToolContext::idempotency_key`](crate::ToolContext::idempotency_key) gives its handler.
+    /// What [`ToolContext::idempotency_key`](crate::ToolContext::idempotency_key) returns in its handler.
     pub idempotency_key: String,
     /// Where it stands.
     pub state: DeferredState,

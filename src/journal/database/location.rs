@@ -76,7 +76,7 @@ impl Address {
     }
 
     /// The SQLite file, or `None` for Postgres.
-    #[allow(clippy::unnecessary_wraps, reason = "a build without Postgres never gives `None`")]
+    #[allow(clippy::unnecessary_wraps, reason = "a build without Postgres never returns `None`")]
     pub(super) fn file(&self) -> Option<&Path> {
         match &self.options {
             #[cfg(feature = "sqlite")]

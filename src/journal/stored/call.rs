@@ -39,7 +39,7 @@ pub struct StoredCall {
     pub call: ToolCall,
     /// How far it has come.
     pub state: CallState,
-    /// What [`ToolContext::idempotency_key`](crate::ToolContext::idempotency_key) gives its handler.
+    /// What [`ToolContext::idempotency_key`](crate::ToolContext::idempotency_key) returns in its handler.
     pub idempotency_key: String,
 }
 
@@ -140,7 +140,7 @@ impl CallRow {
         })
     }
 
-    /// The column `tool_call` with nothing but the tool's name, and what gives the idempotency key.
+    /// The column `tool_call` with nothing but the tool's name, and what the idempotency key is made from.
     pub(in crate::journal) fn erased_column(&self) -> Value {
         let name = self.to_stored_call().map(|stored| stored.call.name).unwrap_or_default();
         column(
