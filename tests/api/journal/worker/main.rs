@@ -6,7 +6,7 @@ use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::Path;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use aist_client::journal::Journal;
@@ -26,11 +26,21 @@ const TICK: Duration = Duration::from_millis(10);
 
 static PAUSE_AT: OnceLock<u32> = OnceLock::new();
 static STEPS: AtomicU32 = AtomicU32::new(0);
+static IS_AFTER_GUARD: AtomicBool = AtomicBool::new(false);
 
 fn step() {
+    IS_AFTER_GUARD.store(false, Ordering::Relaxed);
     if PAUSE_AT.get() == Some(&STEPS.fetch_add(1, Ordering::Relaxed)) {
         println!("paused");
         std::io::stdin().lines().next();
+    }
+}
+
+/// A run reads its task again after a slow guard, and on a loaded machine any guard can be slow. That read
+/// is no step, so that each step has the same number in every worker.
+fn request_step() {
+    if !IS_AFTER_GUARD.load(Ordering::Relaxed) {
+        step();
     }
 }
 
@@ -39,12 +49,12 @@ struct AroundRequests;
 
 impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for AroundRequests {
     fn on_new_span(&self, _: &Attributes<'_>, _: &Id, _: Context<'_, S>) {
-        step();
+        request_step();
     }
 
     fn on_record(&self, _: &Id, values: &tracing::span::Record<'_>, _: Context<'_, S>) {
         if format!("{values:?}").contains("http.response") {
-            step();
+            request_step();
         }
     }
 }
@@ -80,6 +90,7 @@ fn options(orders: &Orders) -> RunOptions {
         .on_event(|_| step())
         .guard(|_, _| async {
             step();
+            IS_AFTER_GUARD.store(true, Ordering::Relaxed);
             Ok(Verdict::allow())
         })
 }
