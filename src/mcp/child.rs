@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, stream};
 use process_wrap::tokio::{ChildWrapper, CommandWrap, KillOnDrop};
 use rmcp::transport::async_rw::DEFAULT_MAX_LINE_LENGTH;
@@ -24,6 +25,8 @@ const STDERR_BYTES_KEPT: usize = 1000;
 const EXIT_WAIT: Duration = Duration::from_secs(1);
 /// How long the output of a child that has exited is still read.
 const DRAIN_WAIT: Duration = Duration::from_millis(100);
+
+type Messages = BoxStream<'static, io::Result<Cursor<Vec<u8>>>>;
 
 /// A command that can be started more than once, each time in a process group of its own.
 pub(super) struct Launcher(Mutex<CommandWrap>);
@@ -80,7 +83,7 @@ impl Launcher {
         tokio::spawn(Arc::clone(&state).keep_end_of(stderr));
         tokio::spawn(Arc::clone(&state).supervise(Group(child)));
         let pipes = (
-            messages_in(output, Arc::clone(inbox), state.closed.clone()),
+            read_to_its_end(messages_in(output, Arc::clone(inbox), state.closed.clone()))?,
             Arc::clone(&state).counting_writes(input, Arc::clone(inbox)),
         );
         Ok((Child { _stop: state.stop.clone().drop_guard(), state }, pipes))
@@ -183,11 +186,7 @@ impl Drop for Group {
 
 /// The child's output as `inbox` admits it. A line over the size limit passes unchecked, since rmcp
 /// finds its id without keeping it, and fails that one call.
-fn messages_in(
-    output: ChildStdout,
-    inbox: Arc<Inbox>,
-    closed: CancellationToken,
-) -> impl AsyncRead + Unpin {
+fn messages_in(output: ChildStdout, inbox: Arc<Inbox>, closed: CancellationToken) -> Messages {
     let pieces =
         stream::unfold((BufReader::new(output), false), move |(mut output, is_mid_line)| {
             let inbox = Arc::clone(&inbox);
@@ -205,5 +204,17 @@ fn messages_in(
             }
         });
     // A process that the child started may keep the pipe open after the child's end.
-    StreamReader::new(Box::pin(pieces.take_until(closed.cancelled_owned())))
+    pieces.take_until(closed.cancelled_owned()).boxed()
+}
+
+/// Returns a reader of `messages` for rmcp, and reads whatever is left once rmcp has dropped it. Rmcp does
+/// that when a write fails, and the output that is left may say why the child has ended.
+fn read_to_its_end(messages: Messages) -> io::Result<impl AsyncRead + Unpin> {
+    let messages = Arc::new(tokio::sync::Mutex::new(messages));
+    let mut for_rmcp = Arc::clone(&messages).try_lock_owned().map_err(io::Error::other)?;
+    tokio::spawn(async move {
+        let mut rest = messages.lock().await;
+        while rest.next().await.is_some() {}
+    });
+    Ok(StreamReader::new(stream::poll_fn(move |context| for_rmcp.poll_next_unpin(context))))
 }

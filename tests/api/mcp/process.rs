@@ -30,6 +30,23 @@ async fn a_server_that_does_not_start_is_named_with_its_stderr() {
     }
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn a_server_that_is_gone_before_the_first_write_has_its_output_shown() {
+    use std::os::fd::{FromRawFd, OwnedFd};
+    use std::os::unix::process::CommandExt;
+
+    let close_input = || {
+        // SAFETY: nothing else in the child uses its standard input.
+        drop(unsafe { OwnedFd::from_raw_fd(0) });
+        Ok(())
+    };
+    let mut command = Command::new("echo");
+    // SAFETY: closing a descriptor neither allocates nor takes a lock.
+    unsafe { command.arg("Welcome!").pre_exec(close_input) };
+    assert_mentions(McpServer::spawn(command).await.unwrap_err(), &["Welcome!"]);
+}
+
 #[tokio::test]
 async fn a_death_in_a_call_is_a_fault() {
     let tools = test_server(McpServer::builder()).await;
