@@ -124,7 +124,8 @@ impl Worker {
     /// Ends any pause, and waits for the worker to succeed.
     pub(super) async fn finish(mut self) {
         let ended = timeout(Duration::from_secs(300), self.0.wait()).await;
-        assert!(ended.expect("the worker hangs").unwrap().success());
+        let status = ended.expect("the worker hangs").unwrap();
+        assert!(status.success(), "the worker ended with {status}");
     }
 
     pub(super) async fn kill(mut self) {
