@@ -18,7 +18,12 @@ pub use kind::ErrorKind;
 pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// The messages of `error` and of its causes, as one line.
-#[cfg(any(feature = "mcp", feature = "sqlite", feature = "postgres"))]
+#[cfg(any(
+    feature = "mcp",
+    feature = "sqlite",
+    feature = "postgres",
+    all(feature = "chat", feature = "testing")
+))]
 pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |cause| cause.source());
     chain.map(|cause| excerpt(&cause.to_string())).collect::<Vec<_>>().join(": ")
