@@ -163,7 +163,7 @@ pub mod mcp;
 pub mod testing;
 
 pub use client::{Client, ClientBuilder, Download, Upload};
-pub use context::{Event, EventOrigin, RunId, ToolOutcome};
+pub use context::{Event, EventOrigin, RunId};
 pub use error::{Cleanup, Error, ErrorKind, Result};
 pub use http::{Progress, RetryPolicy};
 pub use run::{Polling, RunOptions, TypedAnswer};
@@ -179,7 +179,7 @@ pub use run::{Polling, RunOptions, TypedAnswer};
 pub use schemars;
 pub use task::{
     Item, Resolution, SearchResult, Task, TaskFile, TaskRequest, TaskStatus, ToolCall,
-    ToolDefinition, ToolOutput, ToolResult, Turn, text_input,
+    ToolDefinition, ToolOutcome, ToolOutput, ToolResult, Turn, text_input,
 };
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{

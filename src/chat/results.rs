@@ -7,10 +7,10 @@ use futures_util::future::BoxFuture;
 
 use super::conversation::Conversation;
 use super::message::Message;
-use crate::context::{RunId, ToolOutcome};
+use crate::context::RunId;
 use crate::error::Result;
 use crate::recovery::locked;
-use crate::task::{ToolCall, ToolOutput};
+use crate::task::{ToolCall, ToolOutcome, ToolOutput};
 use crate::tool::{CallPosition, CallRecord, CallStore, Deferral, LedgerRound, Stage};
 
 /// The messages that answer one round of calls.

@@ -9,7 +9,7 @@ mod run_id;
 mod stop;
 pub(crate) mod telemetry;
 
-pub use event::{Event, EventOrigin, ToolOutcome};
+pub use event::{Event, EventOrigin};
 pub(crate) use grace::{Grace, Streak};
 pub(crate) use run_context::{Controls, RunContext, current_runtime};
 pub use run_id::RunId;

@@ -10,9 +10,8 @@ use reqwest::{Method, Url};
 use tracing::field::Empty;
 use tracing::{Span, debug_span, info_span};
 
-use super::event::ToolOutcome;
 use crate::error::{Error, ErrorKind};
-use crate::task::{Task, ToolCall};
+use crate::task::{Task, ToolCall, ToolOutcome};
 use crate::text::excerpt;
 #[cfg(feature = "chat")]
 pub(crate) use chat::*;

@@ -2,8 +2,7 @@
 
 use super::repeats::PossibleEffects;
 use super::store::Deferral;
-use crate::context::ToolOutcome;
-use crate::task::ToolOutput;
+use crate::task::{ToolOutcome, ToolOutput};
 
 pub(super) struct CallAnswer {
     pub(super) outcome: ToolOutcome,

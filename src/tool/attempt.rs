@@ -14,9 +14,8 @@ use super::ledger::{CallRecord, Stage};
 use super::repeats::{Action, PossibleEffects, RepeatPolicy};
 use super::report::CallReport;
 use super::round::Round;
-use crate::context::ToolOutcome;
 use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::task::Task;
+use crate::task::{Task, ToolOutcome};
 use crate::text::excerpt;
 
 const REPEAT_REFUSED: &str = "this call was made before and may have had its effect, so it was not run again; do not repeat it";

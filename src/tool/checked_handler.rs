@@ -16,10 +16,9 @@ use super::output::HandlerResult;
 use super::repeats::{PossibleEffects, RepeatPolicy};
 use super::schema::Schema;
 use super::store::Deferral;
-use crate::context::ToolOutcome;
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::recovery::catch_panic;
-use crate::task::{Resolution, ToolCall, ToolOutput};
+use crate::task::{Resolution, ToolCall, ToolOutcome, ToolOutput};
 use crate::text::excerpt;
 
 /// A handler with the checks around it: schemas, guards and a time limit.

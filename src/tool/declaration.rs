@@ -12,9 +12,8 @@ use super::checked_handler::{Admission, CheckedHandler, OutputForm, RunChecks, h
 use super::handler::{BoundHandler, bind_arguments};
 use super::schema::{Schema, full_schema, portable};
 use super::{Handler, HandlerResult, ToolContext, Verdict, guard};
-use crate::context::ToolOutcome;
 use crate::error::Result;
-use crate::task::{Resolution, ToolCall, ToolDefinition, ToolOutput};
+use crate::task::{Resolution, ToolCall, ToolDefinition, ToolOutcome, ToolOutput};
 
 /// A definition with its handler. Cheap to clone.
 ///

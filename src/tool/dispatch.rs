@@ -14,9 +14,8 @@ use super::same_arguments::are_same;
 use super::schema::Schema;
 use super::settings::LoopSettings;
 use super::store::CallStore;
-use crate::context::ToolOutcome;
 use crate::error::{Error, ErrorKind, Result};
-use crate::task::{ToolCall, ToolDefinition};
+use crate::task::{ToolCall, ToolDefinition, ToolOutcome};
 use crate::text::excerpt;
 
 /// A run's tools, checked and ready.

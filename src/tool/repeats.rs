@@ -9,8 +9,7 @@
 //! 5. A tool that only reads is never in doubt.
 
 use super::ledger::{CallRecord, Ledger, RepeatLink, Stage};
-use crate::context::ToolOutcome;
-use crate::task::ToolOutput;
+use crate::task::{ToolOutcome, ToolOutput};
 
 /// What a tool has declared about running one of its calls again.
 #[derive(Clone, Copy, PartialEq, Eq)]

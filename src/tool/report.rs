@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use tracing::Span;
 
-use crate::context::{Event, RunContext, ToolOutcome, telemetry};
-use crate::task::{ToolCall, ToolOutput};
+use crate::context::{Event, RunContext, telemetry};
+use crate::task::{ToolCall, ToolOutcome, ToolOutput};
 
 /// Reports the call as abandoned if it is dropped unfinished.
 pub(super) struct CallReport<'a> {

@@ -6,10 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::from_json;
-use crate::context::ToolOutcome;
 use crate::error::Result;
 use crate::journal::database::{Sql, row, sql};
-use crate::task::{ToolCall, ToolOutput};
+use crate::task::{ToolCall, ToolOutcome, ToolOutput};
 use crate::tool::{CallPosition, CallRecord, LedgerRound, RepeatLink, Stage};
 
 /// How far a call has come.
