@@ -1,18 +1,19 @@
 //! The record of one finished exchange.
 
-use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use super::php::list_items;
 use super::{Item, number};
 
-/// What a completed task was asked and what it answered.
+/// What a completed task was asked and what it answered. Cheap to clone.
 ///
 /// It wraps the JSON as it came, unknown fields included. Store it with serde, and pass it to
 /// [`TaskRequest::turns`](crate::TaskRequest::turns()) to continue the conversation.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Turn(Map<String, Value>);
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Turn(Arc<Map<String, Value>>);
 
 impl Turn {
     /// The items that were sent.
@@ -56,5 +57,17 @@ impl Turn {
         output.is_none_or(|output| {
             list_items(output).is_some_and(|items| items.into_iter().all(is_readable))
         })
+    }
+}
+
+impl Serialize for Turn {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Turn {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Map::deserialize(deserializer).map(Arc::new).map(Self)
     }
 }
