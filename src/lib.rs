@@ -178,8 +178,8 @@ pub use run::{Polling, RunOptions, TypedAnswer};
 /// ```
 pub use schemars;
 pub use task::{
-    Item, Resolution, SearchResult, Task, TaskFile, TaskRequest, TaskStatus, ToolCall,
-    ToolDefinition, ToolOutcome, ToolOutput, ToolResult, Turn, text_input,
+    Item, ReportedCall, Resolution, RunReport, SearchResult, Task, TaskFile, TaskRequest,
+    TaskStatus, ToolCall, ToolDefinition, ToolOutcome, ToolOutput, ToolResult, Turn, text_input,
 };
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{

@@ -21,10 +21,10 @@ async fn spans_say_what_happened_and_nothing_private() {
         .init();
     let script = Script::new()
         .call("lookup", json!({ "q": "private-argument" }))
-        .call("pay", json!({}))
-        .call("pay", json!({}))
+        .call("pay", json!({ "to": "private-account" }))
+        .call("pay", json!({ "to": "private-account" }))
         .call("ghost", json!({}));
-    let pay = Tool::typed("pay", "Hangs.", |(): ()| std::future::pending::<()>());
+    let pay = Tool::new("pay", "Hangs.", None, |_: Value| std::future::pending::<()>());
     let service = FakeService::start(script).await;
     service.inject(Route::GetTask, [Fault::Status(502)]);
     service.inject(Route::CancelTask, [Fault::Status(403)]);
@@ -40,6 +40,7 @@ async fn spans_say_what_happened_and_nothing_private() {
 
     let log = fs::read_to_string(log.path()).unwrap();
     let run = format!("aist.task.uuid=\"{}\"", error.task_uuid().unwrap());
+    let key = format!("idempotency_key=\"{}\"", error.report().calls()[1].idempotency_key);
     for words in [
         &[
             ":execute_tool{",
@@ -51,6 +52,7 @@ async fn spans_say_what_happened_and_nothing_private() {
         &[":request{", "/tool-results", "status_code=204"],
         &["retrying"],
         &["WARN", "refused to repeat", "tool=\"pay\"", "read_only"],
+        &["WARN", "in doubt", "tool=\"pay\"", "call_id=\"call-2\"", &key],
         &["WARN", "may hold a slot"],
     ] {
         let has_all = |line: &str| {

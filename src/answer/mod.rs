@@ -36,7 +36,8 @@ impl Task {
         if self.has_failed() {
             self.clone().error_for_status()?;
         }
-        read_answer(&self.text(), check).map_err(|error| error.about_task(&self.uuid))
+        read_answer(&self.text(), check)
+            .map_err(|error| error.about_task(&self.uuid).with_report(self.report.clone()))
     }
 }
 

@@ -49,7 +49,7 @@ use crate::tool::{Dispatcher, Ledger, Round};
 /// - [`Handler`](ErrorKind::Handler) and [`MissingToolHandler`](ErrorKind::MissingToolHandler), only
 ///   if [`report_faults_to_model`](ChatOptions::report_faults_to_model) is off.
 ///
-/// [`Error::usage`] has the tokens that were used until then.
+/// [`Error::usage`] has the tokens that were used until then, and [`Error::report`] the calls.
 pub async fn execute(
     provider: &impl Provider,
     conversation: &mut Conversation,
@@ -63,10 +63,15 @@ pub async fn execute(
     let cycle = cycle(provider, conversation, &tools, &options, &context, &mut ledger, &mut usage);
     let outcome = context.until_stopped(cycle).instrument(span.clone()).await;
     telemetry::record_usage(&span, usage);
-    outcome
-        .inspect_err(|error| telemetry::record_error(&span, error))
-        .map(|reply| Completion { usage, ..reply })
-        .map_err(|error| error.with_usage(usage).with_unfinished_calls(ledger.unfinished_calls()))
+    let report = context.reporter.report();
+    match outcome {
+        Ok(reply) => Ok(Completion { usage, report, ..reply }),
+        Err(error) => {
+            telemetry::record_error(&span, &error);
+            let error = error.with_unfinished_calls(ledger.unfinished_calls());
+            Err(error.with_usage(usage).with_report(report))
+        }
+    }
 }
 
 /// Adds to `ledger` and `usage` as it goes, since it may be dropped at any point.

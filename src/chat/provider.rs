@@ -7,7 +7,7 @@ use super::Message;
 use super::text_stream::TextStream;
 use crate::context::RunContext;
 use crate::error::BoxError;
-use crate::task::{ToolDefinition, Usage};
+use crate::task::{RunReport, SharedReport, ToolDefinition, Usage};
 
 /// A model that continues a conversation. [`OpenAiCompatible`](super::OpenAiCompatible) is one.
 ///
@@ -112,12 +112,18 @@ pub struct Completion {
     /// The tokens used, if the provider said. From [`execute`](super::execute), the sum over the
     /// requests for which it did.
     pub usage: Option<Usage>,
+    pub(super) report: SharedReport,
 }
 
 impl Completion {
     /// A completion with no finish reason and no usage; set the fields that you know.
     pub fn new(message: Message) -> Self {
-        Self { message, finish_reason: None, usage: None }
+        Self { message, finish_reason: None, usage: None, report: SharedReport::default() }
+    }
+
+    /// The calls of the [`execute`](super::execute) that returned this. It is empty for any other completion.
+    pub fn report(&self) -> &RunReport {
+        self.report.get()
     }
 
     /// Whether the reply reached its limit of tokens.

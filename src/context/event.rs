@@ -61,10 +61,14 @@ pub enum Event {
         origin: EventOrigin,
         /// The call, as the model made it.
         call: ToolCall,
+        /// The name of the tool that the model meant.
+        tool: String,
         /// Its round.
         round: u32,
         /// How it ended.
         outcome: ToolOutcome,
+        /// Whether it may or may not have had its effect. A later repeat can settle that.
+        is_in_doubt: bool,
         /// What the model will read, if the call gave it anything.
         output: Option<ToolOutput>,
         /// The time since it started, guards included.

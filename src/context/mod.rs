@@ -1,9 +1,10 @@
-//! What every layer knows of the run that it works for: its id, its events, its spans, and its
-//! reason to stop.
+//! What every layer knows of the run that it works for: its id, its events, its spans, its report,
+//! and its reason to stop.
 
 mod deadline;
 mod event;
 mod grace;
+mod reporter;
 mod run_context;
 mod run_id;
 mod stop;

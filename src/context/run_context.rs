@@ -1,4 +1,4 @@
-//! What belongs to one run: its identity, its events, and its reason to stop.
+//! What belongs to one run: its identity, its events, its report, and its reason to stop.
 
 use std::future::pending;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::deadline::Deadline;
 use super::event::{Event, EventOrigin};
+use super::reporter::Reporter;
 use super::run_id::RunId;
 use super::stop::StopReason;
 use crate::error::{Error, ErrorKind, Result};
@@ -36,6 +37,7 @@ pub(crate) struct Controls {
 /// points where the task can be handed over.
 pub(crate) struct RunContext {
     pub(crate) id: RunId,
+    pub(crate) reporter: Reporter,
     controls: Controls,
     /// A reason to stop that was given with `stop`, and comes from no token or deadline.
     declared_stop: SetOnce<StopReason>,
@@ -64,6 +66,7 @@ impl RunContext {
         let id = RunId::random();
         Self {
             id,
+            reporter: Reporter::default(),
             declared_stop: SetOnce::new(),
             origin: Mutex::new(EventOrigin { run_id: id, task_uuid: None, key: None }),
             deadline: Mutex::new(Deadline::start(controls.timeout)),

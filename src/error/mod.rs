@@ -10,7 +10,7 @@ use std::{fmt, io};
 
 #[cfg(feature = "chat")]
 use crate::task::Usage;
-use crate::task::{Task, ToolCall, ToolResult};
+use crate::task::{RunReport, SharedReport, Task, ToolCall, ToolResult};
 use crate::text::excerpt;
 pub use cleanup::Cleanup;
 pub use kind::ErrorKind;
@@ -18,12 +18,6 @@ pub use kind::ErrorKind;
 pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// The messages of `error` and of its causes, as one line.
-#[cfg(any(
-    feature = "mcp",
-    feature = "sqlite",
-    feature = "postgres",
-    all(feature = "chat", feature = "testing")
-))]
 pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |cause| cause.source());
     chain.map(|cause| excerpt(&cause.to_string())).collect::<Vec<_>>().join(": ")
@@ -63,6 +57,7 @@ struct Inner {
     cleanup: Cleanup,
     /// What the server said, beyond its status, about trying again.
     retry_advice: Option<bool>,
+    report: SharedReport,
     last_task: Option<Task>,
     unsent_results: Vec<ToolResult>,
     unfinished_calls: Vec<ToolCall>,
@@ -125,6 +120,9 @@ impl Error {
     ///
     /// If not, nothing was billed and no handler ran, so the same request can be sent again. If so,
     /// and there is no [`task_uuid`](Self::task_uuid), the reply to the create was lost.
+    ///
+    /// The chat loop has no task, so there this is always `false`, even if handlers ran: see the
+    /// [report](Self::report).
     pub fn may_have_created_task(&self) -> bool {
         self.0.task_uuid.is_some() || self.0.is_unclear_create || self.0.last_task.is_some()
     }
@@ -149,6 +147,11 @@ impl Error {
         self.0.cleanup
     }
 
+    /// What the run did before it failed. It is empty for an error that came from no run.
+    pub fn report(&self) -> &RunReport {
+        self.0.report.get()
+    }
+
     /// The results of the calls that finished in a run's last round, unless the service confirmed
     /// that it got them. Those calls have had their effects, though the run failed.
     pub fn unsent_results(&self) -> &[ToolResult] {
@@ -156,7 +159,7 @@ impl Error {
     }
 
     /// The calls whose handlers had started, and were dropped when the run ended. Each of them may
-    /// have had its effect.
+    /// have had its effect. The [report](Self::report) has these, and every other call in doubt.
     pub fn unfinished_calls(&self) -> &[ToolCall] {
         &self.0.unfinished_calls
     }
@@ -258,6 +261,7 @@ impl Error {
             is_unclear_create: false,
             cleanup: Cleanup::NotNeeded,
             retry_advice: None,
+            report: SharedReport::default(),
             last_task: None,
             unsent_results: Vec::new(),
             unfinished_calls: Vec::new(),
@@ -346,8 +350,18 @@ impl Error {
         self
     }
 
-    pub(crate) fn with_last_task(mut self, task: Option<Task>) -> Self {
-        self.0.last_task = self.0.last_task.take().or(task);
+    pub(crate) fn with_report(mut self, report: SharedReport) -> Self {
+        if let Some(task) = &mut self.0.last_task {
+            task.report = report.clone();
+        }
+        self.0.report = report;
+        self
+    }
+
+    /// An error that has no report of its own gets the task's.
+    pub(crate) fn with_last_task(mut self, task: Task) -> Self {
+        self.0.report = self.0.report.or(&task.report);
+        self.0.last_task.get_or_insert(task);
         self
     }
 
@@ -384,13 +398,14 @@ impl Task {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::TaskFailed`], which still holds the task.
+    /// [`ErrorKind::TaskFailed`], which still holds the task and its report.
     pub fn error_for_status(self) -> Result<Self> {
         if !self.has_failed() {
             return Ok(self);
         }
-        let uuid = self.uuid.clone();
-        Err(Error::new(ErrorKind::TaskFailed { task: Box::new(self) }).about_task(&uuid))
+        let (uuid, report) = (self.uuid.clone(), self.report.clone());
+        let error = Error::new(ErrorKind::TaskFailed { task: Box::new(self) });
+        Err(error.about_task(&uuid).with_report(report))
     }
 }
 

@@ -9,7 +9,7 @@ use super::contract::{CleanupSettings, Grant, Lease, Leases, TaskState};
 use super::driven_tasks::{DrivenTask, DrivenTasks};
 use super::nesting::Nesting;
 use super::slots::{Slot, Slots};
-use crate::context::RunContext;
+use crate::context::{RunContext, RunId};
 use crate::error::{Error, Result};
 use crate::task::TaskRequest;
 use crate::tool::{CallPosition, CallRecord, CallStore, Deferral, LedgerRound};
@@ -25,6 +25,8 @@ pub(crate) struct MemoryLeases {
 struct MemoryLease {
     shared: MemoryLeases,
     run: Arc<RunContext>,
+    /// What its idempotency keys start with.
+    id: RunId,
     /// The task that is to be resumed, if any.
     resumed_uuid: Option<String>,
     slot: Option<Slot>,
@@ -36,9 +38,15 @@ impl MemoryLeases {
         Self { slots: limit.map(Slots::new), nesting, driven_tasks: Arc::default() }
     }
 
-    fn lease(&self, resumed_uuid: Option<String>, run: &Arc<RunContext>) -> Box<dyn Lease> {
-        let shared = self.clone();
-        Box::new(MemoryLease { shared, run: Arc::clone(run), resumed_uuid, slot: None, task: None })
+    fn lease(&self, run: &Arc<RunContext>) -> MemoryLease {
+        MemoryLease {
+            shared: self.clone(),
+            run: Arc::clone(run),
+            id: run.id,
+            resumed_uuid: None,
+            slot: None,
+            task: None,
+        }
     }
 }
 
@@ -47,7 +55,7 @@ impl Leases for MemoryLeases {
         &self,
         key: Option<&str>,
         _: &TaskRequest,
-        _: &[String],
+        earlier_tasks: &[String],
         run: &Arc<RunContext>,
         _: CleanupSettings,
     ) -> Result<Box<dyn Lease>> {
@@ -56,7 +64,9 @@ impl Leases for MemoryLeases {
                 "a key needs a journal; turn on the feature `sqlite` or `postgres`, and give the client one",
             ));
         }
-        Ok(self.lease(None, run))
+        // Each task of a typed run counts its rounds from 1, and no two calls may share a key.
+        let id = if earlier_tasks.is_empty() { run.id } else { RunId::random() };
+        Ok(Box::new(MemoryLease { id, ..self.lease(run) }))
     }
 
     fn for_resume(
@@ -65,7 +75,7 @@ impl Leases for MemoryLeases {
         run: &Arc<RunContext>,
         _: CleanupSettings,
     ) -> Result<Box<dyn Lease>> {
-        Ok(self.lease(Some(uuid.into()), run))
+        Ok(Box::new(MemoryLease { resumed_uuid: Some(uuid.into()), ..self.lease(run) }))
     }
 }
 
@@ -104,7 +114,7 @@ impl Lease for MemoryLease {
 
 impl CallStore for MemoryLease {
     fn idempotency_key(&self, first_try: CallPosition) -> String {
-        first_try.idempotency_key(self.run.id)
+        first_try.idempotency_key(self.id)
     }
 
     fn save(

@@ -45,10 +45,7 @@ impl<'a> Driver<'a> {
         begun: Vec<LedgerRound>,
     ) -> Self {
         let rounds = Rounds::new(run.options.grace, run.task == TaskState::Unread, &begun);
-        let mut ledger = Ledger::default();
-        for round in begun {
-            ledger.push(round);
-        }
+        let ledger = Ledger::take_over(begun, tools, &run.context, &*run.lease);
         let is_poll_due = run.task != TaskState::Absent;
         Self { run, tools, ledger, rounds, last_status: None, waiting_since: None, is_poll_due }
     }

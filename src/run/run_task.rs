@@ -24,6 +24,9 @@ impl Client {
     /// errors. A run that ends early or is dropped cancels its task, and no lost request or reply
     /// makes it run a handler or create a task twice.
     ///
+    /// `Ok` does not mean that every call worked: see the [calls in doubt](crate::RunReport::calls_in_doubt) of
+    /// [`Task::report`].
+    ///
     /// ```
     /// use aist_client::{RunOptions, TaskRequest, text_input};
     /// # use aist_client::testing::{FakeService, Script};
@@ -51,7 +54,7 @@ impl Client {
     ///   [`CreateLost`](ErrorKind::CreateLost), [`TakenOver`](ErrorKind::TakenOver) and
     ///   [`Abandoned`](ErrorKind::Abandoned).
     ///
-    /// [`Error::cleanup`] says what became of the task.
+    /// [`Error::cleanup`] says what became of the task, and [`Error::report`] what the run did.
     pub async fn run_task(&self, request: TaskRequest, options: RunOptions) -> Result<Task> {
         let context = options.new_context();
         let options = Arc::new(options);
@@ -125,12 +128,18 @@ pub(super) fn prepare(
     Ok((Run::new(lease, client, options, context), create))
 }
 
-/// Takes a slot, works on the task, and ends the run. `create` is `None` for a task that exists.
+/// Does the run's work, and attaches its report to whatever comes of it. `create` is `None` for a task that exists.
 pub(super) async fn run_to_end(
     run: Run,
     tools: &Dispatcher<'_>,
     create: Option<Request>,
 ) -> Result<Task> {
+    let context = Arc::clone(&run.context);
+    context.reporter.attach_to(work_in_slot(run, tools, create).await)
+}
+
+/// Takes a slot, works on the task, and cleans up.
+async fn work_in_slot(run: Run, tools: &Dispatcher<'_>, create: Option<Request>) -> Result<Task> {
     let context = Arc::clone(&run.context);
     // From here on the task is cleaned up however the run ends, even if this future is dropped.
     let mut cleanup = CleanupOnDrop::new()?;
@@ -162,7 +171,7 @@ pub(super) async fn run_to_end(
         Ok(None) => {
             let resumed = Run::resuming(&run.uuid(), &run.client, &run.options, &context);
             cleanup.leave().await;
-            Box::pin(run_to_end(resumed?, tools, None)).await
+            Box::pin(work_in_slot(resumed?, tools, None)).await
         }
         Err(error) => {
             telemetry::record_error(&span, &error);

@@ -20,7 +20,8 @@ use crate::tool::{Dispatcher, Schema};
 pub struct TypedAnswer<T> {
     /// The answer.
     pub value: T,
-    /// The task that gave the answer: the last one, if the answer took several.
+    /// The task that gave the answer: the last one, if the answer took several. Its
+    /// [report](Task::report) has the turns and the cost of all.
     pub task: Task,
 }
 
@@ -82,7 +83,10 @@ impl Client {
                 )?;
                 run_to_end(run, &tools, Some(create)).await
             };
-            let task = asked.await.map_err(|error| error.with_last_task(last_task))?;
+            let task = asked.await.map_err(|error| match last_task {
+                Some(task) => error.with_last_task(task),
+                None => error,
+            })?;
             let error = match task.checked_json(&|value| bounds.check_bounds(value)) {
                 Ok(value) => return Ok(TypedAnswer { value, task }),
                 Err(error) => error,
@@ -90,7 +94,7 @@ impl Client {
             if earlier_tasks.len() >= options.answer_retries as usize
                 || !matches!(error.kind(), ErrorKind::InvalidAnswer { .. })
             {
-                return Err(error.with_last_task(Some(task)).with_key_spent(options.key.is_some()));
+                return Err(error.with_last_task(task).with_key_spent(options.key.is_some()));
             }
             earlier_tasks.push(task.uuid.clone());
             context.set_task_uuid(None);

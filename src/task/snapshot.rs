@@ -5,7 +5,9 @@ use serde_json::{Map, Value};
 
 use super::item::text_of;
 use super::lenient::any_as_text;
-use super::{Item, SearchResult, TaskFile, TaskStatus, ToolCall, Turn, php};
+use super::{
+    Item, RunReport, SearchResult, SharedReport, TaskFile, TaskStatus, ToolCall, Turn, php,
+};
 
 /// A task, as the service last reported it. It can be stored with serde.
 ///
@@ -44,6 +46,8 @@ pub struct Task {
     extra: Map<String, Value>,
     #[serde(skip)]
     is_replay: ReplayMark,
+    #[serde(skip)]
+    pub(crate) report: SharedReport,
 }
 
 /// Says where a copy of a task came from. It is no part of the task, so it never makes two differ.
@@ -78,9 +82,15 @@ impl Task {
         self.turn.as_ref()?.model()
     }
 
-    /// The total cost, or `None` if the service gave none.
+    /// This task's cost, or `None` if the service gave none. [`RunReport::cost`] has that of a whole run.
     pub fn cost(&self) -> Option<f64> {
         self.turn.as_ref()?.cost()
+    }
+
+    /// What the run that returned this task did. It is empty for a task that came from no run, and is no part
+    /// of the task's JSON or its equality.
+    pub fn report(&self) -> &RunReport {
+        self.report.get()
     }
 
     /// Whether a journal returned this task as the stored outcome of a key. Of all the calls with one key, at

@@ -1,6 +1,6 @@
 //! One try at one call, from the rule on repeats to its stored output.
 
-use std::sync::Arc;
+use std::error::Error as _;
 use std::sync::atomic::Ordering;
 
 use tokio::time::Instant;
@@ -8,24 +8,30 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::answer::CallAnswer;
-use super::checked_handler::{Admission, CheckedHandler, RunChecks, handler_fault};
+use super::checked_handler::{Admission, CheckedHandler, handler_fault};
 use super::context::ToolContext;
 use super::ledger::{CallRecord, Stage};
+use super::mend::Reading;
 use super::repeats::{Action, PossibleEffects, RepeatPolicy};
-use super::report::CallReport;
+use super::report::{CallReport, reported_call};
 use super::round::Round;
-use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::task::{Task, ToolOutcome};
+use crate::error::{BoxError, Error, ErrorKind, Result, with_causes};
+use crate::task::{ReportedCall, Task, ToolOutcome};
 use crate::text::excerpt;
 
 const REPEAT_REFUSED: &str = "this call was made before and may have had its effect, so it was not run again; do not repeat it";
 const NO_RESULT: &str = "the call started but left no result, so it may or may not have had its effect; do not repeat it";
 
+/// It is reported when it is dropped, so that no way of ending can go unreported.
 struct Attempt<'a, 'round> {
     round: &'a Round<'round>,
     record: CallRecord,
+    reading: Reading,
     policy: RepeatPolicy,
     effects: PossibleEffects,
+    /// `Abandoned` until the try has ended in another way.
+    outcome: ToolOutcome,
+    fault: Option<String>,
     report: CallReport<'a>,
 }
 
@@ -47,9 +53,12 @@ pub(super) async fn answer_call(round: &Round<'_>, record: CallRecord) -> Result
     round.run.check()?;
     let mut attempt = Attempt {
         round,
+        report: CallReport::start(round.run, &record.call, record.position.round),
+        reading: round.tools.read(&record.call),
         policy: round.tools.repeat_policy(&record.call),
         effects: PossibleEffects::default(),
-        report: CallReport::start(round.run, Arc::clone(&record.call), record.position.round),
+        outcome: ToolOutcome::Abandoned,
+        fault: None,
         record,
     };
     let span = attempt.report.span.clone();
@@ -64,19 +73,19 @@ pub(super) async fn answer_call(round: &Round<'_>, record: CallRecord) -> Result
 impl Attempt<'_, '_> {
     async fn try_call(&mut self) -> Result<Tried> {
         let Round { tools, store, after_guards, .. } = *self.round;
-        let call = Arc::clone(&self.record.call);
-        let name = tools.name_meant(&call.name);
-        let handler = tools.handler_for(name);
-        let checks = tools.checks_for(name, store);
-        if let Some(answer) = self.apply_repeat_rule(handler, &checks).await? {
+        let handler = tools.handler_for(&self.reading.call.name);
+        let checks = tools.checks_for(&self.reading.call.name, store);
+        if let Some(answer) = self.apply_repeat_rule(handler).await? {
             return Ok(Tried::Answer(answer));
         }
-        let Some(handler) = handler else { return Ok(Tried::Answer(tools.unknown_tool(&call))) };
+        let Some(handler) = handler else {
+            return Ok(Tried::Answer(tools.unknown_tool(&self.record.call)));
+        };
 
         let context = self.context();
         let abandonment = context.token.clone().drop_guard();
         let asked = Instant::now();
-        let answer = match handler.admit(&call, &context, &checks).await? {
+        let answer = match handler.admit(&self.reading, &context, &checks).await? {
             Admission::Denied(answer) => answer,
             Admission::Granted(prepared) => {
                 self.round.run.check()?;
@@ -87,7 +96,8 @@ impl Attempt<'_, '_> {
                 }
                 self.record_start().await?;
                 let outcome = handler.run(prepared, context).await;
-                self.record_end(outcome.map_err(|cause| handler_fault(name, &call, cause))).await?
+                let outcome = outcome.map_err(|cause| handler_fault(&self.reading.call, cause));
+                self.record_end(outcome).await?
             }
         };
         if answer.outcome != ToolOutcome::TimedOut {
@@ -100,10 +110,8 @@ impl Attempt<'_, '_> {
     async fn apply_repeat_rule(
         &mut self,
         handler: Option<&CheckedHandler>,
-        checks: &RunChecks<'_>,
     ) -> Result<Option<CallAnswer>> {
-        let call = Arc::clone(&self.record.call);
-        let is_same_call = |other: &CallRecord| self.round.tools.is_same_call(&call, other);
+        let is_same_call = |other: &CallRecord| self.round.tools.is_same_call(&self.reading, other);
         let history = self.round.ledger().link_repeat(&mut self.record, is_same_call);
         self.round.update(&self.record);
         self.effects.of_earlier_try = self.record.stage == Stage::Started;
@@ -111,10 +119,11 @@ impl Attempt<'_, '_> {
         let mut action = self.policy.action(&history);
         let mut reconcile_failure = None::<BoxError>;
         if let (Action::Reconcile, Some(handler)) = (&action, handler) {
-            action = match Box::pin(handler.find_outcome(&call, self.context(), checks)).await {
+            action = match Box::pin(handler.find_outcome(&self.reading, self.context())).await {
                 Ok(Some(output)) => Action::Answer(output),
                 Ok(None) => self.record_no_effect().await.map(|()| Action::Run)?,
                 Err(cause) => {
+                    self.fault = Some(with_causes(&*cause));
                     reconcile_failure = Some(cause);
                     RepeatPolicy::Never.action(&history)
                 }
@@ -151,7 +160,7 @@ impl Attempt<'_, '_> {
         let origin = run.origin();
         ToolContext {
             call_id: self.record.call.id.clone(),
-            tool_name: tools.name_meant(&self.record.call.name).into(),
+            tool_name: self.reading.call.name.clone(),
             round: self.record.position.round,
             idempotency_key: store.idempotency_key(self.record.first_try()),
             task_uuid: origin.task_uuid,
@@ -226,19 +235,23 @@ impl Attempt<'_, '_> {
             }
             _ => return Err(error),
         };
+        self.outcome = ToolOutcome::Fault;
+        self.fault = error.source().map(with_causes);
         let is_reported = self.round.tools.settings.report_faults;
         if is_reported && !self.round.store.is_approval() {
             return Ok(answer);
         }
         // An approval's output is final, so a fault never becomes one.
-        self.report.finish(ToolOutcome::Fault, None);
-        let is_in_doubt = self.policy.leaves_doubt(ToolOutcome::Fault, self.effects);
         Err(match error.kind() {
-            ErrorKind::Handler { .. } if is_reported && is_in_doubt => {
+            ErrorKind::Handler { .. } if is_reported && self.is_in_doubt() => {
                 self.round.outcome_unknown(&self.record).caused_by(error)
             }
             _ => error,
         })
+    }
+
+    fn is_in_doubt(&self) -> bool {
+        self.policy.leaves_doubt(self.outcome, self.effects)
     }
 
     async fn finish(&mut self, mut answer: CallAnswer) -> Result<()> {
@@ -247,9 +260,9 @@ impl Attempt<'_, '_> {
             answer = answer.with_warning(self.effects);
         }
         let CallAnswer { outcome, mut output, deferral, .. } = answer;
+        self.outcome = outcome;
         if is_in_doubt && self.round.store.is_approval() {
             // With no output, the call is left for the next approval or for a person.
-            self.report.finish(outcome, None);
             return Err(self.round.outcome_unknown(&self.record).caused_by(output.text()));
         }
         if let Some(limit) = self.round.tools.settings.max_result_bytes {
@@ -260,9 +273,20 @@ impl Attempt<'_, '_> {
             Some(_) => Stage::Deferred(output),
             None => Stage::Answered(output),
         };
-        let saved = self.round.save(&self.record, deferral.as_deref()).await;
-        self.report.finish(outcome, self.record.stage.output());
-        saved
+        self.round.save(&self.record, deferral.as_deref()).await
+    }
+}
+
+impl Drop for Attempt<'_, '_> {
+    fn drop(&mut self) {
+        let ended = ReportedCall {
+            outcome: self.outcome,
+            output: self.record.stage.output().cloned(),
+            is_in_doubt: self.is_in_doubt(),
+            fault: self.fault.take(),
+            ..reported_call(self.report.number, &self.record, &self.reading, self.round.store)
+        };
+        self.report.finish(&self.record.call, ended);
     }
 }
 

@@ -11,7 +11,7 @@ use super::answer::CallAnswer;
 use super::context::ToolContext;
 use super::guard::{Decision, Guard};
 use super::handler::{BoundHandler, PreparedCall};
-use super::mend::mend_call;
+use super::mend::Reading;
 use super::output::HandlerResult;
 use super::repeats::{PossibleEffects, RepeatPolicy};
 use super::schema::Schema;
@@ -51,8 +51,6 @@ pub(super) enum OutputForm {
 /// The checks that a run adds to a tool's own.
 #[derive(Default)]
 pub(super) struct RunChecks<'a> {
-    /// From the request's definition, for a handler that has no schema of its own.
-    pub(super) input_schema: Option<&'a Schema>,
     pub(super) guards: &'a [Guard],
     /// Whether a deferred call can be stored.
     pub(super) can_defer: bool,
@@ -114,14 +112,12 @@ impl CheckedHandler {
     /// Asks the tool what became of a call that started and left no result. `None` if it did not happen.
     pub(super) async fn find_outcome(
         &self,
-        call: &ToolCall,
+        reading: &Reading,
         context: ToolContext,
-        run: &RunChecks<'_>,
     ) -> HandlerResult<Option<ToolOutput>> {
         let reconcile = self.reconcile.as_ref().ok_or("the tool has no `reconcile`")?;
-        let call =
-            mend_call(call, context.tool_name(), self.input_schema.as_ref().or(run.input_schema))?;
-        let asking = catch_panic(async { reconcile(call.into_owned(), context).await });
+        let call = reading.valid_call()?.clone();
+        let asking = catch_panic(async { reconcile(call, context).await });
         let resolution = timeout(self.timeout.unwrap_or(Duration::MAX), asking).await??;
         let Some(output) = resolution.output() else { return Ok(None) };
         self.check_output(output.text()).map_err(BrokenOutput)?;
@@ -131,41 +127,37 @@ impl CheckedHandler {
     /// Validates the call, and asks its guards.
     pub(super) async fn admit(
         &self,
-        call: &ToolCall,
+        reading: &Reading,
         context: &ToolContext,
         run: &RunChecks<'_>,
     ) -> Result<Admission> {
-        let admission = catch_panic(self.check_call(call, context, run)).await;
-        admission.map_err(|cause| handler_fault(context.tool_name(), call, cause))
+        let admission = catch_panic(self.check_call(reading, context, run)).await;
+        admission.map_err(|cause| handler_fault(&reading.call, cause))
     }
 
     async fn check_call(
         &self,
-        call: &ToolCall,
+        reading: &Reading,
         context: &ToolContext,
         run: &RunChecks<'_>,
     ) -> HandlerResult<Admission> {
-        let schema = self.input_schema.as_ref().or(run.input_schema);
-        let validated = mend_call(call, context.tool_name(), schema);
-        let (handler, call) =
-            match validated.and_then(|call| Ok(((self.bound.prepare)(&call)?, call))) {
-                Ok(admissible) => admissible,
-                Err(problem) => {
-                    let message = format!("invalid arguments: {problem}");
-                    return Ok(Admission::Denied(CallAnswer::failure(
-                        ToolOutcome::InvalidArguments,
-                        message,
-                    )));
-                }
-            };
+        let handler = match reading.valid_call().and_then(&*self.bound.prepare) {
+            Ok(handler) => handler,
+            Err(problem) => {
+                let message = format!("invalid arguments: {problem}");
+                let answer = CallAnswer::failure(ToolOutcome::InvalidArguments, message);
+                return Ok(Admission::Denied(answer));
+            }
+        };
+        let call = &*reading.call;
         for guard in run.guards.iter().chain(&self.guards) {
-            let verdict = guard(ToolCall::clone(&call), context.clone()).await?;
+            let verdict = guard(call.clone(), context.clone()).await?;
             let answer = match verdict.0 {
                 Decision::Allow => continue,
                 Decision::Defer { .. } if context.is_approved => continue,
                 Decision::Refuse(message) => CallAnswer::failure(ToolOutcome::Refused, message),
                 Decision::Defer { message, data } if run.can_defer => {
-                    deferred(call.into_owned(), message, data, context, run.is_fallback)
+                    deferred(call.clone(), message, data, context, run.is_fallback)
                 }
                 Decision::Defer { .. } => {
                     return Err(
@@ -217,9 +209,9 @@ impl CheckedHandler {
     }
 }
 
-/// The error for a handler or a guard of `tool` that failed.
-pub(super) fn handler_fault(tool: &str, call: &ToolCall, cause: BoxError) -> Error {
-    let kind = ErrorKind::Handler { tool: excerpt(tool), call_id: excerpt(&call.id) };
+/// The error for a handler or a guard that failed on the mended `call`.
+pub(super) fn handler_fault(call: &ToolCall, cause: BoxError) -> Error {
+    let kind = ErrorKind::Handler { tool: excerpt(&call.name), call_id: excerpt(&call.id) };
     let error = Error::new(kind).caused_by(cause);
     let is_transient = error.unsent_call().is_some_and(Error::is_transient);
     error.with_retry_advice(Some(is_transient))

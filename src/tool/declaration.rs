@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::checked_handler::{Admission, CheckedHandler, OutputForm, RunChecks, handler_fault};
 use super::handler::{BoundHandler, bind_arguments};
+use super::mend::Reading;
 use super::schema::{Schema, full_schema, portable};
 use super::{Handler, HandlerResult, ToolContext, Verdict, guard};
 use crate::error::Result;
@@ -237,13 +238,14 @@ impl Tool {
         self.handler.check_usable(name)?;
         context.tool_name = name.into();
         context.token = context.token.child_token();
-        let call = ToolCall::new(context.call_id(), name, arguments);
+        let call = Arc::new(ToolCall::new(context.call_id(), name, arguments));
+        let reading = Reading::of(&call, name, self.handler.input_schema.as_ref());
         let abandonment = context.token.clone().drop_guard();
-        let answer = match self.handler.admit(&call, &context, &RunChecks::default()).await? {
+        let answer = match self.handler.admit(&reading, &context, &RunChecks::default()).await? {
             Admission::Denied(answer) => answer,
             Admission::Granted(prepared) => {
                 let outcome = self.handler.run(prepared, context).await;
-                outcome.map_err(|cause| handler_fault(name, &call, cause))?
+                outcome.map_err(|cause| handler_fault(&call, cause))?
             }
         };
         if answer.outcome != ToolOutcome::TimedOut {

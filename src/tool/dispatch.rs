@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 use std::iter::once;
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::answer::CallAnswer;
 use super::checked_handler::{CheckedHandler, RunChecks};
 use super::ledger::{CallPosition, CallRecord, LedgerRound};
-use super::mend::{mend_call, resolve_name};
+use super::mend::{Reading, resolve_name};
 use super::repeats::RepeatPolicy;
 use super::same_arguments::are_same;
 use super::schema::Schema;
@@ -54,9 +55,14 @@ impl<'a> Dispatcher<'a> {
         LedgerRound { number, records, was_reopened: false }
     }
 
-    /// Whether two calls mean the same tool, and have the same arguments once those are mended.
-    pub(super) fn is_same_call(&self, call: &ToolCall, other: &CallRecord) -> bool {
+    pub(super) fn read(&self, call: &Arc<ToolCall>) -> Reading {
         let name = self.name_meant(&call.name);
+        Reading::of(call, name, self.schema_for(name))
+    }
+
+    /// Whether two calls mean the same tool, and have the same arguments once those are mended.
+    pub(super) fn is_same_call(&self, reading: &Reading, other: &CallRecord) -> bool {
+        let name = reading.call.name.as_str();
         let other_name = self.name_meant(&other.tool);
         let handler = self.handler_for(name);
         // With no list of names, as for `on_missing_tool`, either spelling may be the right one.
@@ -65,11 +71,10 @@ impl<'a> Dispatcher<'a> {
                 && self.known_name(other).is_none()
                 && resolve_name(one, &once(other)).is_some()
         };
-        let own_schema = handler.and_then(|handler| handler.input_schema.as_ref());
-        let schema = own_schema.or(self.schema_in_request(name));
+        let schema = self.schema_for(name);
         let are_same = handler.map_or(are_same::<Value> as _, |handler| handler.bound.are_same);
         (name == other_name || spells(name, other_name) || spells(other_name, name))
-            && match (mend_call(call, name, schema), mend_call(&other.call, name, schema)) {
+            && match (reading.valid_call(), Reading::of(&other.call, name, schema).valid_call()) {
                 (Ok(one), Ok(other)) => are_same(&one.arguments, &other.arguments, schema),
                 _ => false,
             }
@@ -88,7 +93,6 @@ impl<'a> Dispatcher<'a> {
 
     pub(super) fn checks_for(&self, name: &str, store: &dyn CallStore) -> RunChecks<'_> {
         RunChecks {
-            input_schema: self.schema_in_request(name),
             guards: &self.settings.guards,
             can_defer: store.is_durable(),
             is_fallback: self.named_handler(name).is_none(),
@@ -116,9 +120,10 @@ impl<'a> Dispatcher<'a> {
         handler.map_or(RepeatPolicy::Never, CheckedHandler::repeat_policy)
     }
 
-    fn schema_in_request(&self, name: &str) -> Option<&Schema> {
-        let (_, schema) = self.in_request.iter().find(|(tool, _)| tool.name() == name)?;
-        schema.as_ref()
+    /// The handler's own schema, or else that of the request's definition.
+    fn schema_for(&self, name: &str) -> Option<&Schema> {
+        let own = self.named_handler(name).and_then(|handler| handler.input_schema.as_ref());
+        own.or_else(|| self.in_request.iter().find(|(tool, _)| tool.name() == name)?.1.as_ref())
     }
 
     /// `on_missing_tool` counts as a handler only if `allows_fallback`.

@@ -1,6 +1,7 @@
 //! Mends a call that has exactly one reading, and refuses any other with the cause. No I/O.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -41,20 +42,35 @@ fn undecorated(name: &str) -> &str {
     }
 }
 
-/// `call` as its guards and its handler are to see it: under `name`, with valid arguments.
-pub(super) fn mend_call<'a>(
-    call: &'a ToolCall,
-    name: &str,
-    schema: Option<&Schema>,
-) -> Result<Cow<'a, ToolCall>, String> {
-    let mut arguments = as_object(&call.arguments)?;
-    if let Some(schema) = schema {
-        arguments = schema.mend(arguments)?;
+/// A call as its guards, its handler and the report see it.
+pub(super) struct Reading {
+    /// Under its tool's own name, with its arguments mended where they could be.
+    pub(super) call: Arc<ToolCall>,
+    /// What is wrong with the arguments.
+    pub(super) problem: Option<String>,
+}
+
+impl Reading {
+    pub(super) fn of(call: &Arc<ToolCall>, name: &str, schema: Option<&Schema>) -> Self {
+        let mended = as_object(&call.arguments).and_then(|arguments| match schema {
+            Some(schema) => schema.mend(arguments),
+            None => Ok(arguments),
+        });
+        let (arguments, problem) = match mended {
+            Ok(arguments) => (arguments, None),
+            Err(problem) => (Cow::Borrowed(&call.arguments), Some(problem)),
+        };
+        let call = match arguments {
+            Cow::Borrowed(_) if call.name == name => Arc::clone(call),
+            arguments => Arc::new(call.mended(name, arguments.into_owned())),
+        };
+        Self { call, problem }
     }
-    Ok(match arguments {
-        Cow::Borrowed(_) if call.name == name => Cow::Borrowed(call),
-        arguments => Cow::Owned(call.mended(name, arguments.into_owned())),
-    })
+
+    /// The call, if its arguments are valid.
+    pub(super) fn valid_call(&self) -> Result<&ToolCall, String> {
+        self.problem.clone().map_or(Ok(&self.call), Err)
+    }
 }
 
 /// Returns the arguments as an object. Those that were not strict JSON arrive here as a string.

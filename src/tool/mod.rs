@@ -20,6 +20,7 @@ mod schema;
 mod set;
 mod settings;
 mod store;
+mod takeover;
 
 pub use context::ToolContext;
 pub use declaration::Tool;

@@ -1,29 +1,30 @@
-//! Reports one call to the listener and to `tracing`, however it ends.
+//! Reports one call to the listener, to `tracing` and to the run's report.
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use tracing::Span;
 
+use super::ledger::CallRecord;
+use super::mend::Reading;
+use super::store::CallStore;
 use crate::context::{Event, RunContext, telemetry};
-use crate::task::{ToolCall, ToolOutcome, ToolOutput};
+use crate::task::{ReportedCall, ToolCall, ToolOutcome};
 
-/// Reports the call as abandoned if it is dropped unfinished.
+/// A call from its start to its end.
 pub(super) struct CallReport<'a> {
     run: &'a RunContext,
-    call: Arc<ToolCall>,
-    round: u32,
-    /// Taken when the end is reported.
-    started: Option<Instant>,
+    pub(super) number: usize,
+    started: Instant,
     has_started_handler: bool,
     pub(super) span: Span,
 }
 
 impl<'a> CallReport<'a> {
-    pub(super) fn start(run: &'a RunContext, call: Arc<ToolCall>, round: u32) -> Self {
-        let span = telemetry::tool_span(&call);
-        run.emit(|origin| Event::ToolStarted { origin, call: ToolCall::clone(&call), round });
-        Self { run, call, round, started: Some(Instant::now()), has_started_handler: false, span }
+    pub(super) fn start(run: &'a RunContext, call: &ToolCall, round: u32) -> Self {
+        let span = telemetry::tool_span(call);
+        run.emit(|origin| Event::ToolStarted { origin, call: call.clone(), round });
+        let number = run.reporter.next_number();
+        Self { run, number, started: Instant::now(), has_started_handler: false, span }
     }
 
     /// From now until this is dropped, a run that is draining waits for the call.
@@ -32,19 +33,20 @@ impl<'a> CallReport<'a> {
         self.run.begin_call();
     }
 
-    pub(super) fn finish(&mut self, outcome: ToolOutcome, output: Option<&ToolOutput>) {
-        let Some(started) = self.started.take() else {
-            return;
-        };
-        telemetry::record_tool_outcome(&self.span, outcome);
+    /// `call` is as the model made it.
+    pub(super) fn finish(&self, call: &ToolCall, ended: ReportedCall) {
+        telemetry::record_tool_outcome(&self.span, ended.outcome);
         self.run.emit(|origin| Event::ToolFinished {
             origin,
-            call: ToolCall::clone(&self.call),
-            round: self.round,
-            outcome,
-            output: output.cloned(),
-            elapsed: started.elapsed(),
+            call: call.clone(),
+            tool: ended.tool.clone(),
+            round: ended.round,
+            outcome: ended.outcome,
+            is_in_doubt: ended.is_in_doubt,
+            output: ended.output.clone(),
+            elapsed: self.started.elapsed(),
         });
+        self.span.in_scope(|| self.run.reporter.add_call(ended));
     }
 }
 
@@ -53,6 +55,29 @@ impl Drop for CallReport<'_> {
         if self.has_started_handler {
             self.run.end_call();
         }
-        self.finish(ToolOutcome::Abandoned, None);
+    }
+}
+
+/// The report's entry for a call of which no more is known than that it was abandoned.
+pub(super) fn reported_call(
+    number: usize,
+    record: &CallRecord,
+    reading: &Reading,
+    store: &dyn CallStore,
+) -> ReportedCall {
+    let mut arguments = serde_json::to_string(&reading.call.arguments).unwrap_or_default();
+    // The report is kept for long, and a string that has grown can have room for twice its text.
+    arguments.shrink_to_fit();
+    ReportedCall {
+        id: record.call.id.clone(),
+        tool: reading.call.name.clone(),
+        arguments,
+        round: record.position.round,
+        outcome: ToolOutcome::Abandoned,
+        output: None,
+        idempotency_key: store.idempotency_key(record.first_try()),
+        is_in_doubt: false,
+        fault: None,
+        number,
     }
 }

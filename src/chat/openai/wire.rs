@@ -128,7 +128,7 @@ pub(super) fn completion(reply: &Reply<'_>, alternatives: bool) -> Result<Comple
         let finish_reason = choice.finish_reason.as_str().map(Into::into);
         let has_message = choice.message.is_some();
         let message = choice.message.unwrap_or_else(|| Message::assistant(""));
-        let part = Completion { message, finish_reason, usage: None };
+        let part = Completion { finish_reason, ..Completion::new(message) };
         (has_message || part.was_aborted() || part.was_cut_off()).then_some(part)
     });
     let first = parts.next().ok_or_else(|| reply.misshapen("choices", "there is no message"))?;

@@ -41,7 +41,7 @@ impl Client {
         let mut lease = DeferredLease::new(watcher, id.as_ref(), &context, self.cleanups());
         let outcome = answer(&mut lease, &tools, &context).await;
         lease.release(options.cleanup_settings().timeout).await;
-        outcome
+        outcome.map_err(|error| error.with_report(context.reporter.report()))
     }
 
     /// Decides that a deferred call never runs. Denying it again does nothing.
@@ -83,8 +83,7 @@ async fn answer(
     for record in round.records.iter().filter(|record| record.stage == Stage::Waiting) {
         tools.check_has_handler(&record.call, is_for_fallback)?;
     }
-    let mut ledger = Ledger::default();
-    ledger.push(round);
+    let mut ledger = Ledger::take_over(vec![round], tools, context, lease);
     let round = Round::new(tools, context, lease, &mut ledger, None);
     let answered = context.until_stopped(round.answer()).await;
     match (answered, ledger.latest.results().pop()) {

@@ -144,7 +144,7 @@ impl RunLease {
         }
         match stored {
             Err(error) if status.is_keyed() => {
-                Err(error.about_task(&task.uuid).with_last_task(Some(task)))
+                Err(error.about_task(&task.uuid).with_last_task(task))
             }
             // The run's new owner is the one that counts the task's cost.
             Err(error) if StopReason::of(&error) == StopReason::TakenOver => Ok(task.into_replay()),

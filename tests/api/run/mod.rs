@@ -7,6 +7,7 @@ mod fault_property;
 mod handover;
 mod nested_runs;
 mod polling;
+mod report;
 mod restarts;
 mod rounds;
 mod run_cycle;

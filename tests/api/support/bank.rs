@@ -2,7 +2,7 @@
 
 use std::future::pending;
 
-use aist_client::{HandlerResult, Tool, ToolContext, ToolOutput};
+use aist_client::{HandlerResult, RunReport, Tool, ToolContext, ToolOutcome, ToolOutput};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -48,4 +48,13 @@ pub(crate) fn paying_tool_for<A: DeserializeOwned + Send + 'static>(
         }
     });
     (tool.timeout(10 * TICK), tries)
+}
+
+/// How each reported try ended, and whether that left it in doubt.
+pub(crate) fn outcomes(report: &RunReport) -> Vec<(ToolOutcome, bool)> {
+    report.calls().iter().map(|call| (call.outcome, call.is_in_doubt)).collect()
+}
+
+pub(crate) fn keys_in_doubt(report: &RunReport) -> Vec<String> {
+    report.calls_in_doubt().map(|call| call.idempotency_key.clone()).collect()
 }

@@ -10,6 +10,7 @@ mod reconciling;
 mod repeated_calls;
 #[cfg(unix)]
 mod replicas;
+mod reports;
 mod rolling_deploy;
 mod spent_keys;
 mod uncertain_calls;

@@ -1,0 +1,64 @@
+//! Collects a run's report, and logs each call that is left in doubt.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::error::Result;
+use crate::recovery::locked;
+use crate::task::{ReportedCall, SharedReport, Task, TaskStatus};
+use crate::text::excerpt;
+
+#[derive(Default)]
+pub(crate) struct Reporter {
+    calls_begun: AtomicUsize,
+    report: Mutex<SharedReport>,
+}
+
+impl Reporter {
+    /// The number of a call that begins now.
+    pub(crate) fn next_number(&self) -> usize {
+        self.calls_begun.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub(crate) fn add_call(&self, call: ReportedCall) {
+        // A run that is dropped returns no report, so the log must hear of the doubt too.
+        if call.is_in_doubt {
+            tracing::warn!(
+                tool = excerpt(&call.tool),
+                call_id = excerpt(&call.id),
+                idempotency_key = call.idempotency_key,
+                "a call is in doubt: it may or may not have had its effect"
+            );
+        }
+        locked(&self.report).get_mut().add_call(call);
+    }
+
+    /// The report as it stands.
+    pub(crate) fn report(&self) -> SharedReport {
+        locked(&self.report).clone()
+    }
+
+    /// Adds the task that has ended, if one has, and gives the report to the outcome.
+    pub(crate) fn attach_to(&self, outcome: Result<Task>) -> Result<Task> {
+        match outcome {
+            Ok(mut task) => {
+                self.add_task(&task, task.cost().filter(|_| !task.is_replay()));
+                task.report = self.report();
+                Ok(task)
+            }
+            Err(error) => {
+                // The journal has not confirmed this task's end, so the key's next use counts its cost.
+                if let Some(task) = error.last_task() {
+                    self.add_task(task, None);
+                }
+                Err(error.with_report(self.report()))
+            }
+        }
+    }
+
+    fn add_task(&self, task: &Task, cost: Option<f64>) {
+        if let Some(turn) = task.turn.as_ref().filter(|_| task.status == TaskStatus::COMPLETED) {
+            locked(&self.report).get_mut().add_turn(turn.clone(), cost);
+        }
+    }
+}
