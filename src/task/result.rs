@@ -24,17 +24,43 @@ pub struct ToolOutput {
     text: String,
     is_error: bool,
     reason: Option<String>,
+    /// Only a handler's own output has this. From there on, the call's record has the doubt.
+    is_in_doubt: bool,
 }
 
 impl ToolOutput {
     /// A successful result. Blank text becomes `(no output)`, since the service may refuse it.
     pub fn content(text: impl Into<String>) -> Self {
-        Self { text: or_placeholder(text.into(), "(no output)"), is_error: false, reason: None }
+        let text = or_placeholder(text.into(), "(no output)");
+        Self { text, is_error: false, reason: None, is_in_doubt: false }
     }
 
     /// A tool error. Blank text becomes `(no details)`, since the service may refuse it.
     pub fn error(text: impl Into<String>) -> Self {
-        Self { text: or_placeholder(text.into(), "(no details)"), is_error: true, reason: None }
+        let text = or_placeholder(text.into(), "(no details)");
+        Self { text, is_error: true, reason: None, is_in_doubt: false }
+    }
+
+    /// A tool error for a call that may have had its effect, as when the handler's own request timed out.
+    ///
+    /// The model reads `text` with a warning, and the run goes on. The call is then
+    /// [in doubt](crate::RunReport::calls_in_doubt), as after [`Tool::timeout`](crate::Tool::timeout). From a
+    /// [read-only](crate::Tool::read_only) tool this is a plain tool error.
+    ///
+    /// ```
+    /// use aist_client::ToolOutput;
+    /// use std::io::{ErrorKind, Result};
+    ///
+    /// fn answer(payment: Result<String>) -> ToolOutput {
+    ///     match payment {
+    ///         Ok(receipt) => ToolOutput::content(receipt),
+    ///         Err(error) if error.kind() == ErrorKind::ConnectionRefused => ToolOutput::error("the bank is down"),
+    ///         Err(_) => ToolOutput::in_doubt("the bank did not answer"),
+    ///     }
+    /// }
+    /// ```
+    pub fn in_doubt(text: impl Into<String>) -> Self {
+        Self { is_in_doubt: true, ..Self::error(text) }
     }
 
     /// Gives a tool error a short code, such as `not_found`. Content has none, and ignores this.
@@ -56,6 +82,11 @@ impl ToolOutput {
     /// The tool error's code.
     pub fn reason(&self) -> Option<&str> {
         self.reason.as_deref()
+    }
+
+    /// Whether this was made with [`in_doubt`](Self::in_doubt). It is a plain tool error afterwards.
+    pub(crate) fn take_doubt(&mut self) -> bool {
+        std::mem::take(&mut self.is_in_doubt)
     }
 
     pub(crate) fn cut_to(&mut self, max_bytes: usize) {

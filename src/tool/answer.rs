@@ -1,5 +1,7 @@
 //! What came of a call, and the tool errors that the crate returns in a handler's place.
 
+use std::time::Duration;
+
 use super::repeats::PossibleEffects;
 use super::store::Deferral;
 use crate::task::{ToolOutcome, ToolOutput};
@@ -10,13 +12,21 @@ pub(super) struct CallAnswer {
     pub(super) deferral: Option<Box<Deferral>>,
     /// Whether the output already says that the call may have had its effect.
     has_warning: bool,
+    /// Whether the handler has started and has left open what became of the call.
+    pub(super) may_have_had_effect: bool,
 }
 
 impl CallAnswer {
     /// A handler's own output.
-    pub(super) fn given(output: ToolOutput) -> Self {
+    pub(super) fn given(mut output: ToolOutput) -> Self {
         let outcome = if output.is_error() { ToolOutcome::ToolError } else { ToolOutcome::Content };
-        Self { outcome, output, deferral: None, has_warning: false }
+        let may_have_had_effect = output.take_doubt();
+        Self { outcome, output, deferral: None, has_warning: false, may_have_had_effect }
+    }
+
+    pub(super) fn timed_out(limit: Duration) -> Self {
+        let failure = Self::failure(ToolOutcome::TimedOut, format!("no result within {limit:?}"));
+        Self { may_have_had_effect: true, ..failure }
     }
 
     /// An output that a look-up or a person has found, or that an earlier call has.
@@ -30,7 +40,7 @@ impl CallAnswer {
 
     pub(super) fn failure(outcome: ToolOutcome, message: impl Into<String>) -> Self {
         let output = ToolOutput::error(message).with_reason(outcome.as_str());
-        Self { outcome, output, deferral: None, has_warning: false }
+        Self { outcome, ..Self::given(output) }
     }
 
     /// A failure whose message says that the call may have had its effect.
@@ -40,18 +50,21 @@ impl CallAnswer {
 
     /// Makes the output of a call in doubt tell the model so.
     pub(super) fn with_warning(self, effects: PossibleEffects) -> Self {
+        const THIS: &str = "the call may have had its effect";
         const EARLIER: &str = "an earlier try may have had its effect";
         let text = self.output.text();
         match self.outcome {
             _ if self.has_warning => self,
+            // The warning comes first, since a handler's own text can be so long that it is cut.
             ToolOutcome::ToolError => {
-                let output =
-                    ToolOutput::error(format!("{EARLIER}, though this one failed: {text}"));
+                let output = ToolOutput::error(if effects.of_this_try {
+                    format!("{THIS}: {text}")
+                } else {
+                    format!("{EARLIER}, though this one failed: {text}")
+                });
                 Self::given(output.with_reason(self.output.reason().unwrap_or_default()))
             }
-            outcome if effects.of_this_try => {
-                Self::warning(outcome, format!("{text}; the call may have had its effect"))
-            }
+            outcome if effects.of_this_try => Self::warning(outcome, format!("{text}; {THIS}")),
             outcome => {
                 // It is not stored for approval, since approving it could repeat its effect.
                 let outcome = if self.deferral.is_some() { ToolOutcome::Refused } else { outcome };

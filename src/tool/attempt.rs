@@ -197,7 +197,13 @@ impl Attempt<'_, '_> {
     async fn record_end(&mut self, outcome: Result<CallAnswer>) -> Result<CallAnswer> {
         self.record.is_running = false;
         self.round.update(&self.record);
-        let Err(error) = outcome else { return outcome };
+        let error = match outcome {
+            Ok(answer) => {
+                self.effects.of_this_try = answer.may_have_had_effect;
+                return Ok(answer);
+            }
+            Err(error) => error,
+        };
         if error.unsent_call().is_some() {
             // The request never reached the MCP server, so this try had no effect.
             self.effects.of_this_try = false;

@@ -13,7 +13,7 @@ use super::guard::{Decision, Guard};
 use super::handler::{BoundHandler, PreparedCall};
 use super::mend::Reading;
 use super::output::HandlerResult;
-use super::repeats::{PossibleEffects, RepeatPolicy};
+use super::repeats::RepeatPolicy;
 use super::schema::Schema;
 use super::store::Deferral;
 use crate::error::{BoxError, Error, ErrorKind, Result};
@@ -183,20 +183,13 @@ impl CheckedHandler {
             None => work.await?,
             Some(limit) => match timeout(limit, work).await {
                 Ok(output) => output?,
-                Err(_) => return Ok(self.timed_out(limit)),
+                Err(_) => return Ok(CallAnswer::timed_out(limit)),
             },
         };
         if !output.is_error() {
             self.check_output(output.text()).map_err(BrokenOutput)?;
         }
         Ok(CallAnswer::given(output))
-    }
-
-    fn timed_out(&self, limit: Duration) -> CallAnswer {
-        let answer =
-            CallAnswer::failure(ToolOutcome::TimedOut, format!("no result within {limit:?}"));
-        let effects = PossibleEffects { of_earlier_try: false, of_this_try: true };
-        if self.is_read_only { answer } else { answer.with_warning(effects) }
     }
 
     fn check_output(&self, text: &str) -> Result<(), BoxError> {

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::checked_handler::{Admission, CheckedHandler, OutputForm, RunChecks, handler_fault};
 use super::handler::{BoundHandler, bind_arguments};
 use super::mend::Reading;
+use super::repeats::PossibleEffects;
 use super::schema::{Schema, full_schema, portable};
 use super::{Handler, HandlerResult, ToolContext, Verdict, guard};
 use crate::error::Result;
@@ -251,7 +252,10 @@ impl Tool {
         if answer.outcome != ToolOutcome::TimedOut {
             abandonment.disarm();
         }
-        Ok(answer.output)
+        let effects =
+            PossibleEffects { of_earlier_try: false, of_this_try: answer.may_have_had_effect };
+        let is_in_doubt = self.handler.repeat_policy().leaves_doubt(answer.outcome, effects);
+        Ok(if is_in_doubt { answer.with_warning(effects) } else { answer }.output)
     }
 
     /// The server validates its own arguments, so a schema that cannot be compiled is still sent, and is

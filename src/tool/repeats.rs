@@ -1,6 +1,6 @@
 //! The one rule against repeated side effects, for runs, approvals and the chat loop. No I/O.
 //!
-//! 1. A call is *in doubt* once its handler has started and has not answered.
+//! 1. A call is *in doubt* once its handler has started and has not answered, or has said that it does not know.
 //! 2. The model's repeat of it is the same call. It takes the earlier one's place, with its doubt and
 //!    its idempotency key, and runs only if that is harmless.
 //! 3. The repeat of a deferred call stays deferred. Two equal new calls in one round both run.
@@ -107,12 +107,8 @@ impl RepeatPolicy {
 
     /// Whether a call is in doubt after a try that ended with `outcome`.
     pub(super) fn leaves_doubt(self, outcome: ToolOutcome, effects: PossibleEffects) -> bool {
-        match outcome {
-            _ if self == Self::ReadOnly => false,
-            ToolOutcome::Content => false,
-            ToolOutcome::ToolError => effects.of_earlier_try,
-            _ => effects.of_earlier_try || effects.of_this_try,
-        }
+        let has_possible_effect = effects.of_earlier_try || effects.of_this_try;
+        self != Self::ReadOnly && outcome != ToolOutcome::Content && has_possible_effect
     }
 }
 

@@ -16,6 +16,8 @@ pub(crate) enum Try {
     TimesOut,
     /// Returns a tool error.
     Declines,
+    /// Returns `ToolOutput::in_doubt`.
+    Doubts,
 }
 
 /// The tool `work`, and the idempotency key of each of its tries. After the `planned` ones it returns
@@ -41,6 +43,9 @@ pub(crate) fn paying_tool_for<A: DeserializeOwned + Send + 'static>(
                 Some(Try::Fails) => Err("the line broke".into()),
                 Some(Try::Panics) => panic!("the line broke"),
                 Some(Try::TimesOut) => pending().await,
+                Some(Try::Doubts) => {
+                    Ok(ToolOutput::in_doubt("the bank is silent").with_reason("silent"))
+                }
                 Some(Try::Declines) => {
                     Ok(ToolOutput::error("the bank is busy").with_reason("busy"))
                 }

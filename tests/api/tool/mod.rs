@@ -2,6 +2,7 @@
 
 mod context;
 mod costly_input;
+mod declared_doubt;
 mod enum_arguments;
 mod execution;
 mod given_schemas;

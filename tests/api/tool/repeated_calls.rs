@@ -48,9 +48,9 @@ impl Loop {
 }
 
 #[tokio::test]
-async fn a_repeat_is_refused_after_a_timeout_an_error_or_a_panic() {
+async fn a_repeat_is_refused_after_a_timeout_an_error_a_panic_or_the_handlers_own_doubt() {
     for kind in LOOPS {
-        for first in [Try::TimesOut, Try::Fails, Try::Panics] {
+        for first in [Try::TimesOut, Try::Fails, Try::Panics, Try::Doubts] {
             let (tool, tries) = paying_tool(&[first]);
             let told = kind.repeat(tool, 3).await;
             assert_eq!(tries.entries().len(), 1, "{kind:?} {first:?}");
@@ -63,10 +63,10 @@ async fn a_repeat_is_refused_after_a_timeout_an_error_or_a_panic() {
 #[tokio::test]
 async fn a_tool_that_only_reads_runs_again_and_the_model_gets_no_warning() {
     for kind in LOOPS {
-        let (tool, _) = paying_tool(&[Try::TimesOut, Try::Fails]);
-        let told = kind.repeat(tool.read_only(), 3).await;
+        let (tool, _) = paying_tool(&[Try::TimesOut, Try::Fails, Try::Doubts]);
+        let told = kind.repeat(tool.read_only(), 4).await;
         assert!(!told.concat().contains("effect"), "{told:?}");
-        assert_eq!(told[2], "receipt");
+        assert_eq!(told[3], "receipt");
     }
 }
 

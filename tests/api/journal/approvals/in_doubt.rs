@@ -31,19 +31,22 @@ async fn a_timeout_is_no_output_and_a_plain_tool_does_not_run_again(store: &Stor
 
 async fn an_idempotent_tool_runs_again_until_it_returns_content(store: &Store) {
     let (_service, client, journal, id) = defer_one(store).await;
-    let (tool, tries) = paying_tool(&[Try::Fails, Try::Declines]);
+    let (tool, tries) = paying_tool(&[Try::Fails, Try::Declines, Try::Doubts]);
     let options = deferring(tool.idempotent()).report_faults_to_model(true);
     let refusing = options.clone().guard(|_, _| async { Ok(Verdict::refuse("not today")) });
-    for (options, cause) in
-        [(&options, "the line broke"), (&refusing, "not today"), (&options, "busy")]
-    {
+    for (options, cause) in [
+        (&options, "the line broke"),
+        (&refusing, "not today"),
+        (&options, "busy"),
+        (&options, "silent"),
+    ] {
         let error = client.approve_call(&id, options.clone()).await.unwrap_err();
         assert_kind!(error, OutcomeUnknown { .. });
         assert_mentions(with_causes(error), &[cause]);
         assert_eq!(journal.unknown_calls().await.unwrap().len(), 1);
     }
     assert_eq!(client.approve_call(&id, options).await.unwrap().text(), "receipt");
-    assert_eq!(tries.entries(), vec![tries.entries().remove(0); 3]);
+    assert_eq!(tries.entries(), vec![tries.entries().remove(0); 4]);
     assert_eq!(journal.unknown_calls().await.unwrap(), []);
 }
 
