@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rmcp::ServiceError;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, DEFAULT_MRTR_MAX_ROUNDS,
+    CallToolRequestParams, CallToolResponse, CallToolResult, DEFAULT_MRTR_MAX_ROUNDS, ErrorCode,
 };
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
@@ -21,6 +21,14 @@ const RESTART_WINDOW: Duration = Duration::from_secs(60);
 
 /// Between the parts of a call that the server carries out in several.
 const PAUSE_BETWEEN_PARTS: Duration = Duration::from_millis(100);
+
+/// The codes with which a server says that it has not taken a request.
+const NOT_TAKEN: [ErrorCode; 4] = [
+    ErrorCode::PARSE_ERROR,
+    ErrorCode::INVALID_REQUEST,
+    ErrorCode::METHOD_NOT_FOUND,
+    ErrorCode::INVALID_PARAMS,
+];
 
 pub(super) struct Connection {
     pub(super) target: Target,
@@ -39,6 +47,8 @@ pub(super) enum Reply {
     Result(CallToolResult),
     /// A protocol error, which is how many servers refuse arguments that the model can correct.
     Refusal(String),
+    /// Any other error, which a server can send after the call has had its effect.
+    Failure(String),
 }
 
 impl Connection {
@@ -125,7 +135,7 @@ async fn call_in_parts(
         let request = async {
             match session.peer.call_tool_once(call.clone()).await {
                 Err(ServiceError::McpError(error)) if session.is_servers_own(&error) => {
-                    Ok(Err(error.message))
+                    Ok(Err(error))
                 }
                 outcome => outcome.map(Ok),
             }
@@ -139,7 +149,10 @@ async fn call_in_parts(
                 wanted.request_state
             }
             Ok(Ok(_)) => return Err(ServiceError::UnexpectedResponse.into()),
-            Ok(Err(message)) => return Ok(Reply::Refusal(message.into())),
+            Ok(Err(error)) if part == 0 && NOT_TAKEN.contains(&error.code) => {
+                return Ok(Reply::Refusal(error.message.into()));
+            }
+            Ok(Err(error)) => return Ok(Reply::Failure(error.message.into())),
             Err(failure) if part == 0 => return Err(failure),
             // The parts before this one have run.
             Err(failure) => {

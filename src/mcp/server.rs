@@ -115,6 +115,7 @@ impl McpServer {
         let result = match connection.call(request).await? {
             Reply::Result(result) => json!(result),
             Reply::Refusal(message) => return Ok(ToolOutput::error(message)),
+            Reply::Failure(message) => return Ok(ToolOutput::in_doubt(message)),
         };
         if let Some(on_result) = &settings.on_result {
             ignore_panic(|| on_result(&result, context));

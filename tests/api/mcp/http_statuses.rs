@@ -87,7 +87,7 @@ async fn an_error_with_the_status_200_is_the_servers_answer_whatever_it_says() {
     for message in ["Bad Request: Server not initialized", "Session expired (HTTP 404)"] {
         let (_server, methods, tool) =
             first_call_gets(move |call| error(200, &call["id"], -32603, message)).await;
-        assert_eq!(act(&tool, "").await.unwrap().text(), message);
+        assert_mentions(act(&tool, "").await.unwrap().text(), &[message]);
         assert_eq!(count(&methods, "tools/call"), 1);
     }
 }
@@ -145,6 +145,22 @@ async fn a_call_that_asks_only_for_its_state_back_goes_on() {
     .await;
     let tool = act_tool(&McpServer::builder().connect(server.uri()).await.unwrap()).await;
     assert_mentions(with_causes(act(&tool, "").await.unwrap_err()), &["may have run"]);
+}
+
+#[tokio::test]
+async fn a_refusal_of_a_calls_second_part_leaves_the_first_in_doubt() {
+    let wants_state = json!({ "resultType": "input_required", "requestState": "half" });
+    let (server, _) = server(move |request, before| match before {
+        _ if request["method"] != "tools/call" => None,
+        0 => Some(result(request, &wants_state)),
+        _ => Some(error(200, &request["id"], -32602, "bad state")),
+    })
+    .await;
+    let tool = act_tool(&McpServer::builder().connect(server.uri()).await.unwrap()).await;
+    assert_mentions(
+        act(&tool, "").await.unwrap().text(),
+        &["may have had its effect", "bad state"],
+    );
 }
 
 #[tokio::test]

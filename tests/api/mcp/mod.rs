@@ -3,6 +3,7 @@
 mod calls;
 #[cfg(unix)]
 mod environment;
+mod error_replies;
 mod headers;
 mod http_statuses;
 mod lost_calls;
