@@ -47,7 +47,7 @@ use crate::tool::{Dispatcher, Ledger, Round};
 /// - The provider's or the context policy's error.
 /// - [`InvalidTool`](ErrorKind::InvalidTool), before anything is sent.
 /// - [`Handler`](ErrorKind::Handler) and [`MissingToolHandler`](ErrorKind::MissingToolHandler), only
-///   if [`report_faults_to_model`](ChatOptions::report_faults_to_model) is off.
+///   with [`report_faults_to_model(false)`](ChatOptions::report_faults_to_model).
 ///
 /// [`Error::usage`] has the tokens that were used until then, and [`Error::report`] the calls.
 pub async fn execute(

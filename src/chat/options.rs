@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::ContextPolicy;
 use super::text_stream::OnText;
 use crate::task::ToolDefinition;
-use crate::tool::{LoopSettings, ToolSet, loop_setters};
+use crate::tool::{LoopSettings, OnFault, ToolSet, loop_setters};
 
 /// How [`execute`](super::execute) runs the tool loop. Cheap to clone.
 ///
@@ -29,20 +29,21 @@ pub struct ChatOptions {
 
 impl Default for ChatOptions {
     fn default() -> Self {
-        let options = Self {
-            shared: LoopSettings::default(),
+        let mut shared = LoopSettings::default();
+        shared.on_fault = OnFault::TellModel;
+        Self {
+            shared,
             client_tools: Vec::new(),
             on_text: None,
             max_iterations: 10,
             context_policy: None,
-        };
-        options.report_faults_to_model(true)
+        }
     }
 }
 
 impl ChatOptions {
-    /// The defaults: no tools, 10 requests, the whole conversation sent, faults reported to the
-    /// model, and no timeout.
+    /// The defaults: no tools, 10 requests, the whole conversation sent, and no timeout. After a fault the
+    /// model reads only that the tool failed, and the loop goes on.
     pub fn new() -> Self {
         Self::default()
     }

@@ -10,6 +10,7 @@ use super::attempt::answer_call;
 use super::ledger::{CallRecord, Stage};
 use super::repeats::{Action, History};
 use super::round::Round;
+use super::settings::OnFault;
 use crate::error::{Error, Result};
 use crate::task::Task;
 
@@ -21,7 +22,7 @@ impl Round<'_> {
             return self.mark_outputs_as_read().await.map(|()| None);
         }
         self.run.check_detach()?;
-        if !self.tools.settings.report_faults {
+        if self.tools.settings.on_fault == OnFault::EndRun {
             self.check_for_certain_faults(&unanswered)?;
         }
         let mut waiting = unanswered.into_iter();

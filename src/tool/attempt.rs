@@ -15,6 +15,7 @@ use super::mend::Reading;
 use super::repeats::{Action, PossibleEffects, RepeatPolicy};
 use super::report::{CallReport, reported_call};
 use super::round::Round;
+use super::settings::OnFault;
 use crate::error::{BoxError, Error, ErrorKind, Result, with_causes};
 use crate::task::{ReportedCall, Task, ToolOutcome};
 use crate::text::excerpt;
@@ -232,9 +233,14 @@ impl Attempt<'_, '_> {
 
     /// Turns a fault into a tool error, if the model is to be told of faults.
     fn answer_fault(&mut self, error: Error) -> Result<CallAnswer> {
+        let on_fault = self.round.tools.settings.on_fault;
         let answer = match error.kind() {
             ErrorKind::Handler { .. } if !self.is_lost(&error) => {
-                CallAnswer::failure(ToolOutcome::Fault, excerpt(&error.cause_message()))
+                let message = match on_fault {
+                    OnFault::ShowMessage => excerpt(&error.cause_message()),
+                    OnFault::TellModel | OnFault::EndRun => "the tool failed".into(),
+                };
+                CallAnswer::failure(ToolOutcome::Fault, message)
             }
             ErrorKind::Handler { .. } | ErrorKind::OutcomeUnknown { .. } => {
                 CallAnswer::warning(ToolOutcome::Fault, NO_RESULT)
@@ -243,7 +249,7 @@ impl Attempt<'_, '_> {
         };
         self.outcome = ToolOutcome::Fault;
         self.fault = error.source().map(with_causes);
-        let is_reported = self.round.tools.settings.report_faults;
+        let is_reported = on_fault != OnFault::EndRun;
         if is_reported && !self.round.store.is_approval() {
             return Ok(answer);
         }

@@ -40,5 +40,5 @@ pub(crate) use schema::Schema;
 #[cfg(feature = "mcp")]
 pub(crate) use schema::with_explicit_containers;
 pub use set::{HandlerMap, ToolSet};
-pub(crate) use settings::{LoopSettings, loop_setters};
+pub(crate) use settings::{LoopSettings, OnFault, loop_setters};
 pub(crate) use store::{CallStore, Deferral};

@@ -17,8 +17,19 @@ pub(crate) struct LoopSettings {
     /// Zero counts as one.
     pub(crate) max_concurrent_calls: usize,
     pub(crate) max_result_bytes: Option<usize>,
-    pub(crate) report_faults: bool,
+    pub(crate) on_fault: OnFault,
     pub(crate) controls: Controls,
+}
+
+/// What a fault, or a call to an unknown tool, leads to.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum OnFault {
+    #[default]
+    EndRun,
+    /// The model reads only that the tool failed.
+    TellModel,
+    /// The model reads the error's message.
+    ShowMessage,
 }
 
 impl LoopSettings {
@@ -26,7 +37,7 @@ impl LoopSettings {
     pub(crate) fn remove_tools(&mut self) {
         self.tools = ToolSet::default();
         self.fallback = None;
-        self.report_faults = true;
+        self.on_fault = OnFault::TellModel;
     }
 
     pub(crate) fn set_fallback<F>(&mut self, answer: impl Fn(ToolCall) -> F + Send + Sync + 'static)
@@ -74,8 +85,8 @@ macro_rules! loop_setters {
         ///
         /// Without it, such a call ends the run with
         /// [`MissingToolHandler`](crate::ErrorKind::MissingToolHandler) before any handler of its round has
-        /// run. With [`report_faults_to_model`](Self::report_faults_to_model), the model gets a tool error
-        /// instead.
+        /// run. With [`report_faults_to_model`](Self::report_faults_to_model), and by default in the chat loop,
+        /// the model gets a tool error instead.
         ///
         /// ```
         /// use aist_client::ToolOutput;
@@ -95,14 +106,18 @@ macro_rules! loop_setters {
         }
 
         /// Whether a fault (a handler's or guard's `Err` or panic, a broken output schema) and a
-        /// call to an unknown tool become tool errors instead of ending the run. The model then
-        /// reads the error's message. Default: `false` for `run_task`, `true` for the chat loop.
+        /// call to an unknown tool become tool errors instead of ending the run. With `true`, **the model
+        /// reads the error's message**, so it must hold no secret.
+        ///
+        /// Without it, `run_task` ends, and the chat loop tells the model only that the tool failed. The
+        /// message is always in the [report](crate::ReportedCall::fault).
         ///
         /// A handler's fault leaves its call in doubt, unless its tool is
         /// [read-only](crate::Tool::read_only): the model is told that it may have had its effect, and a
         /// repeat runs only if the tool is idempotent or can reconcile it.
         pub fn report_faults_to_model(mut self, report: bool) -> Self {
-            self.shared.report_faults = report;
+            use crate::tool::OnFault;
+            self.shared.on_fault = if report { OnFault::ShowMessage } else { OnFault::EndRun };
             self
         }
 

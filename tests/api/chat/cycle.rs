@@ -61,7 +61,7 @@ async fn unknown_tools_and_faults_are_read_by_the_model_unless_that_is_turned_of
     });
     let options = ChatOptions::new().tools([fails]);
     for (name, told, ended) in
-        [("ghost", "unknown_tool", "no handler"), ("fails", "disk full", "failed on call")]
+        [("ghost", "unknown_tool", "no handler"), ("fails", "handler_failed", "failed on call")]
     {
         let round = asks(&[call("c1", name, "{}")]);
         let (_server, provider) = model([round.clone(), says("Sorry."), round]).await;

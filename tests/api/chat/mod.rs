@@ -2,6 +2,7 @@
 
 mod context;
 mod cycle;
+mod faults;
 mod live;
 mod loaded_conversations;
 mod provider;
