@@ -1,5 +1,7 @@
 //! Everything that was said, in a form that can be stored.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -8,6 +10,9 @@ use super::Message;
 /// The messages so far, oldest first. Save and load it with serde.
 ///
 /// Needs the feature `chat`.
+///
+/// It also remembers the calls that are in doubt, until the user's next message, so that sending it again repeats
+/// no side effect. One that is rebuilt from its [messages](Self::messages) has forgotten them.
 ///
 /// ```
 /// use aist_client::chat::{Conversation, Message};
@@ -25,6 +30,10 @@ pub struct Conversation {
     #[serde(default)]
     version: Version,
     pub(super) messages: Vec<Message>,
+    /// The id of each call in doubt, by its idempotency key. The stored name has a prefix, so that it is none
+    /// of the fields that an application has added.
+    #[serde(rename = "aist_calls_in_doubt", default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) calls_in_doubt: BTreeMap<String, String>,
     #[serde(flatten)]
     extra: Map<String, Value>,
 }

@@ -6,7 +6,7 @@ use tracing::Instrument;
 
 use super::pairing::with_paired_results;
 use super::repair::repair;
-use super::results::ResultMessages;
+use super::results::ConversationStore;
 use super::text_stream::TextStream;
 use super::{ChatOptions, ChatRequest, Completion, Conversation, Message, Provider, Usage};
 use crate::context::{Event, RunContext, telemetry};
@@ -20,7 +20,8 @@ use crate::tool::{Dispatcher, Ledger, Round};
 ///
 /// Every reply and result is added to `conversation`. However this ends, even by being dropped, the
 /// conversation is valid to send again: calls that finished keep their results, and the others get a
-/// tool error with the reason `abandoned`.
+/// tool error with the reason `abandoned`. A call that is left [in doubt](crate::RunReport::calls_in_doubt) stays so
+/// until the user's next message, so sending the conversation again does not repeat its effect.
 ///
 /// ```
 /// use aist_client::chat::{self, ChatOptions, Conversation, Message};
@@ -59,8 +60,9 @@ pub async fn execute(
     let context = Arc::new(RunContext::new(options.shared.controls.clone()));
     let span = telemetry::chat_span(provider.provider_name());
     let mut usage = None;
-    let mut ledger = Ledger::default();
-    let cycle = cycle(provider, conversation, &tools, &options, &context, &mut ledger, &mut usage);
+    let (store, in_doubt) = ConversationStore::open(conversation, &tools, context.id);
+    let mut ledger = span.in_scope(|| Ledger::take_over(vec![in_doubt], &tools, &context, &store));
+    let cycle = cycle(provider, &store, &tools, &options, &context, &mut ledger, &mut usage);
     let outcome = context.until_stopped(cycle).instrument(span.clone()).await;
     telemetry::record_usage(&span, usage);
     let report = context.reporter.report();
@@ -77,7 +79,7 @@ pub async fn execute(
 /// Adds to `ledger` and `usage` as it goes, since it may be dropped at any point.
 async fn cycle(
     provider: &impl Provider,
-    conversation: &mut Conversation,
+    store: &ConversationStore<'_>,
     tools: &Dispatcher<'_>,
     options: &ChatOptions,
     context: &Arc<RunContext>,
@@ -88,7 +90,7 @@ async fn cycle(
         options.client_tools.iter().cloned().chain(options.shared.tools.definitions()).collect();
     for iteration in 1..=options.max_iterations {
         let request = ChatRequest {
-            messages: with_paired_results(select(conversation, options, &offered)?),
+            messages: with_paired_results(select(&store.conversation(), options, &offered)?),
             tools: offered.clone(),
             iteration,
             context: Arc::clone(context),
@@ -96,15 +98,15 @@ async fn cycle(
         };
         let mut reply = ask(provider, request).await?;
         *usage = usage.take().into_iter().chain(reply.usage).reduce(Usage::plus);
-        let calls = repair(&mut reply, conversation.messages(), &offered);
-        conversation.push(reply.message.clone());
+        let calls = repair(&mut reply, store.conversation().messages(), &offered);
+        store.conversation().push(reply.message.clone());
         if calls.is_empty() {
             return Ok(reply);
         }
         let count = calls.len();
         ledger.push(tools.new_round(iteration, calls));
-        let results = ResultMessages::add_to(conversation, &ledger.latest, context.id);
-        Round::new(tools, context, &results, ledger, None).answer().await?;
+        store.add_results(&ledger.latest);
+        Round::new(tools, context, store, ledger, None).answer().await?;
         context.emit(|origin| Event::ResultsSent { origin, round: iteration, count });
     }
     Err(Error::new(ErrorKind::MaxIterations { limit: options.max_iterations }))

@@ -1,7 +1,7 @@
 //! Gives each call exactly one result, right after it. Servers refuse anything else.
 
 use super::message::Message;
-use super::results::interrupted_result;
+use super::results::interrupted;
 
 /// A conversation that was saved in the middle of a round, or trimmed by hand, can lack either half.
 pub(super) fn with_paired_results(messages: Vec<Message>) -> Vec<Message> {
@@ -26,7 +26,7 @@ pub(super) fn with_paired_results(messages: Vec<Message>) -> Vec<Message> {
         }
         for call in calls {
             unanswered.push((call.id.clone(), paired.len()));
-            paired.push(interrupted_result(&call));
+            paired.push(Message::tool_result(&call, &interrupted()));
         }
     }
     paired

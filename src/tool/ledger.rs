@@ -125,6 +125,10 @@ impl CallRecord {
 }
 
 impl Stage {
+    pub(crate) fn is_in_doubt(&self) -> bool {
+        matches!(self, Self::Started | Self::InDoubt(_))
+    }
+
     pub(crate) fn output(&self) -> Option<&ToolOutput> {
         match self {
             Self::Waiting | Self::Started => None,

@@ -1,7 +1,7 @@
 //! Goes on from the calls that an earlier run has stored.
 
 use super::dispatch::Dispatcher;
-use super::ledger::{Ledger, LedgerRound, Stage};
+use super::ledger::{Ledger, LedgerRound};
 use super::report::reported_call;
 use super::store::CallStore;
 use crate::context::RunContext;
@@ -18,7 +18,7 @@ impl Ledger {
         let mut ledger = Self::default();
         for round in rounds {
             for record in &round.records {
-                if matches!(record.stage, Stage::Started | Stage::InDoubt(_)) {
+                if record.stage.is_in_doubt() {
                     let number = run.reporter.next_number();
                     let call = reported_call(number, record, &tools.read(&record.call), store);
                     run.reporter.add_call(ReportedCall { is_in_doubt: true, ..call });

@@ -8,6 +8,7 @@ mod loaded_conversations;
 mod provider;
 mod quirks;
 mod replies;
+mod sending_again;
 mod stopping;
 mod streamed_calls;
 mod streaming;
