@@ -92,7 +92,7 @@ impl<'a> Driver<'a> {
     }
 
     pub(super) fn next_step(&mut self, task: &Task) -> NextStep {
-        self.rounds.after_poll(task, Instant::now().into_std())
+        self.rounds.after_poll(task, Instant::now().into_std(), |call| self.tools.only_reads(call))
     }
 
     pub(super) fn begin_round(&mut self, calls: Vec<ToolCall>) -> Result<()> {

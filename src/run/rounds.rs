@@ -9,7 +9,7 @@
 //! 2. A round that this run has not seen is answered at once. The exception is the first round of a
 //!    resumed run, which must be confirmed, since the process before may have answered it.
 //! 3. A round that was answered is answered again only if it is confirmed, and the task is known to
-//!    have moved on in between.
+//!    have moved on in between. If all its calls only read, an accepted submit is enough for that.
 //! 4. The task has moved on once it shows a working status after an accepted submit. After a submit
 //!    of unknown outcome that status must be confirmed, since it may date from before the interrupt.
 //! 5. Results are sent again only when their round is confirmed and the task has not moved on. They
@@ -112,7 +112,12 @@ impl Rounds {
         rounds
     }
 
-    pub(super) fn after_poll(&mut self, task: &Task, now: Instant) -> NextStep {
+    pub(super) fn after_poll(
+        &mut self,
+        task: &Task,
+        now: Instant,
+        only_reads: impl Fn(&ToolCall) -> bool,
+    ) -> NextStep {
         if task.status.is_terminal() {
             return NextStep::Finish;
         }
@@ -140,6 +145,10 @@ impl Rounds {
             // Invariant 8.
             Some(number) if number == self.count && self.is_latest_unfinished => NextStep::Continue,
             _ if !is_confirmed => NextStep::Wait,
+            // Invariant 3.
+            _ if self.latest.was_accepted && task.pending_tool_calls.iter().all(only_reads) => {
+                NextStep::Answer
+            }
             // Invariants 3 and 5.
             Some(number) if number == self.count && !self.latest.task_moved_on => {
                 self.latest.resend_or_fail()

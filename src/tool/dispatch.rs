@@ -120,6 +120,10 @@ impl<'a> Dispatcher<'a> {
         handler.map_or(RepeatPolicy::Never, CheckedHandler::repeat_policy)
     }
 
+    pub(crate) fn only_reads(&self, call: &ToolCall) -> bool {
+        self.repeat_policy(call) == RepeatPolicy::ReadOnly
+    }
+
     /// The handler's own schema, or else that of the request's definition.
     fn schema_for(&self, name: &str) -> Option<&Schema> {
         let own = self.named_handler(name).and_then(|handler| handler.input_schema.as_ref());

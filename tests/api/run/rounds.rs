@@ -4,7 +4,7 @@ use std::iter::repeat;
 use std::time::Duration;
 
 use aist_client::testing::{Fault, Route, Script};
-use aist_client::{Cleanup, RunOptions, ToolCall};
+use aist_client::{Cleanup, RunOptions, Tool, ToolCall};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -57,6 +57,35 @@ async fn a_repeat_after_another_status_or_round_runs() {
 #[tokio::test]
 async fn a_repeat_with_nothing_in_between_gets_the_stored_results() {
     assert_eq!(submitted(&[vec![round(1); 5]], options().max_rounds(1)).await, ["run 1", "run 1"]);
+}
+
+#[tokio::test]
+async fn a_repeat_with_nothing_in_between_runs_if_all_its_calls_only_read() {
+    let status = || [ToolCall::new("c", "work", json!({}))];
+    let with_effect = || status().into_iter().chain([ToolCall::new("d", "pay", json!({}))]);
+    for (script, fault, reads) in [
+        (Script::new().calls(status()).calls(status()), Fault::None, 2),
+        // The results did not arrive, so this is still the first round.
+        (Script::new().calls(status()), Fault::LostRequest, 1),
+        (Script::new().calls(with_effect()).calls(with_effect()), Fault::None, 1),
+    ] {
+        let (service, client) = fake(script).await;
+        service.inject(Route::SubmitToolResults, [fault]);
+        let (tool, runs) = work_tool();
+        let tools = [tool.read_only(), Tool::typed("pay", "", |(): ()| async {})];
+        client.run_task(request(), options().tools(tools)).await.unwrap();
+        assert_eq!(runs.entries().len(), reads);
+        let last_round = service.tasks()[0].rounds.last().unwrap().clone();
+        assert_eq!(last_round.results[0].output.text(), format!("run {reads}"));
+    }
+}
+
+#[tokio::test]
+async fn a_stale_read_runs_no_call_that_only_reads() {
+    let (_server, client) = polled_as([round(1), round(1), round(1), task("completed")]).await;
+    let (tool, runs) = work_tool();
+    client.run_task(request(), options().tools([tool.read_only()])).await.unwrap();
+    assert_eq!(runs.entries().len(), 1);
 }
 
 #[tokio::test]
