@@ -69,6 +69,7 @@ async fn unknown_tools_and_faults_are_read_by_the_model_unless_that_is_turned_of
         execute(&provider, &mut conversation, options.clone()).await.unwrap();
         assert_mentions(&results(&conversation)[0], &["\"error\"", told]);
 
+        conversation.push(Message::user("Try again."));
         let strict = options.clone().report_faults_to_model(false);
         assert_mentions(execute(&provider, &mut conversation, strict).await.unwrap_err(), &[ended]);
         assert_eq!(results(&conversation).len(), 2);

@@ -148,14 +148,10 @@ async fn without_a_journal_deferring_is_a_fault_that_says_why() {
     let (_server, provider) = model([asks(&[call("c", "work", "{}")]), says("Oh.")]).await;
     let options = ChatOptions::new().tools([work_tool().0]);
     let mut conversation = hello();
-    execute(
-        &provider,
-        &mut conversation,
-        options.guard(|_, _| async { Ok(Verdict::defer("later")) }),
-    )
-    .await
-    .unwrap();
-    assert_mentions(&results(&conversation)[0], &["handler_failed", "journal"]);
+    let options = options.guard(|_, _| async { Ok(Verdict::defer("later")) });
+    let reply = execute(&provider, &mut conversation, options).await.unwrap();
+    assert_mentions(&results(&conversation)[0], &["handler_failed"]);
+    assert_mentions(reply.report().calls()[0].fault.as_ref().unwrap(), &["journal"]);
 }
 
 async fn a_denial_that_commits_while_the_approvers_guards_run_holds(store: &Store) {
