@@ -9,7 +9,8 @@ use aist_client::journal::{
 use aist_client::{ErrorKind, Result, Task, ToolOutput};
 
 use super::bank::{Bank, Payment, secret};
-use super::shop::{GUARD_FAULT, Shop};
+use super::clerk::GUARD_FAULT;
+use super::shop::Shop;
 use crate::support::*;
 
 pub(super) struct Judge {
@@ -179,6 +180,7 @@ impl Judge {
     /// A key in `busy` has a job at work, whose payments the journal need not show yet. `None` stands for the
     /// jobs with no key.
     pub(super) async fn check(&self, busy: &[Option<&str>]) -> Result<(), String> {
+        self.shop.wrong_reports.entries().into_iter().next().map_or(Ok(()), Err)?;
         self.check_paid_once()?;
         self.check_each_receipt_was_paid()?;
         self.check_nothing_starts_after_a_cancel()?;
@@ -217,12 +219,13 @@ impl Judge {
 
     /// A model that has read a receipt and asks again means a new payment.
     fn check_each_receipt_was_paid(&self) -> Result<(), String> {
-        let payments = self.shop.bank().payments.clone();
-        for Payment { task_uuid, order, .. } in &payments {
-            let heard = self.shop.receipts_heard(task_uuid, *order);
-            let is_same = |other: &&Payment| other.task_uuid == *task_uuid && other.order == *order;
-            if heard > self.shop.bank().payments.iter().filter(is_same).count() {
-                return Err(format!("an old receipt was given for order {order} of {task_uuid}"));
+        for asker in self.shop.askers() {
+            for order in 0..2 {
+                let heard = self.shop.receipts_heard(&asker, order);
+                let is_same = |paid: &&Payment| paid.task_uuid == asker && paid.order == order;
+                if heard > self.shop.bank().payments.iter().filter(is_same).count() {
+                    return Err(format!("a receipt for order {order} of {asker} has no payment"));
+                }
             }
         }
         Ok(())
@@ -262,6 +265,10 @@ impl Judge {
                 let is_erased = self.erased_tasks.contains(&payment.task_uuid);
                 return Err(format!("paid, and listed nowhere (erased: {is_erased}): {payment:?}"));
             }
+        }
+        if let Some(read) = listings.unknown.iter().find(|unknown| unknown.call.name == "ReadOnly")
+        {
+            return Err(format!("a call that only reads is in doubt: {read:?}"));
         }
         let mut orders = HashSet::new();
         for call in listings.deferred.iter().filter(|call| call.data.is_some()) {

@@ -1,4 +1,4 @@
-//! Seeded sequences of everything that the public API offers: on two clients that share a journal, on one
+//! Seeded sequences of runs, approvals, stops and an operator's calls: on two clients that share a journal, on one
 //! with no journal, and in the chat loop. A stand-in bank judges them from outside:
 //!
 //! 1. Within a key, a run or a chat, nothing is paid twice unless the model was given the first answer, or a
@@ -6,13 +6,17 @@
 //! 2. With a journal, every payment is in `unknown_calls`, or its answer was stored.
 //! 3. Owner, canceler and replay agree. Nothing starts after a cancel or a denial.
 //! 4. Only a key or a detach keeps a task, and nothing of an erased prefix can be read.
+//! 5. Unless a run is dropped, each of its payments is either answered or in doubt in its report.
+//! 6. Each receipt has a payment, and a job in which nothing goes wrong pays all that it is asked to.
 //!
 //! `MIXED_SEQUENCES` sets how many sequences run, and `MIXED_SEED` the seed of the first.
 
 mod bank;
+mod clerk;
 mod judge;
 mod model;
 mod plan;
+mod reports;
 mod shop;
 mod world;
 

@@ -72,7 +72,8 @@ impl ChatModel {
 
 impl Provider for ChatModel {
     async fn complete(&self, request: ChatRequest) -> HandlerResult<Completion> {
-        let calls = self.rounds.get(request.iteration as usize - 1).cloned().unwrap_or_default();
+        let round = request.messages.iter().filter(|message| message.role() == "assistant").count();
+        let calls = self.rounds.get(round).cloned().unwrap_or_default();
         *self.heard.lock().unwrap() = request.messages;
         Ok(Completion::new(Message::assistant("Done.").with_tool_calls(calls)))
     }

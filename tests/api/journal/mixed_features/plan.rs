@@ -15,6 +15,8 @@ pub(super) struct Plan {
     /// One for each of [`KEYS`].
     pub(super) requests: [Request; 3],
     pub(super) steps: Vec<Step>,
+    /// How the last job runs. Nothing goes wrong in it, so it must pay all that the model asks for.
+    pub(super) last_job: Keyless,
 }
 
 /// What is asked under one key.
@@ -45,6 +47,7 @@ pub(super) enum Spelling {
 pub(super) enum Keyless {
     WithJournal,
     WithoutJournal,
+    /// If the loop fails, its conversation is sent once more.
     Chat,
 }
 
@@ -53,6 +56,8 @@ pub(super) enum ToolKind {
     Plain,
     Idempotent,
     Reconciling,
+    /// Looks at its order, and pays nothing.
+    ReadOnly,
 }
 
 #[derive(Clone, Debug)]
@@ -121,6 +126,8 @@ pub(super) enum Ending {
     PayThenFail,
     PayThenPanic,
     PayThenHang,
+    PayThenDoubt,
+    DoubtUnpaid,
     FailUnpaid,
     HangUnpaid,
 }
@@ -161,6 +168,7 @@ impl Plan {
             slots: rng.random_range(1..=2),
             requests: [(); 3].map(|()| Request::draw(rng)),
             steps: [vec![first], later].concat(),
+            last_job: Keyless::draw(rng),
         }
     }
 
@@ -170,16 +178,23 @@ impl Plan {
 }
 
 impl Request {
+    /// How many payments the model asks for.
+    pub(super) fn payments(&self) -> usize {
+        let orders = self.rounds.iter().flat_map(|(orders, _)| *orders);
+        orders.filter(|order| self.tools[**order] != ToolKind::ReadOnly).count()
+    }
+
     fn draw(rng: &mut SmallRng) -> Self {
         use Spelling::{Commented, FloatAmount, NullMemo, Sloppy};
-        use ToolKind::{Idempotent, Plain, Reconciling};
+        use ToolKind::{Idempotent, Plain, ReadOnly, Reconciling};
+        let kinds = [Plain, Plain, Idempotent, Idempotent, Reconciling, Reconciling, ReadOnly];
         let round = |rng: &mut SmallRng| {
             let orders = one_of(rng, &[&[0][..], &[0], &[0, 1], &[1, 0]]);
             (orders, one_of(rng, &[Spelling::Plain, Sloppy, FloatAmount, NullMemo, Commented]))
         };
         Self {
             is_typed: rng.random_bool(0.3),
-            tools: [(); 2].map(|()| one_of(rng, &[Plain, Idempotent, Reconciling])),
+            tools: [(); 2].map(|()| one_of(rng, &kinds)),
             rounds: several(rng, 1, 4, round),
         }
     }
@@ -198,10 +213,7 @@ impl Step {
             84..93 => Action::Erase,
             93..98 => Action::Forget,
             98..103 => Action::Prune,
-            103..116 => {
-                let ways = [Keyless::WithJournal, Keyless::WithoutJournal, Keyless::Chat];
-                Action::RunKeyless(one_of(rng, &ways), Job::draw(rng))
-            }
+            103..116 => Action::RunKeyless(Keyless::draw(rng), Job::draw(rng)),
             _ => disturbance(rng),
         };
         // Features meet only where they have the same key, so one key gets most of the steps.
@@ -223,6 +235,8 @@ impl Job {
             PayThenPanic,
             PayThenHang,
             PayThenHang,
+            PayThenDoubt,
+            DoubtUnpaid,
             FailUnpaid,
             HangUnpaid,
         ];
@@ -237,6 +251,18 @@ impl Job {
             is_look_up_broken: rng.random_bool(0.15),
             stop: rng.random_bool(0.6).then(|| (Stop::draw(rng), one_of(rng, &moments))),
         }
+    }
+}
+
+impl Ending {
+    pub(super) fn pays(self) -> bool {
+        !matches!(self, Self::Decline | Self::DoubtUnpaid | Self::FailUnpaid | Self::HangUnpaid)
+    }
+}
+
+impl Keyless {
+    fn draw(rng: &mut SmallRng) -> Self {
+        one_of(rng, &[Self::WithJournal, Self::WithoutJournal, Self::Chat])
     }
 }
 
@@ -277,7 +303,7 @@ fn several<T>(
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "slots: {}", self.slots)?;
+        writeln!(f, "slots: {}, last job: {:?}", self.slots, self.last_job)?;
         for key in KEYS.iter().filter(|key| self.steps.iter().any(|step| step.key == **key)) {
             writeln!(f, "{key}: {:?}", self.request(key))?;
         }

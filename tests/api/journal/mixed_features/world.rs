@@ -4,15 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use aist_client::chat;
+use aist_client::chat::{self, Completion, Conversation};
 use aist_client::journal::{DeferredCall, DeferredState, Journal, RunState, StoredRun};
-use aist_client::{Client, Error, ErrorKind, Resolution, Result, TaskRequest, text_input};
+use aist_client::{Client, Error, ErrorKind, Resolution, Result, Task, TaskRequest, text_input};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
+use super::clerk::{Clerk, Stops};
 use super::judge::{Judge, Told};
 use super::plan::{Action, Job, KEYS, Keyless, Plan, Step, Stop};
-use super::shop::{Shop, Stops};
+use super::shop::Shop;
 use crate::journal::store::*;
 use crate::support::*;
 
@@ -124,6 +125,7 @@ impl<'a> World<'a> {
             }
             self.wait_for_jobs().await?;
         }
+        self.check_that_a_sound_job_pays().await?;
         self.judge.check(&[]).await?;
         let runs = self.clients[0].1.list_runs(None, 99).await.unwrap().runs;
         let has_ended = |state| matches!(state, RunState::Finished | RunState::Failed);
@@ -136,36 +138,59 @@ impl<'a> World<'a> {
         Err(format!("a slot is held: {:?} {runs:?}", statuses(&self.shop.service)))
     }
 
+    /// Without this, a crate that never ran a handler would keep every rule.
+    async fn check_that_a_sound_job_pays(&mut self) -> Result<(), String> {
+        let before = self.shop.bank().payments.len();
+        self.run_keyless(self.clients[0].0.clone(), KEYS[0], self.plan.last_job, &Job::default());
+        self.wait_for_jobs().await?;
+        let paid = self.shop.bank().payments.len() - before;
+        let asked = self.plan.request(KEYS[0]).payments();
+        if paid == asked {
+            Ok(())
+        } else {
+            Err(format!("a sound job made {paid} of {asked} payments"))
+        }
+    }
+
     fn run(&mut self, client: Client, key: &'static str, job: &Job) {
-        let stops = Stops::default();
+        let clerk = Clerk::new(&self.shop, None, job);
         let is_typed = self.plan.request(key).is_typed;
         let request = TaskRequest::new(1, [text_input(key)]);
-        let options = self.shop.options(None, job, &stops).key(key);
-        self.spawn(Some(key), stops, async move {
-            Told::of_run(if is_typed {
+        let options = clerk.options().key(key);
+        self.spawn(Some(key), clerk.stops.clone(), async move {
+            let outcome = if is_typed {
                 let answer = client.run_typed::<Answer>(request, options).await;
                 answer.inspect(|answer| assert!(answer.value.is_done)).map(|answer| answer.task)
             } else {
                 client.run_task(request, options).await
-            })
+            };
+            clerk.hand_in(&outcome, Task::report);
+            Told::of_run(outcome)
         });
     }
 
     fn run_keyless(&mut self, client: Client, key: &'static str, how: Keyless, job: &Job) {
-        let stops = Stops::default();
+        let clerk = Clerk::new(&self.shop, Some(how), job);
         if how == Keyless::Chat {
             let model = self.shop.new_chat(self.plan.request(key));
-            let options = self.shop.chat_options(job, &stops);
-            return self.spawn(None, stops, async move {
-                let _ = chat::execute(&model, &mut chat::Conversation::new(), options).await;
+            let second_clerk = Clerk::new(&self.shop, Some(how), &Job::default());
+            return self.spawn(None, clerk.stops.clone(), async move {
+                let mut conversation = Conversation::new();
+                for clerk in [clerk, second_clerk] {
+                    let outcome =
+                        chat::execute(&model, &mut conversation, clerk.chat_options()).await;
+                    clerk.hand_in(&outcome, Completion::report);
+                    if outcome.is_ok() {
+                        break;
+                    }
+                }
                 None
             });
         }
         let client = if how == Keyless::WithJournal { client } else { self.plain_client.clone() };
-        let options = self.shop.options(Some(how), job, &stops);
-
-        self.spawn(None, stops, async move {
-            let _ = client.run_task(TaskRequest::new(1, [text_input(key)]), options).await;
+        self.spawn(None, clerk.stops.clone(), async move {
+            let request = TaskRequest::new(1, [text_input(key)]);
+            clerk.hand_in(&client.run_task(request, clerk.options()).await, Task::report);
             None
         });
     }
@@ -179,11 +204,10 @@ impl<'a> World<'a> {
             let _ = client.cancel_task(uuid, "drained").await;
             return;
         }
-        let stops = Stops::default();
         let job = Job { reports_faults: true, ..Job::default() };
-        let options = self.shop.options(Some(Keyless::WithJournal), &job, &stops);
-        self.spawn(None, stops, async move {
-            client.resume_task(uuid, options).await.unwrap();
+        let clerk = Clerk::new(&self.shop, Some(Keyless::WithJournal), &job);
+        self.spawn(None, clerk.stops.clone(), async move {
+            clerk.hand_in_report(client.resume_task(uuid, clerk.options()).await.unwrap().report());
             None
         });
     }
@@ -216,10 +240,13 @@ impl<'a> World<'a> {
     }
 
     fn approve(&mut self, client: Client, key: &'static str, job: &Job, id: String) {
-        let stops = Stops::default();
-        let options = self.shop.options(None, job, &stops);
-        self.spawn(Some(key), stops, async move {
-            client.approve_call(id, options).await.ok().map(Told::Approved)
+        let clerk = Clerk::new(&self.shop, None, job);
+        self.spawn(Some(key), clerk.stops.clone(), async move {
+            let outcome = client.approve_call(id, clerk.options()).await;
+            outcome
+                .inspect_err(|error| clerk.hand_in_report(error.report()))
+                .ok()
+                .map(Told::Approved)
         });
     }
 
