@@ -36,7 +36,7 @@ async fn run() -> anyhow::Result<()> {
             TaskRequest::new(server.assistant_id, [text_input(question)]).turns(turns.clone());
         let task = client.run_task(request, RunOptions::new()).await?.error_for_status()?;
         println!("{}", task.text());
-        turns.extend(task.turn);
+        turns.extend_from_slice(task.report().turns());
         fs::write(&file, serde_json::to_vec_pretty(&turns)?)
             .with_context(|| format!("cannot save turns to {}", file.display()))?;
     }

@@ -44,6 +44,9 @@ async fn run() -> anyhow::Result<()> {
         .on_status(|task| println!("status: {}", task.status));
 
     let task = client.run_task(request, options).await?.error_for_status()?;
+    for call in task.report().calls() {
+        println!("report: {} {} ended with {}", call.tool, call.arguments, call.outcome.as_str());
+    }
     println!("answer: {}", task.text());
     Ok(())
 }

@@ -11,7 +11,10 @@ async fn weather_uses_the_server_that_the_environment_names() {
     let (service, _) =
         fake(Script::new().call("get_weather", json!({ "city": "Omsk" })).reply("Warm.")).await;
     let shown = stdout(&mut example_on("weather", &service)).await;
-    assert_mentions(shown, &["interrupted", "get_weather(Omsk)", "Warm."]);
+    assert_mentions(
+        shown,
+        &["interrupted", "get_weather(Omsk)", r#"report: get_weather {"city":"Omsk"}"#, "Warm."],
+    );
     assert_eq!(service.tasks()[0].request.assistant_id, 7);
 
     assert_mentions(
