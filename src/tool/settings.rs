@@ -153,6 +153,9 @@ macro_rules! loop_setters {
         /// Stops the run when `token` fires: a handler under way is dropped, the task is canceled, and the run
         /// fails with [`Cancelled`](crate::ErrorKind::Cancelled). If it has fired already, nothing is sent.
         ///
+        /// A second call replaces the first token. To stop one run as well as all, give it a
+        /// [`child_token`](crate::CancellationToken::child_token) of the shared one.
+        ///
         /// Without it, you can still stop a run by dropping its future.
         ///
         /// ```

@@ -3,17 +3,18 @@
 use std::time::Duration;
 
 use aist_client::testing::{FakeService, Script};
-use aist_client::{RunOptions, TaskStatus, Tool};
+use aist_client::{RunOptions, TaskStatus, Tool, ToolCall};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 async fn ask(script: Script) -> (FakeService, reqwest::Response) {
+    let clock = Tool::typed("get_time", "The current time.", |(): ()| async { "12:00" });
+    ask_with(script, clock.read_only()).await
+}
+
+async fn ask_with(script: Script, tool: Tool) -> (FakeService, reqwest::Response) {
     let aist = FakeService::start(script).await;
-    let options = RunOptions::new()
-        .tools([
-            Tool::typed("get_time", "The current time.", |(): ()| async { "12:00" }).read_only()
-        ])
-        .poll_interval(Duration::from_millis(10));
+    let options = RunOptions::new().tools([tool]).poll_interval(Duration::from_millis(10));
     let router = shop::browser::router(aist.client_builder().build().unwrap(), options);
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/ask", listener.local_addr().unwrap());
@@ -41,4 +42,26 @@ async fn a_browser_that_leaves_cancels_its_task() {
     reply.chunk().await.unwrap();
     drop(reply);
     aist.wait_for_status(0, TaskStatus::CANCELED).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_browser_that_leaves_during_a_refund_lets_it_finish_and_starts_no_other() {
+    let (steps, mut log) = tokio::sync::mpsc::unbounded_channel();
+    let refund = Tool::typed("refund", "", move |(): ()| {
+        let steps = steps.clone();
+        async move {
+            steps.send("started").unwrap();
+            // Long enough for the server to notice the closed connection.
+            tokio::time::sleep(Duration::from_secs(2)).await;
+            steps.send("finished").unwrap();
+        }
+    });
+    let round = ["a", "b"].map(|id| ToolCall::new(id, "refund", json!({})));
+    let script = Script::new().calls(round).call("refund", json!({}));
+    let (aist, reply) = ask_with(script, refund).await;
+    assert_eq!(log.recv().await, Some("started"));
+    drop(reply);
+
+    aist.wait_for_status(0, TaskStatus::CANCELED).await.unwrap();
+    assert_eq!((log.try_recv(), log.is_empty()), (Ok("finished"), true));
 }

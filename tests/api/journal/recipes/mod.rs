@@ -14,6 +14,7 @@ fn the_manual_has_exactly_these_recipes() {
         (include_str!("../../../../docs/operating.md"), include_str!("once_per_order.rs")),
         (include_str!("../../../../docs/operating.md"), include_str!("approve.rs")),
         (include_str!("../../../../docs/recipes.md"), include_str!("start_or_resume.rs")),
+        (include_str!("../../../../docs/recipes.md"), include_str!("wrap_up.rs")),
     ] {
         assert!(page.contains(recipe), "{recipe}");
     }
@@ -190,26 +191,68 @@ mod start_or_resume {
     include!("start_or_resume.rs");
 
     #[tokio::test]
-    async fn a_deploy_between_two_rounds_repeats_no_call() {
+    async fn a_deploy_between_two_rounds_repeats_no_call_and_hides_no_doubt() {
         let (service, client) = fake(two_rounds()).await;
         let folder = tempfile::tempdir().unwrap();
         let deploy = CancellationToken::new();
-        let runs = Log::new();
+        let (runs, alerts) = (Log::new(), Log::new());
         let file = folder.path().join("task");
         let stop = deploy.clone();
         let log = runs.clone();
         let options = options().tools([Tool::new("work", "", None, move |arguments: Value| {
             log.push(arguments);
             stop.cancel();
-            async {}
+            async { aist_client::ToolOutput::in_doubt("the bank is silent") }
         })]);
-        let first =
-            start_or_resume(&client, request(), options.clone().detach_token(deploy), file.clone());
-        assert_kind!(first.await.unwrap_err(), Detached { .. });
-        start_or_resume(&client, request(), options, file).await.unwrap();
+        let first = options.clone().detach_token(deploy);
+        let alert = |call: &ReportedCall| alerts.push(call.arguments.clone());
+        let error = start_or_resume(&client, request(), first, file.clone(), alert).await;
+        assert_kind!(error.unwrap_err(), Detached { .. });
+        assert_eq!(alerts.entries(), [r#"{"n":1}"#]);
+        start_or_resume(&client, request(), options, file, alert).await.unwrap();
+        assert_eq!(alerts.entries(), [r#"{"n":1}"#, r#"{"n":2}"#]);
         assert_eq!(
             (runs.entries(), service.tasks().len()),
             (vec![json!({ "n": 1 }), json!({ "n": 2 })], 1)
         );
+    }
+}
+
+mod wrap_up {
+    use aist_client::ToolCall;
+
+    use super::*;
+
+    include!("wrap_up.rs");
+
+    /// A model that makes the same round of calls until it is told to answer.
+    fn eager(tools: Vec<&'static str>) -> Script {
+        Script::new().then(move |task| {
+            if task.last_output().is_some_and(|output| output.text() == "answer now") {
+                return Script::new().reply("Done.").cost(0.5);
+            }
+            let call = |(index, tool): (usize, &&str)| {
+                ToolCall::new(format!("{}-{index}", task.rounds.len()), *tool, json!({}))
+            };
+            let next = tools.clone();
+            Script::new()
+                .calls(tools.iter().enumerate().map(call))
+                .then(move |_| eager(next.clone()))
+        })
+    }
+
+    #[tokio::test]
+    async fn the_run_ends_with_an_answer_and_its_cost_at_each_of_the_three_limits() {
+        for (round, calls_run) in
+            [(vec!["work"], 8), (vec!["work"; 7], 20), (vec!["work", "send_reply", "work"], 2)]
+        {
+            let (_service, client) = fake(eager(round)).await;
+            let tools = ["work", "send_reply"].map(|name| Tool::typed(name, "", |(): ()| async {}));
+            let task = client.run_task(request(), wrap_up(options().tools(tools))).await.unwrap();
+            let report = task.report();
+            let ran = report.calls().iter().filter(|call| call.outcome.as_str() == "content");
+            assert_eq!((ran.count(), task.text()), (calls_run, "Done.".into()));
+            assert_eq!((report.turns().len(), report.cost()), (1, Some(0.5)));
+        }
     }
 }
