@@ -69,6 +69,7 @@
 //! | Approve, refuse or defer calls | [`Tool::guard`], [`Verdict`] |
 //! | Limit, stop or watch a run | [`RunOptions`], [`Event`] |
 //! | Read the answer, and ask on | [`Task`], [`Turn`] |
+//! | See a run's calls in doubt, and its cost | [`RunReport`] |
 //! | Get the answer as a Rust value | [`Client::run_typed`] |
 //! | Send and fetch files | [`Client::upload_file`], [`Client::download_file`] |
 //! | Act on a failure | [`Error`], [`Cleanup`], [`RetryPolicy`] |
@@ -195,6 +196,8 @@ mod manual {
     mod failures {}
     #[doc = include_str!("../docs/tools.md")]
     mod tools {}
+    #[doc = include_str!("../docs/report.md")]
+    mod report {}
     #[doc = include_str!("../docs/answers.md")]
     mod answers {}
     #[doc = include_str!("../docs/recipes.md")]

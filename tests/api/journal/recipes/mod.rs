@@ -15,6 +15,7 @@ fn the_manual_has_exactly_these_recipes() {
         (include_str!("../../../../docs/operating.md"), include_str!("approve.rs")),
         (include_str!("../../../../docs/recipes.md"), include_str!("start_or_resume.rs")),
         (include_str!("../../../../docs/recipes.md"), include_str!("wrap_up.rs")),
+        (include_str!("../../../../docs/report.md"), include_str!("keep_accounts.rs")),
     ] {
         assert!(page.contains(recipe), "{recipe}");
     }
@@ -254,5 +255,25 @@ mod wrap_up {
             assert_eq!((ran.count(), task.text()), (calls_run, "Done.".into()));
             assert_eq!((report.turns().len(), report.cost()), (1, Some(0.5)));
         }
+    }
+}
+
+mod keep_accounts {
+    use super::*;
+    use crate::support::bank::{Try, paying_tool};
+
+    include!("keep_accounts.rs");
+
+    #[tokio::test]
+    async fn turns_costs_and_doubts_add_up_over_a_run_that_finishes_and_one_that_fails() {
+        let (service, client) = fake(one_call().cost(0.5)).await;
+        let (tool, tries) = paying_tool(&[Try::TimesOut, Try::Fails]);
+        let options = options().tools([tool]);
+        let mut chat = Chat::default();
+        assert_eq!(ask(&client, options.clone(), &mut chat, "Pay.").await.unwrap(), "done");
+        ask(&client, options, &mut chat, "Again.").await.unwrap_err();
+
+        assert_eq!(service.tasks()[1].request.turns, chat.history);
+        assert_eq!((chat.history.len(), chat.spent, chat.to_check), (1, 0.5, tries.entries()));
     }
 }
