@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use aist_client::chat::ChatOptions;
 use aist_client::{
     CancellationToken, Cleanup, Error, Event, HandlerResult, Resolution, Result, RunOptions,
-    RunReport, Tool, ToolCall, ToolContext, ToolOutput, Verdict,
+    RunReport, Tool, ToolCall, ToolContext, ToolOutcome, ToolOutput, Verdict,
 };
 use serde::Deserialize;
 
@@ -37,6 +37,8 @@ pub(super) struct Clerk {
     pub(super) stops: Stops,
     /// The idempotency keys under which its handlers have paid.
     paid: Log<String>,
+    /// The ids of those calls.
+    paid_calls: Log<String>,
     guards_asked: AtomicUsize,
     handlers_started: AtomicUsize,
 }
@@ -67,6 +69,7 @@ impl Clerk {
             keyless,
             stops: Stops::default(),
             paid: Log::new(),
+            paid_calls: Log::new(),
             guards_asked: AtomicUsize::new(0),
             handlers_started: AtomicUsize::new(0),
         })
@@ -172,6 +175,7 @@ impl Clerk {
             if ending.pays() {
                 self.shop.bank().pay(payment, kind == ToolKind::Idempotent);
                 self.paid.push(idempotency_key.into());
+                self.paid_calls.push(context.call_id().into());
             }
         }
         self.reach(Some(Moment::InHandler));
@@ -207,6 +211,13 @@ impl Clerk {
             && self.keyless.is_some()
         {
             self.shop.kept_tasks.push(uuid.clone());
+        }
+        // A run that is dropped has no other witness.
+        if let Event::ToolFinished { call, outcome, is_in_doubt: false, .. } = event
+            && *outcome != ToolOutcome::Content
+            && self.paid_calls.entries().contains(&call.id)
+        {
+            self.shop.wrong_reports.push(format!("paid, with no answer and no doubt: {event:?}"));
         }
         self.reach(moment_of(event));
     }

@@ -6,7 +6,7 @@
 //! 2. With a journal, every payment is in `unknown_calls`, or its answer was stored.
 //! 3. Owner, canceler and replay agree. Nothing starts after a cancel or a denial.
 //! 4. Only a key or a detach keeps a task, and nothing of an erased prefix can be read.
-//! 5. Unless a run is dropped, each of its payments is either answered or in doubt in its report.
+//! 5. Each payment is either answered or in doubt, in its run's report and in its event.
 //! 6. Each receipt has a payment, and a job in which nothing goes wrong pays all that it is asked to.
 //!
 //! `MIXED_SEQUENCES` sets how many sequences run, and `MIXED_SEED` the seed of the first.

@@ -268,7 +268,8 @@ impl Keyless {
 
 impl Stop {
     fn draw(rng: &mut SmallRng) -> Self {
-        one_of(rng, &[Self::Drop, Self::Drop, Self::Drop, Self::Detach, Self::Detach, Self::Token])
+        use Stop::{Detach, Drop, Token};
+        one_of(rng, &[Drop, Drop, Drop, Detach, Detach, Token, Token])
     }
 }
 
