@@ -132,8 +132,8 @@ impl Http {
         // Filled in place, since the builder's setters would copy each header a second time.
         let mut outgoing = reqwest::Request::new(request.method.clone(), request.url.clone());
         let headers = outgoing.headers_mut();
-        // With room for the token, the content type, the user agent, the host and the encoding.
-        headers.reserve(self.headers.len() + 5);
+        // With room for the token, the content's type and length, the user agent, the host and the encoding.
+        headers.reserve(self.headers.len() + 6);
         for (name, value) in &self.headers {
             headers.append(name, value.clone());
         }
