@@ -25,8 +25,8 @@ pub(crate) struct MemoryLeases {
 struct MemoryLease {
     shared: MemoryLeases,
     run: Arc<RunContext>,
-    /// What its idempotency keys start with.
-    id: RunId,
+    /// What its idempotency keys start with. It is text, since formatting an id for each key is slow.
+    key_prefix: String,
     /// The task that is to be resumed, if any.
     resumed_uuid: Option<String>,
     slot: Option<Slot>,
@@ -38,11 +38,11 @@ impl MemoryLeases {
         Self { slots: limit.map(Slots::new), nesting, driven_tasks: Arc::default() }
     }
 
-    fn lease(&self, run: &Arc<RunContext>) -> MemoryLease {
+    fn lease(&self, id: RunId, run: &Arc<RunContext>) -> MemoryLease {
         MemoryLease {
             shared: self.clone(),
             run: Arc::clone(run),
-            id: run.id,
+            key_prefix: id.to_string(),
             resumed_uuid: None,
             slot: None,
             task: None,
@@ -66,7 +66,7 @@ impl Leases for MemoryLeases {
         }
         // Each task of a typed run counts its rounds from 1, and no two calls may share a key.
         let id = if earlier_tasks.is_empty() { run.id } else { RunId::random() };
-        Ok(Box::new(MemoryLease { id, ..self.lease(run) }))
+        Ok(Box::new(self.lease(id, run)))
     }
 
     fn for_resume(
@@ -75,7 +75,7 @@ impl Leases for MemoryLeases {
         run: &Arc<RunContext>,
         _: CleanupSettings,
     ) -> Result<Box<dyn Lease>> {
-        Ok(Box::new(MemoryLease { resumed_uuid: Some(uuid.into()), ..self.lease(run) }))
+        Ok(Box::new(MemoryLease { resumed_uuid: Some(uuid.into()), ..self.lease(run.id, run) }))
     }
 }
 
@@ -114,7 +114,7 @@ impl Lease for MemoryLease {
 
 impl CallStore for MemoryLease {
     fn idempotency_key(&self, first_try: CallPosition) -> String {
-        first_try.idempotency_key(self.id)
+        first_try.idempotency_key(&self.key_prefix)
     }
 
     fn save(
