@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::options::RunOptions;
-use super::rounds::{Handover, NextStep, Rounds};
+use super::rounds::{Fingerprint, Handover, NextStep, Rounds};
 use super::state::Run;
 use crate::client::{Client, TaskRoutes};
 use crate::context::{Event, RunContext};
@@ -95,13 +95,13 @@ impl<'a> Driver<'a> {
         self.rounds.after_poll(task, Instant::now().into_std(), |call| self.tools.only_reads(call))
     }
 
-    pub(super) fn begin_round(&mut self, calls: Vec<ToolCall>) -> Result<()> {
+    pub(super) fn begin_round(&mut self, round: Fingerprint, calls: Vec<ToolCall>) -> Result<()> {
         self.run.context.check_detach()?;
         let limit = self.run.options.max_rounds;
         if self.rounds.count() >= limit {
             return Err(Error::new(ErrorKind::MaxRounds { limit }));
         }
-        self.rounds.record_round(&calls);
+        self.rounds.record_round(round);
         self.ledger.push(self.tools.new_round(self.rounds.count(), calls));
         Ok(())
     }

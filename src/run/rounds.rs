@@ -38,7 +38,8 @@ const MAX_SENDS: u32 = 4;
 pub(super) enum NextStep {
     Finish,
     Wait,
-    Answer,
+    /// Answer the calls as a new round.
+    Answer(Fingerprint),
     /// Answer the rest of the latest round.
     Continue,
     /// Send results that the process before may not have sent.
@@ -60,7 +61,7 @@ pub(super) enum Handover {
 
 /// The sum of the hashes of a round's calls, so that finding a round takes one lookup and their order
 /// does not count (invariant 1).
-type Fingerprint = u64;
+pub(super) type Fingerprint = u64;
 
 /// What a poll showed.
 #[derive(PartialEq)]
@@ -106,7 +107,7 @@ impl Rounds {
             latest: Submission::default(),
         };
         for round in stored {
-            rounds.record_round(round.calls());
+            rounds.record_round(rounds.fingerprint(round.calls()));
             rounds.is_latest_unfinished = !round.is_finished() && !round.was_reopened;
         }
         rounds
@@ -141,19 +142,19 @@ impl Rounds {
         let is_confirmed = self.streak.confirms(PollResult::Round(round), now, self.grace);
         match number {
             // Invariant 2.
-            None if !self.must_confirm_first => NextStep::Answer,
+            None if !self.must_confirm_first => NextStep::Answer(round),
             // Invariant 8.
             Some(number) if number == self.count && self.is_latest_unfinished => NextStep::Continue,
             _ if !is_confirmed => NextStep::Wait,
             // Invariant 3.
             _ if self.latest.was_accepted && task.pending_tool_calls.iter().all(only_reads) => {
-                NextStep::Answer
+                NextStep::Answer(round)
             }
             // Invariants 3 and 5.
             Some(number) if number == self.count && !self.latest.task_moved_on => {
                 self.latest.resend_or_fail()
             }
-            _ => NextStep::Answer,
+            _ => NextStep::Answer(round),
         }
     }
 
@@ -162,9 +163,9 @@ impl Rounds {
         self.streak.confirms(PollResult::NotFound, now, self.grace)
     }
 
-    pub(super) fn record_round<'a>(&mut self, calls: impl IntoIterator<Item = &'a ToolCall>) {
+    pub(super) fn record_round(&mut self, round: Fingerprint) {
         self.count += 1;
-        self.answered.insert(self.fingerprint(calls), self.count);
+        self.answered.insert(round, self.count);
         self.latest = Submission::default();
         self.must_confirm_first = false;
     }

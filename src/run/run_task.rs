@@ -211,7 +211,7 @@ async fn create_and_drive(
             NextStep::Finish => return Ok(Some(task)),
             NextStep::Fail(error) => return driver.detach_if_safe().and(Err(error)),
             NextStep::Wait => continue,
-            NextStep::Answer => driver.begin_round(task.pending_tool_calls)?,
+            NextStep::Answer(round) => driver.begin_round(round, task.pending_tool_calls)?,
             NextStep::Continue | NextStep::Send => {}
             NextStep::Resend(cause) => driver.prepare_resend(&cause)?,
         }

@@ -27,8 +27,8 @@ fn read(view: char) -> Task {
 /// The decision after each of `views`: `A`nswer, `C`ontinue, `S`end, `R`esend, `F`ail, or `-` to wait.
 fn play(rounds: &mut Rounds, views: &str, send: fn() -> Result<()>) -> String {
     let decide = |task: Task| match rounds.after_poll(&task, Instant::now(), |_| false) {
-        NextStep::Answer => {
-            rounds.record_round(&task.pending_tool_calls);
+        NextStep::Answer(round) => {
+            rounds.record_round(round);
             rounds.record_send(send());
             'A'
         }
