@@ -32,6 +32,10 @@ fn lossy_parser(text: &str) -> Deserializer<SliceRead<'_>> {
 
 /// Reads one whole value that a server has sent.
 pub(crate) fn read_lossy<T: DeserializeOwned>(text: &str) -> serde_json_lenient::Result<T> {
+    // The strict parser reads strings in half the time.
+    if let Ok(value) = serde_json::from_str(text) {
+        return Ok(value);
+    }
     let mut parser = lossy_parser(text);
     let value = T::deserialize(&mut parser)?;
     parser.end().map(|()| value)
