@@ -1,5 +1,6 @@
 //! JSON Schemas: deriving them, compiling them, and holding values to them.
 
+mod dialect;
 mod keywords;
 mod mend;
 mod outline;
@@ -49,6 +50,7 @@ impl Schema {
             return Ok(compiled.clone());
         }
         let mut source = schema.clone();
+        dialect::standardize(&mut source);
         let validator = build(&source).or_else(|_| {
             pattern::respell_refused_patterns(&mut source);
             build(&source)

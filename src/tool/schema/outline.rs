@@ -207,6 +207,9 @@ impl<'a> Reader<'a> {
                     node.first_items = self.ids_of(value);
                 }
                 "items" => node.other_items = Some(self.id_of(value)),
+                "additionalItems" if keywords.get("items").is_some_and(Value::is_array) => {
+                    node.other_items = Some(self.id_of(value));
+                }
                 "anyOf" | "oneOf" => node.unions.push(self.ids_of(value)),
                 "allOf" => node.unions.extend(self.ids_of(value).into_iter().map(|id| vec![id])),
                 "$ref" => {

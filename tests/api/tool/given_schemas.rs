@@ -1,4 +1,4 @@
-//! A schema given as JSON means the same under every draft, and as it does in JavaScript.
+//! A schema given as JSON means the same under every draft, and as it does in JavaScript and in OpenAPI.
 
 use aist_client::ToolContext;
 use serde_json::{Value, json};
@@ -34,5 +34,44 @@ async fn a_pattern_that_javascript_takes_is_enforced() {
         assert!(!accepts(schema, json!({ "v": other })).await, "{pattern}");
         let keyed = json!({ "patternProperties": { pattern: {} }, "additionalProperties": false });
         assert!(accepts(keyed, json!({ matching: 1 })).await, "{pattern}");
+    }
+}
+
+#[tokio::test]
+async fn a_nullable_property_keeps_its_null_in_arguments_and_in_results() {
+    let text = json!({ "type": "string", "nullable": true });
+    for property in [
+        text.clone(),
+        json!({ "type": "string", "enum": ["a"], "nullable": true }),
+        json!({ "allOf": [{ "$ref": "#/components/schemas/Name" }], "nullable": true }),
+        json!({ "$ref": "#/components/schemas/Note" }),
+    ] {
+        let components = json!({ "schemas": { "Name": { "type": "string" }, "Note": text } });
+        let schema = json!({ "properties": { "v": property }, "components": components });
+        let tool = echo_tool(schema.clone()).output_schema(schema.clone());
+        let output = tool.call(json!({ "v": null }), ToolContext::new()).await.unwrap();
+        assert_eq!(output.text(), r#"{"v":null}"#, "{property}");
+        assert_eq!(tool.definition().input_schema(), Some(&schema));
+        assert!(!accepts(schema, json!({ "v": 5 })).await, "{property}");
+    }
+}
+
+#[tokio::test]
+async fn an_older_tuple_and_an_older_exclusive_bound_mean_what_their_author_meant() {
+    let positive = json!({ "type": "integer", "minimum": 0, "exclusiveMinimum": true });
+    let small = json!({ "maximum": 9, "exclusiveMaximum": false });
+    let pair = json!({ "items": [positive, small], "additionalItems": { "type": "boolean" } });
+    let schema =
+        json!({ "properties": { "pair": pair, "n": { "$ref": "#/properties/pair/items/0" } } });
+    let tool = echo_tool(schema.clone());
+    assert_eq!(tool.definition().input_schema(), Some(&schema));
+    for (arguments, is_valid) in [
+        (json!({ "pair": [1, 9, "true"], "n": 1 }), true),
+        (json!({ "pair": [0, 9] }), false),
+        (json!({ "pair": [1, 10] }), false),
+        (json!({ "pair": [1, 9, 9] }), false),
+        (json!({ "n": 0 }), false),
+    ] {
+        assert_eq!(accepts(schema.clone(), arguments.clone()).await, is_valid, "{arguments}");
     }
 }
