@@ -62,17 +62,35 @@ pub(super) fn candidates(text: &str) -> Vec<Candidate<'_>> {
             (strip_tag(after, "json").unwrap_or(after), true)
         } else if opens_container(rest) {
             let (after, is_closed) = after_container(rest);
-            take(after, !is_closed);
+            if !is_markup(rest, after, is_line_start) {
+                take(after, !is_closed);
+            }
             (after, false)
         } else if is_line_start && let Some(after) = after_lone_scalar(rest) {
             take(after, false);
             (after, false)
         } else {
-            let is_blank = first.is_whitespace() || first == '\u{feff}';
+            let is_blank = first.is_whitespace() || matches!(first, '`' | '\u{feff}');
             (skip_one(rest), first == '\n' || (is_line_start && is_blank))
         };
     }
     found
+}
+
+/// Whether the container from `start` up to `after` is a checkbox or a citation: empty brackets or a bracketed
+/// number, with other text in its line.
+fn is_markup(start: &str, after: &str, starts_line: bool) -> bool {
+    let container = start.get(..start.len() - after.len()).unwrap_or_default();
+    let inside = container.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+    let is_alone = starts_line && ends_line(after);
+    !is_alone && inside.is_some_and(|inside| inside.trim().chars().all(is_in_number))
+}
+
+/// Whether `after` has nothing more in its line, but for the end of a span or a block of code.
+fn ends_line(after: &str) -> bool {
+    let rest = after.trim_start_matches([' ', '\t', '\r', '`']);
+    let blank = after.strip_suffix(rest).unwrap_or_default();
+    rest.is_empty() || rest.starts_with('\n') || blank.contains(FENCE)
 }
 
 /// If `text` opens reasoning, returns what follows its end. Reasoning that is never closed runs to
@@ -146,16 +164,12 @@ fn after_container(text: &str) -> (&str, bool) {
 fn after_lone_scalar(text: &str) -> Option<&str> {
     let after = match text.chars().next()? {
         '"' => after_string(text),
-        '-' | '0'..='9' => {
-            text.trim_start_matches(|c: char| c.is_ascii_digit() || "+-.eE".contains(c))
-        }
+        '-' | '0'..='9' => text.trim_start_matches(is_in_number),
         _ => ["true", "false", "null"].iter().find_map(|word| text.strip_prefix(word))?,
     };
     let scalar = text.get(..text.len() - after.len())?;
-    let line_end = after.trim_start_matches([' ', '\t', '\r']);
-    let is_alone = line_end.is_empty() || line_end.starts_with('\n') || line_end.starts_with(FENCE);
     let is_json = || serde_json::from_str::<serde::de::IgnoredAny>(scalar).is_ok();
-    (is_alone && is_json()).then_some(after)
+    (ends_line(after) && is_json()).then_some(after)
 }
 
 /// Returns what follows the string that opens `text`. A string that is never closed runs to the end.
@@ -171,6 +185,10 @@ fn after_string(text: &str) -> &str {
             _ => {}
         }
     }
+}
+
+fn is_in_number(c: char) -> bool {
+    c.is_ascii_digit() || "+-.eE".contains(c)
 }
 
 /// Whether `c` can be part of a number, `true`, `false` or `null`.
