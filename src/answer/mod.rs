@@ -13,8 +13,8 @@ use crate::text::{Unreadable, excerpt, read_lenient};
 use scan::{Candidate, candidates};
 use unknown_keys::{Keys, check_keys};
 
-/// Says what is wrong with a value that its type would take.
-type Check<'a> = &'a dyn Fn(Value) -> Result<(), String>;
+/// Mends the keys of a value, and says what is wrong with it beyond what its type would find.
+type Check<'a> = &'a dyn Fn(&mut Value) -> Result<(), String>;
 
 impl Task {
     /// Reads the answer: the one JSON value, outside the model's reasoning, that is a `T`.
@@ -78,17 +78,20 @@ fn find<T: DeserializeOwned>(text: &str, check: Check<'_>) -> Result<T, NoAnswer
 }
 
 fn read_value<T: DeserializeOwned>(text: &str, check: Check<'_>) -> Result<T, Unreadable> {
-    let as_written = read_lenient(text);
-    let Ok(json) = read_lenient(text) else { return as_written };
+    let Ok(written) = read_lenient::<Value>(text) else { return read_lenient(text) };
+    let mut json = written.clone();
+    let checked = check(&mut json);
+    // The text has what a `Value` loses, such as a key that stands twice.
+    let plain = if json == written { read_lenient(text) } else { read_lenient(&json.to_string()) };
     let value = match check_keys(&json) {
-        Keys::Respelled(value) => value,
-        Keys::Unknown(fields) if as_written.is_ok() => {
+        Keys::Respelled(value) => value.map_err(Unreadable::Invalid)?,
+        Keys::Unknown(fields) if plain.is_ok() => {
             let problem = format!("the object has none of the fields {}", fields.join(", "));
             return Err(Unreadable::Invalid(problem));
         }
-        _ => as_written?,
+        _ => plain?,
     };
-    check(json).map(|()| value).map_err(Unreadable::Invalid)
+    checked.map(|()| value).map_err(Unreadable::Invalid)
 }
 
 /// The values in `text` that are a `T`. If none is, the error says why the longest is not.

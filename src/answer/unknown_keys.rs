@@ -1,22 +1,27 @@
-//! Finds an object that has keys, none of which its struct knows.
+//! Finds the keys of an answer that serde would pass over.
 //!
-//! Serde ignores unknown keys, so it would read such an object as a struct whose optional fields are
-//! all empty. This reads the value a second time, and sees the field names that each struct asks for.
+//! Serde ignores unknown keys, so it would read `dueDate` as no `due_date` at all, and an object of other keys as
+//! a struct whose optional fields are all empty. This reads the value a second time, and sees the field names
+//! that each struct asks for.
 
 use std::cell::Cell;
+use std::fmt;
 
 use serde::de::value::{MapDeserializer, SeqDeserializer};
-use serde::de::{DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Visitor};
-use serde_json::{Error, Map, Value};
+use serde::de::{
+    Deserialize, DeserializeOwned, DeserializeSeed, Deserializer, EnumAccess, Error as _,
+    IntoDeserializer, MapAccess, VariantAccess, Visitor,
+};
+use serde_json::{Error, Value, json, map};
 
-use crate::text::{exact_integer, letters};
+use crate::text::{exact_integer, excerpt, name_spelled};
 
 type Fields = &'static [&'static str];
 
 pub(super) enum Keys<T> {
     Known,
     /// Some keys differed from their fields in letter case or separators, and this is the result.
-    Respelled(T),
+    Respelled(Result<T, String>),
     /// The object is not the struct with these fields.
     Unknown(Fields),
 }
@@ -38,32 +43,17 @@ struct Reader<'a> {
 
 pub(super) fn check_keys<T: DeserializeOwned>(value: &Value) -> Keys<T> {
     let findings = Findings::default();
-    match (
-        T::deserialize(Reader { value, findings: &findings, is_in_struct: false }),
-        findings.unknown.get(),
-    ) {
-        (Ok(respelled), _) if findings.has_respelled.get() => Keys::Respelled(respelled),
+    let read = serde_path_to_error::deserialize(Reader {
+        value,
+        findings: &findings,
+        is_in_struct: false,
+    });
+    match (read, findings.unknown.get()) {
         (Err(_), Some(fields)) => Keys::Unknown(fields),
+        (read, _) if findings.has_respelled.get() => {
+            Keys::Respelled(read.map_err(|error| excerpt(&error.to_string())))
+        }
         _ => Keys::Known,
-    }
-}
-
-/// The field that `key` spells, if there is exactly one.
-fn field_spelled(key: &str, fields: Fields) -> Option<&'static str> {
-    let key = letters(key);
-    let mut spelled = fields.iter().filter(|field| letters(field) == key);
-    spelled.next().filter(|_| spelled.next().is_none()).copied()
-}
-
-impl<'a> Reader<'a> {
-    fn visit_object<V: Visitor<'a>>(
-        self,
-        object: &'a Map<String, Value>,
-        name_of: impl Fn(&'a str) -> &'a str,
-        visitor: V,
-    ) -> Result<V::Value, Error> {
-        let entries = object.iter().map(|(key, value)| (name_of(key), Self { value, ..self }));
-        visitor.visit_map(MapDeserializer::new(entries))
     }
 }
 
@@ -77,28 +67,34 @@ impl<'a> Deserializer<'a> for Reader<'a> {
         visitor: V,
     ) -> Result<V::Value, Error> {
         let inside = Self { is_in_struct: true, ..self };
-        let is_unknown = |object: &&Map<_, _>| {
-            !object.is_empty()
-                && !fields.is_empty()
-                && !fields.iter().any(|field| object.contains_key(*field))
-        };
-        let Some(object) = self.value.as_object().filter(is_unknown) else {
-            return inside.deserialize_any(visitor);
-        };
-        if !self.is_in_struct {
-            self.findings.unknown.set(Some(fields));
-        }
-        if object.keys().any(|key| field_spelled(key, fields).is_some()) {
+        let Some(object) = self.value.as_object() else { return inside.deserialize_any(visitor) };
+        let absent =
+            fields.iter().copied().filter(|field| object.get(*field).is_none_or(Value::is_null));
+        let respelled =
+            |key: &str| name_spelled(key, absent.clone()).filter(|_| !fields.contains(&key));
+        let found: Vec<_> = object.keys().filter_map(|key| respelled(key)).collect();
+        if !found.is_empty() {
             self.findings.has_respelled.set(true);
-        } else if !self.is_in_struct {
-            return Err(Error::custom("no key is known"));
         }
-        inside.visit_object(object, |key| field_spelled(key, fields).unwrap_or(key), visitor)
+        let has_known_key = fields.iter().any(|field| object.contains_key(*field));
+        if !self.is_in_struct && !object.is_empty() && !fields.is_empty() && !has_known_key {
+            self.findings.unknown.set(Some(fields));
+            if found.is_empty() {
+                return Err(Error::custom("no key is known"));
+            }
+        }
+        // A field that was found under another spelling is `null` under its own.
+        let entries = object.iter().filter(|(key, _)| !found.contains(&key.as_str()));
+        let entries =
+            entries.map(|(key, value)| (respelled(key).unwrap_or(key), Self { value, ..inside }));
+        visitor.visit_map(MapDeserializer::new(entries))
     }
 
     fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
         match self.value {
-            Value::Object(object) => self.visit_object(object, |key| key, visitor),
+            Value::Object(object) => {
+                visitor.visit_map(Entries { rest: object.iter(), current: self })
+            }
             Value::Array(items) => visitor
                 .visit_seq(SeqDeserializer::new(items.iter().map(|value| Self { value, ..self }))),
             other => match other.is_f64().then(|| exact_integer(&other.to_string())).flatten() {
@@ -126,7 +122,10 @@ impl<'a> Deserializer<'a> for Reader<'a> {
         variants: Fields,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        self.value.deserialize_enum(name, variants, visitor)
+        match self.value.as_object().filter(|object| object.len() == 1) {
+            Some(object) => visitor.visit_enum(Entries { rest: object.iter(), current: self }),
+            None => self.value.deserialize_enum(name, variants, visitor),
+        }
     }
 
     serde::forward_to_deserialize_any! {
@@ -141,5 +140,76 @@ impl<'a> IntoDeserializer<'a, Error> for Reader<'a> {
 
     fn into_deserializer(self) -> Self {
         self
+    }
+}
+
+/// The entries of a map, or the one entry of an enum's variant.
+struct Entries<'a> {
+    rest: map::Iter<'a>,
+    current: Reader<'a>,
+}
+
+impl<'a> MapAccess<'a> for Entries<'a> {
+    type Error = Error;
+
+    fn next_key_seed<S: DeserializeSeed<'a>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Error> {
+        let Some((key, value)) = self.rest.next() else { return Ok(None) };
+        self.current.value = value;
+        // Only as an object's key does `serde_json` read `"7"` as a number.
+        json!({ key: null }).deserialize_map(FirstKey(seed))
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value, Error> {
+        seed.deserialize(self.current)
+    }
+}
+
+struct FirstKey<S>(S);
+
+impl<'a, S: DeserializeSeed<'a>> Visitor<'a> for FirstKey<S> {
+    type Value = Option<S::Value>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+        map.next_key_seed(self.0)
+    }
+}
+
+impl<'a> EnumAccess<'a> for Entries<'a> {
+    type Error = Error;
+    type Variant = Reader<'a>;
+
+    fn variant_seed<S: DeserializeSeed<'a>>(
+        mut self,
+        seed: S,
+    ) -> Result<(S::Value, Reader<'a>), Error> {
+        let name = self.next_key_seed(seed)?.ok_or_else(|| Error::custom("no variant is named"))?;
+        Ok((name, Reader { is_in_struct: true, ..self.current }))
+    }
+}
+
+impl<'a> VariantAccess<'a> for Reader<'a> {
+    type Error = Error;
+
+    fn unit_variant(self) -> Result<(), Error> {
+        <()>::deserialize(self)
+    }
+
+    fn newtype_variant_seed<S: DeserializeSeed<'a>>(self, seed: S) -> Result<S::Value, Error> {
+        seed.deserialize(self)
+    }
+
+    fn tuple_variant<V: Visitor<'a>>(self, _: usize, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_any(visitor)
+    }
+
+    fn struct_variant<V: Visitor<'a>>(self, fields: Fields, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_struct("", fields, visitor)
     }
 }

@@ -37,10 +37,12 @@ impl<'a> ConversationStore<'a> {
         let mut keys: HashMap<_, _> = stored.into_iter().map(|(key, id)| (id, key)).collect();
         let turn = conversation.messages.rsplit(|message| message.role() == "user").next();
         let (mut calls, mut earlier_keys) = (Vec::new(), Vec::new());
-        for call in turn.into_iter().flatten().flat_map(Message::tool_calls) {
+        for mut call in turn.into_iter().flatten().flat_map(Message::tool_calls) {
             if let Some((id, key)) = keys.remove_entry(&call.id) {
                 conversation.calls_in_doubt.insert(key.clone(), id);
                 earlier_keys.push(key);
+                // As text, so that only one of them at a time takes the memory of parsed JSON.
+                call.arguments = call.arguments.to_string().into();
                 calls.push(call);
             }
         }

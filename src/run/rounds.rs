@@ -108,7 +108,7 @@ impl Rounds {
         };
         for round in stored {
             rounds.record_round(rounds.fingerprint(round.calls()));
-            rounds.is_latest_unfinished = !round.is_finished() && !round.was_reopened;
+            rounds.is_latest_unfinished = !round.is_finished() && !round.was_reopened();
         }
         rounds
     }

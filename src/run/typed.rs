@@ -62,7 +62,7 @@ impl Client {
         options: RunOptions,
     ) -> Result<TypedAnswer<T>> {
         let schema = schema_of::<T>();
-        let bounds = Schema::compile(&schema, "answer").map_err(|defect| {
+        let compiled = Schema::compile(&schema, "answer").map_err(|defect| {
             Error::invalid_input(format!("the type cannot be asked for: {defect}"))
         })?;
         let context = options.new_context();
@@ -87,7 +87,7 @@ impl Client {
                 Some(task) => error.with_last_task(task),
                 None => error,
             })?;
-            let error = match task.checked_json(&|value| bounds.check_bounds(value)) {
+            let error = match task.checked_json(&|value| compiled.read_answer(value)) {
                 Ok(value) => return Ok(TypedAnswer { value, task }),
                 Err(error) => error,
             };

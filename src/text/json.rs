@@ -1,7 +1,11 @@
 //! Reads JSON that a model or a server wrote.
 
+use std::io::{self, Write};
+
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::ser::Formatter;
+use serde_json::{Serializer, Value};
 use serde_json_lenient::Deserializer;
 use serde_json_lenient::de::SliceRead;
 
@@ -82,6 +86,24 @@ fn parse_lenient<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
         })?;
     parser.end().map_err(|error| Unreadable::Invalid(error.to_string()))?;
     Ok(value)
+}
+
+/// `value` as text in which equal numbers are written alike, such as `10` and `10.0`. Its objects must be
+/// sorted, which they are unless another crate has turned on the feature `preserve_order`.
+pub(crate) fn canonical(value: &Value) -> String {
+    struct NumbersByValue;
+
+    impl Formatter for NumbersByValue {
+        fn write_f64<W: Write + ?Sized>(&mut self, text: &mut W, float: f64) -> io::Result<()> {
+            // Adding zero takes the sign off `-0.0`, and no integer of JSON has more than 20 digits.
+            let is_integer = float.fract() == 0.0 && float.abs() < 1e20;
+            if is_integer { write!(text, "{}", float + 0.0) } else { write!(text, "{float:e}") }
+        }
+    }
+
+    let mut text = Vec::new();
+    let _ = value.serialize(&mut Serializer::with_formatter(&mut text, NumbersByValue));
+    String::from_utf8(text).unwrap_or_default()
 }
 
 /// Whether `value` holds a float, at any depth, that passes `test`.

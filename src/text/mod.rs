@@ -5,7 +5,8 @@ mod json_tokens;
 mod value_limit;
 
 pub(crate) use json::{
-    Unreadable, field_at_fault, has_float, may_have_rounded_integer, read_lenient, read_lossy,
+    Unreadable, canonical, field_at_fault, has_float, may_have_rounded_integer, read_lenient,
+    read_lossy,
 };
 pub(crate) use json_tokens::{exact_integer, has_rounded_integer, keeps_its_digits};
 pub(crate) use value_limit::ValueLimit;
@@ -40,9 +41,21 @@ pub(crate) fn without_byte_order_marks(pem: &[u8]) -> Vec<u8> {
 }
 
 /// What is left of a name when letter case and separators do not count.
-pub(crate) fn letters(name: &str) -> String {
+fn letters(name: &str) -> impl Iterator<Item = char> {
     let is_separator = |c: &char| c.is_whitespace() || "_-.:/`\"'".contains(*c);
-    name.chars().filter(|c| !is_separator(c)).flat_map(char::to_lowercase).collect()
+    name.chars().filter(move |c| !is_separator(c)).flat_map(char::to_lowercase)
+}
+
+/// Whether two names differ only in letter case and separators.
+pub(crate) fn is_spelled_alike(one: &str, other: &str) -> bool {
+    letters(one).eq(letters(other))
+}
+
+/// The one of `names` that `key` spells, if there is exactly one.
+pub(crate) fn name_spelled<'a>(key: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let mut alike = names.filter(|name| is_spelled_alike(key, name));
+    let first = alike.next()?;
+    alike.all(|other| other == first).then_some(first)
 }
 
 #[cfg(any(feature = "chat", feature = "mcp"))]

@@ -11,8 +11,8 @@ use super::answer::CallAnswer;
 use super::checked_handler::{Admission, CheckedHandler, handler_fault};
 use super::context::ToolContext;
 use super::ledger::{CallRecord, Stage};
-use super::mend::Reading;
-use super::repeats::{Action, PossibleEffects, RepeatPolicy};
+use super::reading::Reading;
+use super::repeats::{Action, History, PossibleEffects, RepeatPolicy};
 use super::report::{CallReport, reported_call};
 use super::round::Round;
 use super::settings::OnFault;
@@ -27,7 +27,7 @@ const NO_RESULT: &str = "the call started but left no result, so it may or may n
 struct Attempt<'a, 'round> {
     round: &'a Round<'round>,
     record: CallRecord,
-    reading: Reading,
+    reading: Reading<'round>,
     policy: RepeatPolicy,
     effects: PossibleEffects,
     /// `Abandoned` until the try has ended in another way.
@@ -107,16 +107,30 @@ impl Attempt<'_, '_> {
         Ok(Tried::Answer(answer))
     }
 
+    /// Finds what has come before this try, and what that means for it.
+    fn find_history(&mut self) -> History {
+        let Round { tools, store, .. } = *self.round;
+        if self.round.ledger().has_forms() {
+            self.record.form.get_or_insert_with(|| self.reading.normal_form());
+        }
+        let is_same_tool = |other: &str| tools.is_same_tool(&self.reading.call.name, other);
+        let history = self.round.ledger().link_repeat(&mut self.record, is_same_tool);
+        if self.record.repeat.is_some() {
+            self.round.update(&self.record);
+        }
+        self.effects.of_earlier_try = self.record.stage == Stage::Started;
+        if self.effects.of_earlier_try || self.record.was_reopened || store.is_approval() {
+            self.reading.allow_unlisted();
+        }
+        history
+    }
+
     /// Returns the call's answer if its handler must not run.
     async fn apply_repeat_rule(
         &mut self,
         handler: Option<&CheckedHandler>,
     ) -> Result<Option<CallAnswer>> {
-        let is_same_call = |other: &CallRecord| self.round.tools.is_same_call(&self.reading, other);
-        let history = self.round.ledger().link_repeat(&mut self.record, is_same_call);
-        self.round.update(&self.record);
-        self.effects.of_earlier_try = self.record.stage == Stage::Started;
-
+        let history = self.find_history();
         let mut action = self.policy.action(&history);
         let mut reconcile_failure = None::<BoxError>;
         if let (Action::Reconcile, Some(handler)) = (&action, handler) {
@@ -136,6 +150,9 @@ impl Attempt<'_, '_> {
             Action::Refuse => {
                 let advice = match (self.policy, handler) {
                     _ if reconcile_failure.is_some() => "its `reconcile` failed; see to that",
+                    _ if matches!(history, History::RepeatsWithOthers) => {
+                        "it has other properties that the tool's schema does not list"
+                    }
                     (RepeatPolicy::Never, Some(handler)) => handler.advice_on_repeats,
                     _ => "nothing can run it now",
                 };
@@ -285,6 +302,9 @@ impl Attempt<'_, '_> {
             Some(_) => Stage::Deferred(output),
             None => Stage::Answered(output),
         };
+        if self.record.is_open() {
+            self.record.form.get_or_insert_with(|| self.reading.normal_form());
+        }
         self.round.save(&self.record, deferral.as_deref()).await
     }
 }

@@ -11,8 +11,8 @@ use super::answer::CallAnswer;
 use super::context::ToolContext;
 use super::guard::{Decision, Guard};
 use super::handler::{BoundHandler, PreparedCall};
-use super::mend::Reading;
 use super::output::HandlerResult;
+use super::reading::Reading;
 use super::repeats::RepeatPolicy;
 use super::schema::Schema;
 use super::store::Deferral;
@@ -112,7 +112,7 @@ impl CheckedHandler {
     /// Asks the tool what became of a call that started and left no result. `None` if it did not happen.
     pub(super) async fn find_outcome(
         &self,
-        reading: &Reading,
+        reading: &Reading<'_>,
         context: ToolContext,
     ) -> HandlerResult<Option<ToolOutput>> {
         let reconcile = self.reconcile.as_ref().ok_or("the tool has no `reconcile`")?;
@@ -127,7 +127,7 @@ impl CheckedHandler {
     /// Validates the call, and asks its guards.
     pub(super) async fn admit(
         &self,
-        reading: &Reading,
+        reading: &Reading<'_>,
         context: &ToolContext,
         run: &RunChecks<'_>,
     ) -> Result<Admission> {
@@ -137,11 +137,11 @@ impl CheckedHandler {
 
     async fn check_call(
         &self,
-        reading: &Reading,
+        reading: &Reading<'_>,
         context: &ToolContext,
         run: &RunChecks<'_>,
     ) -> HandlerResult<Admission> {
-        let handler = match reading.valid_call().and_then(&*self.bound.prepare) {
+        let handler = match reading.valid_call().and_then(&*self.bound) {
             Ok(handler) => handler,
             Err(problem) => {
                 let message = format!("invalid arguments: {problem}");

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::checked_handler::{Admission, CheckedHandler, OutputForm, RunChecks, handler_fault};
 use super::handler::{BoundHandler, bind_arguments};
-use super::mend::Reading;
+use super::reading::Reading;
 use super::repeats::PossibleEffects;
 use super::schema::{Schema, full_schema, portable};
 use super::{Handler, HandlerResult, ToolContext, Verdict, guard};
@@ -20,7 +20,7 @@ use crate::task::{Resolution, ToolCall, ToolDefinition, ToolOutcome, ToolOutput}
 /// A definition with its handler. Cheap to clone.
 ///
 /// Arguments are validated before the handler sees them. Those with exactly one valid reading, such
-/// as `"5"` for an integer, are mended. Other bad ones give the model a tool error with the reason
+/// as `"5"` for an integer or `dryRun` for `dry_run`, are mended. Other bad ones give the model a tool error with the reason
 /// `invalid_arguments`, which names the fields at fault.
 ///
 /// ```
@@ -56,9 +56,9 @@ pub struct Tool {
 impl Tool {
     /// A tool whose schema is derived from the argument type, doc comments included.
     ///
-    /// `A` is a struct with named fields, a tagged enum, or `()` for no arguments. With
-    /// `#[serde(deny_unknown_fields)]` it refuses unknown fields. An optional field may be left out
-    /// or `null`.
+    /// `A` is a struct with named fields, a tagged enum, or `()` for no arguments. An optional field may be
+    /// left out or `null`. A property that is no field is refused, so that nothing the model meant is dropped. To
+    /// take other properties too, add a `#[serde(flatten)]` map.
     pub fn typed<A, Shape>(
         name: impl Into<String>,
         description: impl Into<String>,
@@ -71,14 +71,17 @@ impl Tool {
         let definition = ToolDefinition::new(name, description, schema.clone().ok().map(portable));
         let mut tool = Self::unchecked(definition, bind_arguments(handler));
         match schema {
-            Ok(schema) => tool.handler.input_schema = tool.compile(schema.as_value(), "input"),
+            Ok(schema) => {
+                tool.handler.input_schema =
+                    tool.compile(schema.as_value(), "input").map(Schema::derived);
+            }
             Err(defect) => tool.handler.defect = Some(defect.into()),
         }
         tool
     }
 
-    /// A tool whose schema is given as JSON, and sent unchanged. `None` sends no schema, and
-    /// accepts any object.
+    /// A tool whose schema is given as JSON, and sent unchanged. A property that it does not list reaches the
+    /// handler, unless it forbids that. `None` sends no schema, and accepts any object.
     ///
     /// ```
     /// use serde_json::{Value, json};

@@ -4,14 +4,12 @@ use std::collections::HashSet;
 use std::iter::once;
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::answer::CallAnswer;
 use super::checked_handler::{CheckedHandler, RunChecks};
 use super::ledger::{CallPosition, CallRecord, LedgerRound};
-use super::mend::{Reading, resolve_name};
+use super::mend::resolve_name;
+use super::reading::Reading;
 use super::repeats::RepeatPolicy;
-use super::same_arguments::are_same;
 use super::schema::Schema;
 use super::settings::LoopSettings;
 use super::store::CallStore;
@@ -52,32 +50,24 @@ impl<'a> Dispatcher<'a> {
             CallRecord::new(CallPosition { round: number, index }, tool, call)
         };
         let records = calls.into_iter().enumerate().map(record).collect();
-        LedgerRound { number, records, was_reopened: false }
+        LedgerRound { number, records }
     }
 
-    pub(super) fn read(&self, call: &Arc<ToolCall>) -> Reading {
+    pub(super) fn read(&self, call: &Arc<ToolCall>) -> Reading<'_> {
         let name = self.name_meant(&call.name);
         Reading::of(call, name, self.schema_for(name))
     }
 
-    /// Whether two calls mean the same tool, and have the same arguments once those are mended.
-    pub(super) fn is_same_call(&self, reading: &Reading, other: &CallRecord) -> bool {
-        let name = reading.call.name.as_str();
-        let other_name = self.name_meant(&other.tool);
-        let handler = self.handler_for(name);
+    /// Whether `name`, which is one that the model meant, and `other` stand for the same tool.
+    pub(super) fn is_same_tool(&self, name: &str, other: &str) -> bool {
+        let other = self.name_meant(other);
         // With no list of names, as for `on_missing_tool`, either spelling may be the right one.
         let spells = |one, other| {
             self.known_name(one).is_none()
                 && self.known_name(other).is_none()
                 && resolve_name(one, &once(other)).is_some()
         };
-        let schema = self.schema_for(name);
-        let are_same = handler.map_or(are_same::<Value> as _, |handler| handler.bound.are_same);
-        (name == other_name || spells(name, other_name) || spells(other_name, name))
-            && match (reading.valid_call(), Reading::of(&other.call, name, schema).valid_call()) {
-                (Ok(one), Ok(other)) => are_same(&one.arguments, &other.arguments, schema),
-                _ => false,
-            }
+        name == other || spells(name, other) || spells(other, name)
     }
 
     /// The name of the tool that the model means, despite its spelling. If none fits, the name as

@@ -8,7 +8,6 @@ use serde_json::{Map, Value};
 
 use super::context::ToolContext;
 use super::output::{HandlerResult, IntoToolOutput};
-use super::same_arguments::{CompareArguments, are_same};
 use crate::task::{ToolCall, ToolOutput};
 use crate::text::{excerpt, read_lenient};
 
@@ -85,32 +84,25 @@ fn into_work(
 /// A handler with its arguments, not yet started.
 pub(super) type PreparedCall = Box<dyn FnOnce(ToolContext) -> HandlerFuture + Send>;
 
-type PrepareCall = Arc<dyn Fn(&ToolCall) -> Result<PreparedCall, String> + Send + Sync>;
-
-/// A handler, with the type of its arguments erased.
-#[derive(Clone)]
-pub(super) struct BoundHandler {
-    /// Reads a call's arguments, or says what is wrong with them, before anything runs. So no guard asks
-    /// a person about a call that cannot be made.
-    pub(super) prepare: PrepareCall,
-    pub(super) are_same: CompareArguments,
-}
+/// A handler, with the type of its arguments erased. It reads a call's arguments, or says what is wrong with
+/// them, before anything runs. So no guard asks a person about a call that cannot be made.
+pub(super) type BoundHandler = Arc<dyn Fn(&ToolCall) -> Result<PreparedCall, String> + Send + Sync>;
 
 pub(super) fn bind_arguments<A, Shape>(handler: impl Handler<A, Shape>) -> BoundHandler
 where
     A: DeserializeOwned + Send + 'static,
 {
-    BoundHandler { prepare: bind(handler, |call| read(&call.arguments)), are_same: are_same::<A> }
+    bind(handler, |call| read(&call.arguments))
 }
 
 pub(super) fn bind_whole_call<Shape>(handler: impl Handler<ToolCall, Shape>) -> BoundHandler {
-    BoundHandler { prepare: bind(handler, |call| Ok(call.clone())), are_same: are_same::<Value> }
+    bind(handler, |call| Ok(call.clone()))
 }
 
 fn bind<A: Send + 'static, Shape>(
     handler: impl Handler<A, Shape>,
     arguments_of: fn(&ToolCall) -> Result<A, String>,
-) -> PrepareCall {
+) -> BoundHandler {
     let handler = Arc::new(handler);
     Arc::new(move |call| {
         let handler = Arc::clone(&handler);

@@ -1,18 +1,23 @@
 //! The *ledger* has the calls of the latest round, and those of earlier rounds that are still open.
 
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::mem;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use super::reading::NormalForm;
 use crate::task::{ToolCall, ToolOutput, ToolResult};
 
 #[derive(Debug, Default)]
 pub(crate) struct Ledger {
     pub(crate) latest: LedgerRound,
-    /// The open calls of earlier rounds, oldest first.
-    pub(super) earlier: Vec<CallRecord>,
+    /// The open calls of earlier rounds, without their arguments.
+    earlier: BTreeMap<CallPosition, CallRecord>,
+    /// The calls that have a normal form, by that form, oldest first.
+    by_form: HashMap<Arc<str>, Vec<CallPosition>>,
 }
 
 #[derive(Debug, Default)]
@@ -20,8 +25,6 @@ pub(crate) struct LedgerRound {
     /// Counted from 1.
     pub(crate) number: u32,
     pub(crate) records: Vec<CallRecord>,
-    /// Whether a person has taken back a call's output, which may have been submitted before that.
-    pub(crate) was_reopened: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -35,6 +38,10 @@ pub(crate) struct CallRecord {
     pub(crate) repeat: Option<RepeatLink>,
     /// Whether a person has replaced its output, and the model has not read the new one.
     pub(crate) is_unread: bool,
+    /// Whether it had started, and a person has found that it did not happen.
+    pub(crate) was_reopened: bool,
+    /// Worked out once the call is compared with others, or is left open.
+    pub(crate) form: Option<NormalForm>,
     /// Whether a handler with effects is running it.
     pub(crate) is_running: bool,
 }
@@ -53,7 +60,7 @@ pub(crate) enum Stage {
 }
 
 /// A call's round, and its index there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct CallPosition {
     pub(crate) round: u32,
     pub(crate) index: usize,
@@ -71,8 +78,42 @@ pub(crate) struct RepeatLink {
 impl Ledger {
     /// Makes `round` the latest, and forgets the calls that are closed.
     pub(crate) fn push(&mut self, round: LedgerRound) {
-        self.earlier.extend(mem::replace(&mut self.latest, round).records);
-        self.earlier.retain(CallRecord::is_open);
+        self.earlier.retain(|_, record| record.is_open());
+        let records = mem::replace(&mut self.latest, round).records;
+        for record in records.into_iter().filter(CallRecord::is_open) {
+            let call = Arc::new(record.call.mended(&record.call.name, Value::Null));
+            self.earlier.insert(record.position, CallRecord { call, ..record });
+        }
+        self.by_form.clear();
+        for record in self.earlier.values().chain(&self.latest.records) {
+            if let Some(form) = &record.form {
+                self.by_form.entry(Arc::clone(&form.listed)).or_default().push(record.position);
+            }
+        }
+    }
+
+    /// Replaces a record of the latest round.
+    pub(super) fn update(&mut self, record: &CallRecord) {
+        let Some(entry) = self.latest.records.get_mut(record.position.index) else { return };
+        if let (None, Some(form)) = (&entry.form, &record.form) {
+            self.by_form.entry(Arc::clone(&form.listed)).or_default().push(record.position);
+        }
+        entry.clone_from(record);
+    }
+
+    /// Whether any call could be repeated. If not, a new call needs no normal form.
+    pub(super) fn has_forms(&self) -> bool {
+        !self.by_form.is_empty()
+    }
+
+    /// The calls whose arguments are the same as those of `form`, oldest first.
+    pub(super) fn calls_like(&self, form: &NormalForm) -> impl Iterator<Item = &CallRecord> {
+        let positions = self.by_form.get(&form.listed).into_iter().flatten();
+        positions.filter_map(|at| self.earlier.get(at).or(self.latest.records.get(at.index)))
+    }
+
+    pub(super) fn record_mut(&mut self, at: CallPosition) -> Option<&mut CallRecord> {
+        self.earlier.get_mut(&at).or(self.latest.records.get_mut(at.index))
     }
 
     /// The calls whose handlers were dropped before they returned.
@@ -89,6 +130,11 @@ impl LedgerRound {
 
     pub(crate) fn is_finished(&self) -> bool {
         self.records.iter().all(|record| record.stage.output().is_some())
+    }
+
+    /// Whether a person has taken back a call's output, which may have been submitted before that.
+    pub(crate) fn was_reopened(&self) -> bool {
+        self.records.iter().any(|record| record.was_reopened)
     }
 
     /// The results of the calls that have finished, in the calls' order.
@@ -109,6 +155,8 @@ impl CallRecord {
             stage: Stage::Waiting,
             repeat: None,
             is_unread: false,
+            was_reopened: false,
+            form: None,
             is_running: false,
         }
     }

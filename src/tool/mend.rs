@@ -1,13 +1,10 @@
-//! Mends a call that has exactly one reading, and refuses any other with the cause. No I/O.
+//! Mends what no schema is needed for: the name of a tool, and the syntax of its arguments. No I/O.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::schema::Schema;
-use crate::task::ToolCall;
-use crate::text::{has_rounded_integer, letters, read_lenient};
+use crate::text::{has_rounded_integer, is_spelled_alike, read_lenient};
 
 /// What models put before a tool's name.
 const NAMESPACES: [&str; 5] = ["functions", "function", "tools", "tool", "default_api"];
@@ -20,10 +17,10 @@ pub(crate) fn resolve_name<'a>(
     let exactly = |name: &str| known.clone().find(|known| *known == name);
     exactly(called).or_else(|| {
         let bare = undecorated(called);
+        let is_near = |name: &&str| is_spelled_alike(called, name) || is_spelled_alike(bare, name);
         exactly(bare).or_else(|| {
-            let spellings = [letters(called), letters(bare)];
-            let mut near = known.clone().filter(|name| spellings.contains(&letters(name)));
-            let first = near.next().filter(|name| !letters(name).is_empty())?;
+            let mut near = known.clone().filter(is_near);
+            let first = near.next().filter(|name| !is_spelled_alike(name, ""))?;
             near.all(|other| other == first).then_some(first)
         })
     })
@@ -39,37 +36,6 @@ fn undecorated(name: &str) -> &str {
     match name.split_once(['.', ':', '/']) {
         Some((namespace, stem)) if NAMESPACES.contains(&namespace) => stem,
         _ => name,
-    }
-}
-
-/// A call as its guards, its handler and the report see it.
-pub(super) struct Reading {
-    /// Under its tool's own name, with its arguments mended where they could be.
-    pub(super) call: Arc<ToolCall>,
-    /// What is wrong with the arguments.
-    pub(super) problem: Option<String>,
-}
-
-impl Reading {
-    pub(super) fn of(call: &Arc<ToolCall>, name: &str, schema: Option<&Schema>) -> Self {
-        let mended = as_object(&call.arguments).and_then(|arguments| match schema {
-            Some(schema) => schema.mend(arguments),
-            None => Ok(arguments),
-        });
-        let (arguments, problem) = match mended {
-            Ok(arguments) => (arguments, None),
-            Err(problem) => (Cow::Borrowed(&call.arguments), Some(problem)),
-        };
-        let call = match arguments {
-            Cow::Borrowed(_) if call.name == name => Arc::clone(call),
-            arguments => Arc::new(call.mended(name, arguments.into_owned())),
-        };
-        Self { call, problem }
-    }
-
-    /// The call, if its arguments are valid.
-    pub(super) fn valid_call(&self) -> Result<&ToolCall, String> {
-        self.problem.clone().map_or(Ok(&self.call), Err)
     }
 }
 

@@ -2,7 +2,8 @@
 //!
 //! 1. A call is *in doubt* once its handler has started and has not answered, or has said that it does not know.
 //! 2. The model's repeat of it is the same call. It takes the earlier one's place, with its doubt and
-//!    its idempotency key, and runs only if that is harmless.
+//!    its idempotency key, and runs only if that is harmless. A repeat that would give the handler other
+//!    unlisted properties is refused, and takes nothing over.
 //! 3. The repeat of a deferred call stays deferred. Two equal new calls in one round both run.
 //! 4. A tool error speaks only for its own try. Doubt from an earlier try ends with content from the
 //!    handler, with `reconcile`, or with a person.
@@ -30,6 +31,8 @@ pub(super) enum History {
     RepeatsAnswered(ToolOutput),
     /// Another call of its round repeats the same call, and has not ended.
     RepeatsUnderWay,
+    /// It repeats a call in doubt, but with other unlisted properties.
+    RepeatsWithOthers,
 }
 
 /// What is done with a call.
@@ -52,7 +55,7 @@ impl Ledger {
     pub(super) fn link_repeat(
         &mut self,
         record: &mut CallRecord,
-        is_same_call: impl Fn(&CallRecord) -> bool,
+        is_same_tool: impl Fn(&str) -> bool,
     ) -> History {
         if record.stage == Stage::Started {
             return History::CutShort;
@@ -61,21 +64,28 @@ impl Ledger {
             // An earlier process has linked it, and has found that it did not happen.
             return History::New;
         }
-        // The model has read no output of this round, so an equal new call here is meant as a second one.
-        let neighbors =
-            self.latest.records.iter_mut().filter(|other| {
-                other.repeat.is_some() || matches!(other.stage, Stage::Deferred(_))
-            });
-        let candidates = self.earlier.iter_mut().filter(|other| other.is_open()).chain(neighbors);
-        let Some(earlier) = candidates
-            .filter(|other| is_same_call(other))
-            .max_by_key(|other| matches!(other.stage, Stage::InDoubt(_)))
-        else {
+        let Some(form) = &record.form else { return History::New };
+        let is_repeatable = |other: &&CallRecord| {
+            if other.position.round < record.position.round {
+                return other.is_open();
+            }
+            // The model has read no output of this round, so an equal new call here is meant as a second one.
+            other.repeat.is_some() || matches!(other.stage, Stage::Deferred(_))
+        };
+        let may_follow =
+            |other: &CallRecord| other.form.as_ref().is_some_and(|of| form.may_follow(of));
+        let candidates = self.calls_like(form).filter(is_repeatable);
+        let best = candidates
+            .filter(|other| is_same_tool(&other.tool))
+            .max_by_key(|other| (matches!(other.stage, Stage::InDoubt(_)), may_follow(other)))
+            .map(|other| other.position);
+        let Some(earlier) = best.and_then(|position| self.record_mut(position)) else {
             return History::New;
         };
         let link = RepeatLink { first: earlier.first_try(), previous: earlier.position };
         match earlier.stage.clone() {
             Stage::Waiting | Stage::Started => History::RepeatsUnderWay,
+            Stage::InDoubt(_) if !may_follow(earlier) => History::RepeatsWithOthers,
             Stage::InDoubt(output) => {
                 earlier.stage = Stage::Answered(output);
                 record.repeat = Some(link);
@@ -93,7 +103,9 @@ impl Ledger {
 
 impl RepeatPolicy {
     pub(super) fn action(self, history: &History) -> Action {
-        use History::{CutShort, New, RepeatsAnswered, RepeatsInDoubt, RepeatsUnderWay};
+        use History::{
+            CutShort, New, RepeatsAnswered, RepeatsInDoubt, RepeatsUnderWay, RepeatsWithOthers,
+        };
         match (history, self) {
             (RepeatsAnswered(output), _) => Action::Answer(output.clone()),
             (New, _) | (_, Self::ReadOnly) | (CutShort | RepeatsInDoubt, Self::Idempotent) => {
@@ -101,7 +113,9 @@ impl RepeatPolicy {
             }
             (CutShort | RepeatsInDoubt, Self::Reconcile) => Action::Reconcile,
             (CutShort, Self::Never) => Action::ReportUnknown,
-            (RepeatsInDoubt, Self::Never) | (RepeatsUnderWay, _) => Action::Refuse,
+            (RepeatsInDoubt, Self::Never) | (RepeatsUnderWay | RepeatsWithOthers, _) => {
+                Action::Refuse
+            }
         }
     }
 

@@ -5,7 +5,7 @@ use std::time::Instant;
 use tracing::Span;
 
 use super::ledger::CallRecord;
-use super::mend::Reading;
+use super::reading::Reading;
 use super::store::CallStore;
 use crate::context::{Event, RunContext, telemetry};
 use crate::task::{ReportedCall, ToolCall, ToolOutcome};
@@ -62,7 +62,7 @@ impl Drop for CallReport<'_> {
 pub(super) fn reported_call(
     number: usize,
     record: &CallRecord,
-    reading: &Reading,
+    reading: &Reading<'_>,
     store: &dyn CallStore,
 ) -> ReportedCall {
     let mut arguments = serde_json::to_string(&reading.call.arguments).unwrap_or_default();

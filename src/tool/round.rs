@@ -51,9 +51,7 @@ impl<'a> Round<'a> {
 
     /// Puts `record` in the ledger.
     pub(super) fn update(&self, record: &CallRecord) {
-        if let Some(entry) = self.ledger().latest.records.get_mut(record.position.index) {
-            entry.clone_from(record);
-        }
+        self.ledger().update(record);
     }
 
     /// Puts `record` in the ledger and in the store.

@@ -1,7 +1,7 @@
 //! Goes on from the calls that an earlier run has stored.
 
 use super::dispatch::Dispatcher;
-use super::ledger::{Ledger, LedgerRound};
+use super::ledger::{CallRecord, Ledger, LedgerRound};
 use super::report::reported_call;
 use super::store::CallStore;
 use crate::context::RunContext;
@@ -16,11 +16,15 @@ impl Ledger {
         store: &dyn CallStore,
     ) -> Self {
         let mut ledger = Self::default();
-        for round in rounds {
-            for record in &round.records {
+        for mut round in rounds {
+            let may_be_repeated = |record: &&mut CallRecord| {
+                record.is_open() || record.stage.is_in_doubt() || record.repeat.is_some()
+            };
+            for record in round.records.iter_mut().filter(may_be_repeated) {
+                let reading = tools.read(&record.call);
+                record.form = Some(reading.normal_form());
                 if record.stage.is_in_doubt() {
-                    let number = run.reporter.next_number();
-                    let call = reported_call(number, record, &tools.read(&record.call), store);
+                    let call = reported_call(run.reporter.next_number(), record, &reading, store);
                     run.reporter.add_call(ReportedCall { is_in_doubt: true, ..call });
                 }
             }

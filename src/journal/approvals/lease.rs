@@ -84,10 +84,7 @@ impl DeferredLease {
         let position = CallPosition { round: deferral.round, index: 0 };
         let record = CallRecord::new(position, deferral.call.name.clone(), deferral.call);
         let records = vec![CallRecord { stage, ..record }];
-        Ok((
-            LedgerRound { number: deferral.round, records, was_reopened: false },
-            deferral.is_for_fallback,
-        ))
+        Ok((LedgerRound { number: deferral.round, records }, deferral.is_for_fallback))
     }
 
     /// Waits for at most `limit`. The journal goes on with a write that takes longer.

@@ -104,7 +104,6 @@ pub(in crate::journal) fn read_rounds(rows: &[CallRow]) -> Result<Vec<LedgerRoun
         Ok(LedgerRound {
             number: rows.first().map_or(0, |row| row.position().round),
             records: rows.iter().map(CallRow::read).collect::<Result<_>>()?,
-            was_reopened: rows.iter().any(|row| row.resolution.is_some() && row.output.is_none()),
         })
     };
     rows.chunk_by(|one, next| one.round == next.round).map(read_round).collect()
@@ -177,6 +176,8 @@ impl CallRow {
         };
         let tool = meant_tool.unwrap_or_else(|| call.name.clone());
         let is_unread = self.is_uncertain && resolution.is_object();
-        Ok(CallRecord { stage, repeat, is_unread, ..CallRecord::new(self.position(), tool, call) })
+        let was_reopened = self.resolution.is_some() && self.output.is_none();
+        let record = CallRecord::new(self.position(), tool, call);
+        Ok(CallRecord { stage, repeat, is_unread, was_reopened, ..record })
     }
 }

@@ -122,7 +122,7 @@ fn a_round_from_a_ledger_is_continued_or_sent_and_never_answered_anew() {
             ..CallRecord::new(CallPosition { round: 1, index }, "work".into(), call)
         };
         let records = read('a').pending_tool_calls.into_iter().enumerate().map(record).collect();
-        let round = LedgerRound { number: 1, records, was_reopened: false };
+        let round = LedgerRound { number: 1, records };
         let mut rounds = Rounds::new(GRACE, true, &[round]);
         assert_eq!(play(&mut rounds, views, ACCEPTED), decisions);
     }

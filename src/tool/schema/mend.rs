@@ -1,8 +1,12 @@
-//! Follows a refused value through its schema: mends what has one reading, and names the rest.
+//! Follows a value through its schema: mends what has one reading, and names the rest.
 //!
 //! Each part of the value is visited once, and the walk ends at the last problem that is shown. A
-//! part is changed only if every form that could apply to it refuses it as it is.
+//! part is changed only if every form that could apply to it refuses it as it is, or does not list it.
 
+mod narrow;
+mod normalize;
+
+use std::collections::HashMap;
 use std::fmt::{Display, Write};
 use std::slice;
 
@@ -10,37 +14,54 @@ use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind;
 use serde_json::{Map, Value};
 
-use super::outline::{Form, Node, Outline};
-use super::spelling::{readings, type_names};
-use crate::text::{exact_integer, excerpt, letters, prefix};
+use super::outline::{Form, Node, NodeId, Outline};
+use super::properties::Properties;
+use super::spelling::readings;
+use crate::text::{exact_integer, excerpt, prefix};
 
 const MAX_PROBLEMS: usize = 10;
 /// As deep as a reply can nest. JSON that is read out of a string could otherwise nest deeper
 /// still.
 const MAX_DEPTH: usize = 128;
 
-/// What a walk does with what the schema refuses.
+/// What a walk does with a value.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
     Check,
     Mend,
-    /// Reports only ranges, lengths and patterns. Serde has judged the rest, and knows more spellings than
-    /// the schema does.
-    CheckBounds,
+    /// Mends only the names of properties, and reports only ranges, lengths and patterns. Serde judges the
+    /// rest of an answer, and knows more spellings than the schema does.
+    ReadAnswer,
+    /// Takes out of a mended call whatever makes no other call, and reports nothing.
+    Compare,
 }
 
 /// One pass over a value and its schema.
 pub(super) struct SchemaWalk<'a> {
     outline: &'a Outline,
+    properties: Properties<'a>,
     purpose: Purpose,
     path: String,
     depth: usize,
     problems: Vec<String>,
+    /// For `Compare`: each unlisted property that was taken out, with its place.
+    unlisted: String,
+    /// For `Compare`: the canonical text of each node's default.
+    defaults: HashMap<NodeId, Option<String>>,
 }
 
 impl<'a> SchemaWalk<'a> {
-    pub(super) fn new(outline: &'a Outline, purpose: Purpose) -> Self {
-        Self { outline, purpose, path: String::new(), depth: 0, problems: Vec::new() }
+    pub(super) fn new(properties: Properties<'a>, purpose: Purpose) -> Self {
+        Self {
+            outline: properties.outline,
+            properties,
+            purpose,
+            path: String::new(),
+            depth: 0,
+            problems: Vec::new(),
+            unlisted: String::new(),
+            defaults: HashMap::new(),
+        }
     }
 
     /// Walks all of `value`, and returns the problems that remain.
@@ -49,60 +70,86 @@ impl<'a> SchemaWalk<'a> {
         self.problems
     }
 
-    fn visit(&mut self, value: &mut Value, forms: &[Form]) {
+    /// Returns those of `forms` that all of `value` fits, once it is mended.
+    fn visit(&mut self, value: &mut Value, forms: &[Form]) -> Vec<Form> {
         if let Some(reading) = self.reading_of(value, forms) {
             *value = reading;
         }
         let forms = self.narrow(forms, value);
         let problems_before = self.problems.len();
+        let mut fitting = forms.clone();
         match value {
-            Value::Object(fields) => self.visit_fields(fields, &forms),
-            Value::Array(items) => self.visit_items(items, &forms),
+            Value::Object(fields) => self.visit_fields(fields, &forms, &mut fitting),
+            Value::Array(items) => self.visit_items(items, &forms, &mut fitting),
             _ => {}
         }
-        // If a union's tag was reported as wrong, the fields that each variant lacks are only
-        // noise.
-        let is_explained = forms.len() > 1 && self.problems.len() > problems_before;
-        if !is_explained && !self.accepts(&forms, value) {
-            self.report(value, &forms);
+        fitting.retain(|form| self.accepts(slice::from_ref(form), value));
+        if self.purpose == Purpose::Compare {
+            self.normalize(value, if fitting.is_empty() { &forms } else { &fitting });
+            return fitting;
         }
+        let has_faulty_part = self.problems.len() > problems_before;
+        // If a union's tag was reported as wrong, the fields that each variant lacks are only noise.
+        let is_explained = forms.len() > 1 && has_faulty_part;
+        if fitting.is_empty() && !is_explained {
+            if !self.accepts(&forms, value) {
+                self.report(value, &forms);
+            } else if !has_faulty_part && self.purpose != Purpose::ReadAnswer {
+                self.add_problem("its parts belong to different variants; give those of one");
+            }
+        }
+        fitting
     }
 
-    fn visit_fields(&mut self, fields: &mut Map<String, Value>, forms: &[Form]) {
+    /// Takes out of `fitting` each form that a field does not fit.
+    fn visit_fields(
+        &mut self,
+        fields: &mut Map<String, Value>,
+        forms: &[Form],
+        fitting: &mut Vec<Form>,
+    ) {
+        let properties = self.properties;
+        if matches!(self.purpose, Purpose::Mend | Purpose::ReadAnswer) {
+            properties.respell(forms, fields);
+        }
         fields.retain(|name, field| {
-            if self.is_done() || forms.is_empty() {
+            if self.is_done() || !forms.iter().any(|form| properties.knows(form, name)) {
                 return true;
             }
-            let name = self.property_meant(forms, name);
-            let field_forms = self.outline.property(forms, name);
-            let is_left_out = self.purpose == Purpose::Mend
-                && (field.is_null() || field == "null")
-                && self.is_optional(forms, name)
-                && !self.accepts(&field_forms, field)
-                && !self.accepts(&field_forms, &Value::Null);
-            if !is_left_out {
-                self.descend(prefix(name, 64), field, &field_forms);
+            let field_forms = properties.forms_of(forms, name);
+            if self.is_left_out(forms, name, field, &field_forms) {
+                return false;
             }
-            !is_left_out
+            let fits = self.at(prefix(name, 64), |walk| walk.visit(field, &field_forms));
+            fitting.retain(|form| {
+                !properties.knows(form, name)
+                    || overlap(&fits, &self.outline.property([form], name))
+            });
+            true
+        });
+        fitting
+            .retain(|form| fields.iter().all(|(name, field)| properties.allows(form, name, field)));
+        self.visit_unlisted(fields, if fitting.is_empty() { forms } else { fitting });
+    }
+
+    /// A closed object refuses a property that it does not list. One that is `null` says nothing, and is dropped.
+    fn visit_unlisted(&mut self, fields: &mut Map<String, Value>, forms: &[Form]) {
+        let properties = self.properties;
+        let is_closed = !forms.is_empty() && forms.iter().all(|form| properties.is_closed(form));
+        if !is_closed || !matches!(self.purpose, Purpose::Check | Purpose::Mend) {
+            return;
+        }
+        fields.retain(|name, field| {
+            let is_listed = forms.iter().any(|form| properties.lists(form, name));
+            let is_dropped = !is_listed && field.is_null() && self.purpose == Purpose::Mend;
+            if !is_listed && !is_dropped && !self.is_done() {
+                self.at(prefix(name, 64), |walk| walk.add_problem(&properties.refusal(forms)));
+            }
+            !is_dropped
         });
     }
 
-    /// An answer's keys may differ from its properties in letter case and separators.
-    fn property_meant<'name>(&self, forms: &'name [Form], key: &'name String) -> &'name String
-    where
-        'a: 'name,
-    {
-        let nodes = || forms.iter().flat_map(|form| self.outline.nodes(form));
-        if self.purpose != Purpose::CheckBounds
-            || nodes().any(|node| node.properties.contains_key(key))
-        {
-            return key;
-        }
-        let mut names = nodes().flat_map(|node| node.properties.keys());
-        names.find(|name| letters(name) == letters(key)).unwrap_or(key)
-    }
-
-    fn visit_items(&mut self, items: &mut [Value], forms: &[Form]) {
+    fn visit_items(&mut self, items: &mut [Value], forms: &[Form], fitting: &mut Vec<Form>) {
         let nodes = forms.iter().flat_map(|form| self.outline.nodes(form));
         let Some(tuple_length) = nodes.map(|node| node.first_items.len()).max() else { return };
         let mut item_forms = Vec::new();
@@ -113,17 +160,20 @@ impl<'a> SchemaWalk<'a> {
             if index <= tuple_length {
                 item_forms = self.outline.item(forms, index);
             }
-            self.descend(index, item, &item_forms);
+            let fits = self.at(index, |walk| walk.visit(item, &item_forms));
+            fitting.retain(|form| overlap(&fits, &self.outline.item([form], index)));
         }
     }
 
-    fn descend(&mut self, step: impl Display, child: &mut Value, forms: &[Form]) {
+    /// Does `work` one step further down.
+    fn at<T>(&mut self, step: impl Display, work: impl FnOnce(&mut Self) -> T) -> T {
         let parent_length = self.path.len();
         let _ = write!(self.path, "/{step}");
         self.depth += 1;
-        self.visit(child, forms);
+        let outcome = work(self);
         self.depth -= 1;
         self.path.truncate(parent_length);
+        outcome
     }
 
     fn is_done(&self) -> bool {
@@ -144,7 +194,7 @@ impl<'a> SchemaWalk<'a> {
                 && !forms.iter().any(|form| names(form, "number") || takes_any_type(form));
             return exact_integer(&value.to_string()).filter(|_| wants_integer).map(Value::from);
         }
-        let takes_a_list = || forms.iter().any(|form| self.has_type_of(form, value));
+        let takes_a_list = || forms.iter().any(|form| self.outline.has_type_of(form, value));
         let candidates = match value {
             Value::String(text) if !self.accepts(forms, value) => readings(text),
             // PHP writes an empty object as an empty list.
@@ -153,7 +203,7 @@ impl<'a> SchemaWalk<'a> {
         };
         candidates.into_iter().find(|reading| {
             let is_named =
-                |node: &Node| names_type_of(node, reading) || node.choices.contains(reading);
+                |node: &Node| node.names_type_of(reading) || node.choices.contains(reading);
             forms.iter().any(|form| {
                 self.outline.nodes(form).any(is_named)
                     && self.outline.nodes(form).all(|node| node.types.is_empty() || is_named(node))
@@ -161,55 +211,20 @@ impl<'a> SchemaWalk<'a> {
         })
     }
 
-    /// Keeps the forms that `value` could have after mending. If a test would leave none, the forms
-    /// before it are kept, so that the problem is reported against the nearest ones.
-    fn narrow(&self, forms: &[Form], value: &Value) -> Vec<Form> {
-        let mut forms = forms.to_vec();
-        for test in [Self::has_type_of, Self::has_tags_of, Self::has_fields_of] {
-            if forms.len() < 2 || !forms.iter().any(|form| test(self, form, value)) {
-                break;
-            }
-            forms.retain(|form| test(self, form, value));
-        }
-        forms
-    }
-
-    fn has_type_of(&self, form: &Form, value: &Value) -> bool {
-        // The validator takes `1.0` for an integer.
-        let is_whole = value.as_f64().is_some_and(|number| number.fract() == 0.0);
-        let stand_in = if is_whole { &Value::from(0) } else { value };
-        self.outline.nodes(form).all(|node| node.types.is_empty() || names_type_of(node, stand_in))
-    }
-
-    /// A tag is a property with a fixed list of values.
-    fn has_tags_of(&self, form: &Form, value: &Value) -> bool {
-        let mut properties = self.outline.nodes(form).flat_map(|node| &node.properties);
-        properties.all(|(name, id)| {
-            let forms = self.outline.forms_of(*id);
-            let has_choices = |form| self.outline.nodes(form).any(|node| !node.choices.is_empty());
-            let tag = value.get(name).filter(|tag| !tag.is_null() && forms.iter().all(has_choices));
-            tag.is_none_or(|tag| {
-                self.accepts(forms, tag)
-                    || self.reading_of(tag, forms).is_some_and(|tag| self.accepts(forms, &tag))
-            })
-        })
-    }
-
-    fn has_fields_of(&self, form: &Form, value: &Value) -> bool {
-        let is_allowed =
-            |name: &String| !self.outline.property(slice::from_ref(form), name).is_empty();
-        value.as_object().is_none_or(|fields| {
-            let mut required = self.outline.nodes(form).flat_map(|node| &node.required);
-            required.all(|name| fields.contains_key(name))
-                && fields.iter().all(|(name, field)| field.is_null() || is_allowed(name))
-        })
-    }
-
-    fn is_optional(&self, forms: &[Form], name: &String) -> bool {
-        forms.iter().any(|form| {
-            self.outline.nodes(form).any(|node| node.properties.contains_key(name))
-                && !self.outline.nodes(form).any(|node| node.required.contains(name))
-        })
+    /// Whether the field is a `null` that only stands for "left out".
+    fn is_left_out(
+        &self,
+        forms: &[Form],
+        name: &String,
+        field: &Value,
+        field_forms: &[Form],
+    ) -> bool {
+        self.purpose == Purpose::Mend
+            && (field.is_null() || field == "null")
+            && forms.iter().any(|form| self.properties.lists(form, name))
+            && !forms.iter().all(|form| self.properties.requires(form, name))
+            && !self.accepts(field_forms, field)
+            && !self.accepts(field_forms, &Value::Null)
     }
 
     /// Whether `value` keeps the own rules of some form. Its parts are not looked at.
@@ -222,7 +237,7 @@ impl<'a> SchemaWalk<'a> {
 
     fn report(&mut self, value: &Value, forms: &[Form]) {
         let outline = self.outline;
-        let only_bounds = self.purpose == Purpose::CheckBounds;
+        let only_bounds = self.purpose == Purpose::ReadAnswer;
         let broken_rules = |form| {
             let rules = outline.nodes(form).filter_map(|node| node.own_rules.as_ref());
             let errors = rules.flat_map(|rules| rules.iter_errors(value));
@@ -245,15 +260,23 @@ impl<'a> SchemaWalk<'a> {
                 vec![firsts.join(", or ")]
             }
         };
+        for problem in problems {
+            self.add_problem(&problem);
+        }
+    }
+
+    fn add_problem(&mut self, problem: &str) {
         let place = self.path.strip_prefix('/').map(|path| format!("{path}: ")).unwrap_or_default();
-        let place = place.replace(char::is_control, " ");
-        self.problems.extend(problems.iter().map(|problem| place.clone() + &excerpt(problem)));
+        self.problems.push(place.replace(char::is_control, " ") + &excerpt(problem));
         self.problems.truncate(MAX_PROBLEMS);
     }
 }
 
-fn names_type_of(node: &Node, value: &Value) -> bool {
-    node.types.iter().any(|name| type_names(value).contains(&name.as_str()))
+/// Whether a part that `fits` these sorted forms has one of the `wanted` ones. The empty form is where the
+/// outline has lost track, and allows anything.
+fn overlap(fits: &[Form], wanted: &[Form]) -> bool {
+    fits.first().is_some_and(Vec::is_empty)
+        || wanted.iter().any(|form| fits.binary_search(form).is_ok())
 }
 
 fn is_bound(error: &ValidationError<'_>) -> bool {

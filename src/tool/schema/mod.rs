@@ -6,6 +6,7 @@ mod mend;
 mod outline;
 mod pattern;
 mod portable;
+mod properties;
 mod spelling;
 mod union;
 
@@ -23,22 +24,33 @@ use outline::Outline;
 #[cfg(feature = "mcp")]
 pub(crate) use portable::with_explicit_containers;
 pub(super) use portable::{full_schema, portable};
+use properties::Properties;
 
 const MAX_CACHED_SCHEMAS: usize = 1024;
 
 /// The compiled schemas of the whole process. They are kept because programs rebuild the same tools
 /// and definitions for each request.
-static COMPILED: LazyLock<Mutex<HashMap<Value, Schema>>> = LazyLock::new(Mutex::default);
+static COMPILED: LazyLock<Mutex<HashMap<Value, Arc<Compiled>>>> = LazyLock::new(Mutex::default);
 
 /// A compiled schema. Cheap to clone.
 #[derive(Clone)]
-pub(crate) struct Schema(Arc<Compiled>);
+pub(crate) struct Schema {
+    compiled: Arc<Compiled>,
+    is_derived: bool,
+}
+
+/// What is wrong with a call's arguments, in words for the model.
+pub(super) enum Problem {
+    Invalid(String),
+    /// They are valid by the letter of a derived schema, but the handler's type would drop a part of them.
+    Unlisted(String),
+}
 
 struct Compiled {
     source: Value,
-    /// Alone decides whether a value is valid.
+    /// Decides whether a value is valid.
     validator: Validator,
-    /// Used to mend a value or to explain its faults, and built when that is first needed.
+    /// Built when it is first needed.
     outline: OnceLock<Outline>,
 }
 
@@ -47,7 +59,7 @@ impl Schema {
     pub(crate) fn compile(schema: &Value, side: &str) -> Result<Self, String> {
         let cache = || locked(&COMPILED);
         if let Some(compiled) = cache().get(schema) {
-            return Ok(compiled.clone());
+            return Ok(Self { compiled: Arc::clone(compiled), is_derived: false });
         }
         let mut source = schema.clone();
         dialect::standardize(&mut source);
@@ -58,56 +70,71 @@ impl Schema {
         let validator = validator.map_err(|error| {
             format!("its {side} schema is invalid: {}", located(&error, &error))
         })?;
-        let compiled = Self(Arc::new(Compiled { source, validator, outline: OnceLock::new() }));
+        let compiled = Arc::new(Compiled { source, validator, outline: OnceLock::new() });
         let mut cache = cache();
         if cache.len() >= MAX_CACHED_SCHEMAS {
             // At random, so that a program with a few schemas too many still finds most of them.
             let position = getrandom::u32().unwrap_or_default() as usize % cache.len();
             cache.keys().nth(position).cloned().and_then(|evicted| cache.remove(&evicted));
         }
-        cache.insert(schema.clone(), compiled.clone());
-        Ok(compiled)
+        cache.insert(schema.clone(), Arc::clone(&compiled));
+        Ok(Self { compiled, is_derived: false })
+    }
+
+    /// Marks it as derived from a handler's type, which closes its objects.
+    pub(super) fn derived(self) -> Self {
+        Self { is_derived: true, ..self }
     }
 
     /// The error names the fields at fault, and quotes none of their values.
     pub(super) fn check(&self, value: &Value) -> Result<(), String> {
-        if self.0.validator.is_valid(value) {
+        if self.compiled.validator.is_valid(value) {
             return Ok(());
         }
-        Err(self.explain(
-            value,
-            &SchemaWalk::new(self.outline(), Purpose::Check).over(&mut value.clone()),
-        ))
+        Err(self.explain(value, &self.walk(Purpose::Check).over(&mut value.clone())))
     }
 
-    /// As [`check`](Self::check), for ranges, lengths and patterns alone.
-    pub(crate) fn check_bounds(&self, mut value: Value) -> Result<(), String> {
-        let problems = SchemaWalk::new(self.outline(), Purpose::CheckBounds).over(&mut value);
+    /// Mends the names of an answer's properties, and checks its ranges, lengths and patterns.
+    pub(crate) fn read_answer(&self, value: &mut Value) -> Result<(), String> {
+        let problems = self.walk(Purpose::ReadAnswer).over(value);
         if problems.is_empty() { Ok(()) } else { Err(problems.join("; ")) }
     }
 
-    /// `value` if it is valid, or else the one valid value that it stands for. The error is as that
-    /// of [`check`](Self::check).
-    pub(super) fn mend<'a>(&self, value: Cow<'a, Value>) -> Result<Cow<'a, Value>, String> {
+    /// Turns `value` into the one valid value that it stands for. If there is none, it is mended as far as it
+    /// can be, and the problem is worded as by [`check`](Self::check).
+    pub(super) fn mend(&self, value: &mut Cow<'_, Value>) -> Option<Problem> {
+        let properties = self.properties();
         // The validator takes `30.0` for an integer, and a handler may not.
-        if self.0.validator.is_valid(&value) && !has_float(&value, |float| float.fract() == 0.0) {
-            return Ok(value);
+        if self.compiled.validator.is_valid(value)
+            && !has_float(value, |float| float.fract() == 0.0)
+            && properties.are_all_known(properties.outline.root(), value)
+        {
+            return None;
         }
-        let mut value = value.into_owned();
-        let problems = SchemaWalk::new(self.outline(), Purpose::Mend).over(&mut value);
-        if self.0.validator.is_valid(&value) {
-            return Ok(Cow::Owned(value));
+        let problems = self.walk(Purpose::Mend).over(value.to_mut());
+        if !self.compiled.validator.is_valid(value) {
+            return Some(Problem::Invalid(self.explain(value, &problems)));
         }
-        Err(self.explain(&value, &problems))
+        (self.is_derived && !problems.is_empty()).then(|| Problem::Unlisted(problems.join("; ")))
     }
 
-    /// Whether any object in the schema has a property of this name.
-    pub(super) fn has_property(&self, name: &str) -> bool {
-        self.outline().has_property(name)
+    /// Takes out of a mended `value` whatever makes no other call. Returns its unlisted properties, as text.
+    pub(super) fn normalize(&self, value: &mut Value) -> String {
+        self.walk(Purpose::Compare).compare(value)
     }
 
-    fn outline(&self) -> &Outline {
-        self.0.outline.get_or_init(|| Outline::new(&self.0.source, self.0.validator.draft()))
+    pub(super) fn is_derived(&self) -> bool {
+        self.is_derived
+    }
+
+    fn walk(&self, purpose: Purpose) -> SchemaWalk<'_> {
+        SchemaWalk::new(self.properties(), purpose)
+    }
+
+    fn properties(&self) -> Properties<'_> {
+        let Compiled { source, validator, outline } = &*self.compiled;
+        let outline = outline.get_or_init(|| Outline::new(source, validator.draft()));
+        Properties { outline, is_derived: self.is_derived }
     }
 
     fn explain(&self, value: &Value, problems: &[String]) -> String {
@@ -116,7 +143,8 @@ impl Schema {
         }
         // The validator knows the keywords that the outline does not. But it builds the errors of
         // every branch of every union, at a cost that multiplies with each level.
-        let error = is_small(value, 4, &mut 1000).then(|| self.0.validator.validate(value).err());
+        let error =
+            is_small(value, 4, &mut 1000).then(|| self.compiled.validator.validate(value).err());
         error.flatten().map_or_else(
             || "the fields are valid one by one, but not together".into(),
             |error| located(&error, &error.masked()),
@@ -165,7 +193,10 @@ mod tests {
     fn a_few_schemas_too_many_leave_most_of_them_compiled() {
         let compile = |n| Schema::compile(&json!({ "minimum": n }), "input").unwrap();
         let first: Vec<_> = (0..MAX_CACHED_SCHEMAS + 10).map(compile).collect();
-        let kept = first.iter().enumerate().filter(|(n, old)| Arc::ptr_eq(&old.0, &compile(*n).0));
+        let kept = first
+            .iter()
+            .enumerate()
+            .filter(|(n, old)| Arc::ptr_eq(&old.compiled, &compile(*n).compiled));
         assert!(kept.count() > MAX_CACHED_SCHEMAS * 9 / 10);
     }
 }

@@ -4,12 +4,15 @@
 //! rules must all hold. Each branch of a union gives a form. What the outline does not follow, such
 //! as `if` or `not`, it takes to allow anything, so it errs only towards leaving a value alone.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::iter::once;
+use std::ptr;
 
 use jsonschema::{Draft, Validator};
 use serde_json::{Map, Value, json};
 
 use super::keywords::referenced;
+use super::spelling::type_names;
 
 /// With more forms than this in one place, the outline takes that place to allow anything.
 const MAX_FORMS: usize = 1024;
@@ -36,7 +39,7 @@ const OWN_RULES: [&str; 18] = [
     "maxProperties",
 ];
 
-type NodeId = usize;
+pub(super) type NodeId = usize;
 pub(super) type Form = Vec<NodeId>;
 
 pub(super) struct Outline {
@@ -54,12 +57,25 @@ pub(super) struct Node {
     pub(super) choices: Vec<Value>,
     pub(super) required: Vec<String>,
     pub(super) properties: HashMap<String, NodeId>,
+    /// Every property that it names, also as required or under a condition.
+    pub(super) listed: BTreeSet<String>,
+    /// Whether it has a rule for other properties, as a map does.
+    pub(super) describes_others: bool,
+    pub(super) forbids_others: bool,
+    pub(super) has_unique_items: bool,
+    pub(super) default: Option<Value>,
     pattern_properties: Vec<(Validator, NodeId)>,
     other_properties: Option<NodeId>,
     pub(super) first_items: Vec<NodeId>,
     other_items: Option<NodeId>,
     /// One node of each list must hold too. A `$ref`, and each part of an `allOf`, is a list of one.
     unions: Vec<Vec<NodeId>>,
+}
+
+impl Node {
+    pub(super) fn names_type_of(&self, value: &Value) -> bool {
+        self.types.iter().any(|name| type_names(value).contains(&name.as_str()))
+    }
 }
 
 impl Outline {
@@ -79,20 +95,33 @@ impl Outline {
         self.forms_of(0)
     }
 
-    pub(super) fn has_property(&self, name: &str) -> bool {
-        self.nodes.iter().any(|node| node.properties.contains_key(name))
-    }
-
     pub(super) fn forms_of(&self, id: NodeId) -> &[Form] {
         self.forms.get(id).map_or(&[], Vec::as_slice)
     }
 
-    pub(super) fn nodes<'a>(&'a self, form: &'a Form) -> impl Iterator<Item = &'a Node> {
+    pub(super) fn nodes<'a>(&'a self, form: &'a Form) -> impl Iterator<Item = &'a Node> + Clone {
         form.iter().filter_map(|id| self.nodes.get(*id))
     }
 
+    pub(super) fn has_type_of(&self, form: &Form, value: &Value) -> bool {
+        // The validator takes `1.0` for an integer.
+        let is_whole = value.as_f64().is_some_and(|number| number.fract() == 0.0);
+        let stand_in = if is_whole { &Value::from(0) } else { value };
+        self.nodes(form).all(|node| node.types.is_empty() || node.names_type_of(stand_in))
+    }
+
+    /// The `default` of the node, or else of one that it refers to.
+    pub(super) fn default_of(&self, id: NodeId) -> Option<&Value> {
+        let ids = once(&id).chain(self.forms_of(id).iter().flatten());
+        ids.filter_map(|id| self.nodes.get(*id)).find_map(|node| node.default.as_ref())
+    }
+
     /// The forms of the property `name` of an object that has one of `forms`.
-    pub(super) fn property(&self, forms: &[Form], name: &str) -> Vec<Form> {
+    pub(super) fn property<'f>(
+        &self,
+        forms: impl IntoIterator<Item = &'f Form>,
+        name: &str,
+    ) -> Vec<Form> {
         self.children(forms, |node| {
             let patterns = node.pattern_properties.iter();
             let matching = patterns.filter(|(pattern, _)| pattern.is_valid(&name.into()));
@@ -103,14 +132,22 @@ impl Outline {
     }
 
     /// The forms of the item at `index` of an array that has one of `forms`.
-    pub(super) fn item(&self, forms: &[Form], index: usize) -> Vec<Form> {
+    pub(super) fn item<'f>(
+        &self,
+        forms: impl IntoIterator<Item = &'f Form>,
+        index: usize,
+    ) -> Vec<Form> {
         self.children(forms, |node| {
             Vec::from_iter(node.first_items.get(index).copied().or(node.other_items))
         })
     }
 
-    fn children(&self, forms: &[Form], ids_in: impl Fn(&Node) -> Vec<NodeId>) -> Vec<Form> {
-        either(forms.iter().flat_map(|form| {
+    fn children<'f>(
+        &self,
+        forms: impl IntoIterator<Item = &'f Form>,
+        ids_in: impl Fn(&Node) -> Vec<NodeId>,
+    ) -> Vec<Form> {
+        either(forms.into_iter().flat_map(|form| {
             let ids = self.nodes(form).flat_map(&ids_in);
             ids.fold(anything(), |forms, id| both(&forms, self.forms_of(id)))
         }))
@@ -203,6 +240,8 @@ impl<'a> Reader<'a> {
                     }));
                 }
                 "additionalProperties" => node.other_properties = Some(self.id_of(value)),
+                "uniqueItems" => node.has_unique_items = value == true,
+                "default" => node.default = Some(value.clone()),
                 "prefixItems" | "items" if value.is_array() => {
                     node.first_items = self.ids_of(value);
                 }
@@ -219,7 +258,40 @@ impl<'a> Reader<'a> {
                 _ => {}
             }
         }
+        let others = ["additionalProperties", "unevaluatedProperties"].map(|rule| schema.get(rule));
+        node.forbids_others = others.iter().flatten().any(|rule| *rule == false);
+        node.describes_others = others.iter().flatten().any(|rule| *rule != false)
+            || keywords.contains_key("patternProperties");
+        node.listed = self.listed_in(schema);
         node
+    }
+
+    /// The properties that `schema` names, and those that its conditions name.
+    fn listed_in(&self, schema: &'a Value) -> BTreeSet<String> {
+        let mut listed = BTreeSet::new();
+        let mut seen = HashSet::new();
+        let mut pending = vec![schema];
+        while let Some(part) = pending.pop() {
+            if !seen.insert(ptr::from_ref(part)) {
+                continue;
+            }
+            let entries =
+                |keyword| part.get(keyword).and_then(Value::as_object).into_iter().flatten();
+            listed.extend(entries("properties").map(|(name, _)| name.clone()));
+            listed.extend(part.get("required").map(names).unwrap_or_default());
+            pending.extend(["if", "then", "else"].iter().filter_map(|keyword| part.get(keyword)));
+            pending.extend(
+                entries("dependentSchemas").chain(entries("dependencies")).map(|(_, of)| of),
+            );
+            // The schema's own references and unions are nodes, which list their properties themselves.
+            if !ptr::eq(part, schema) {
+                let unions =
+                    ["allOf", "anyOf", "oneOf"].iter().filter_map(|keyword| part.get(keyword));
+                pending.extend(unions.filter_map(Value::as_array).flatten());
+                pending.extend(part.get("$ref").and_then(|target| referenced(self.root, target)));
+            }
+        }
+        listed
     }
 
     fn compile(&self, rules: &Value) -> Option<Validator> {

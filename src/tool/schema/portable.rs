@@ -48,6 +48,7 @@ const NOISE: [&str; 8] = [
 ];
 
 pub(crate) fn portable(mut schema: Schema) -> Value {
+    schema.insert("type".into(), json!("object"));
     let full = schema.clone();
     MakePortable { full: full.as_value(), expansions: 0 }.transform(&mut schema);
     merge_into_one_object(schema.ensure_object());
@@ -163,8 +164,9 @@ pub(crate) fn full_schema<A: JsonSchema>() -> Result<Schema, &'static str> {
     let mut schema = settings.into_generator().into_root_schema_for::<A>();
     // The name of a Rust type tells the model nothing.
     schema.remove("title");
-    match schema.insert("type".into(), json!("object")) {
+    match schema.get("type") {
         Some(kind) if kind == "null" => {
+            schema.insert("type".into(), json!("object"));
             schema.insert("additionalProperties".into(), json!(false));
         }
         Some(kind) if kind != "object" => return Err("its arguments must be a struct, or `()`"),

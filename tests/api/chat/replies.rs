@@ -101,6 +101,6 @@ async fn a_refusal_can_be_seen_and_a_message_is_read_like_an_answer() {
     let refused = reply(&json!({ "content": null, "refusal": "I cannot." }), "stop");
     let message = after(json_reply(200, &refused), |builder| builder).await.0.unwrap().message;
     assert_eq!(message.refusal(), Some("I cannot."));
-    let message = aist_client::chat::Message::assistant("<think>[1]</think>So: [2]");
-    assert_eq!((message.json::<Vec<u8>>().unwrap(), message.refusal()), (vec![2], None));
+    let message = aist_client::chat::Message::assistant("<think>[1]</think>So: [2, 3]");
+    assert_eq!((message.json::<Vec<u8>>().unwrap(), message.refusal()), (vec![2, 3], None));
 }

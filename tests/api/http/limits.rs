@@ -1,7 +1,8 @@
 //! Input past a limit is refused by name, and input within the limits is read, both in 512 MiB of memory.
 
 use aist_client::chat::{ChatOptions, execute};
-use aist_client::{Cleanup, Result, Task, Tool};
+use aist_client::{Cleanup, Result, Task, Tool, ToolOutput};
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use wiremock::matchers::{method, path};
 use wiremock::{Mock, ResponseTemplate};
@@ -30,6 +31,7 @@ macro_rules! in_512_mib {
 in_512_mib!(
     millions_of_strings_are_refused_and_the_task_is_canceled,
     a_call_that_is_just_within_the_limits_is_answered,
+    large_calls_in_doubt_do_not_add_up,
     a_stream_that_keeps_adding_values_is_refused,
     a_stream_that_never_ends_its_line_is_refused,
     a_long_stream_of_text_is_read,
@@ -65,6 +67,23 @@ async fn a_call_that_is_just_within_the_limits_is_answered() {
     {
         run_with_list(&item, thousands).await.unwrap();
     }
+}
+
+/// Parsed, each call takes about 90 MB, so the run cannot keep all seven in that form.
+async fn large_calls_in_doubt_do_not_add_up() {
+    let (server, client) = answering(json_reply(200, &task("completed"))).await;
+    for round in 0..7 {
+        let start = format!(
+            r#"{{"uuid":"t1","status":"interrupted","pending_tool_calls":[{{"id":"a","name":"work","arguments":{{"list":[{round},"#
+        );
+        let reply =
+            encoded(expanding(&start, r#"{"a":0},"#, 120, "0]}}]}"), "gzip", "application/json");
+        Mock::given(method("GET")).respond_with(reply).up_to_n_times(1).mount(&server).await;
+    }
+    let tool =
+        Tool::new("work", "", None, |_: IgnoredAny| async { ToolOutput::in_doubt("no answer") });
+    let task = client.run_task(request(), options().tools([tool])).await.unwrap();
+    assert_eq!(task.report().calls_in_doubt().count(), 7);
 }
 
 async fn streamed(body: Vec<u8>) -> Result<usize> {

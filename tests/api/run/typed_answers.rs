@@ -83,3 +83,22 @@ async fn one_timeout_covers_all_tries() {
     let options = options().answer_retries(100).timeout(Duration::from_secs(1));
     assert_kind!(client.run_typed::<Review>(request(), options).await.unwrap_err(), Timeout { .. });
 }
+
+#[tokio::test]
+async fn a_respelled_key_is_its_field_even_where_serde_hides_the_fields() {
+    #[derive(Debug, Deserialize, JsonSchema)]
+    #[serde(tag = "kind")]
+    enum Paper {
+        Invoice { due_date: Option<String> },
+    }
+    #[derive(Debug, Deserialize, JsonSchema)]
+    struct Filed {
+        #[serde(flatten)]
+        paper: Paper,
+    }
+    let answer = r#"{"kind": "Invoice", "dueDate": "2027-01-05", "by": "me"}"#;
+    let (_service, client) = fake(Script::new().reply(answer)).await;
+    let Paper::Invoice { due_date } =
+        client.run_typed::<Filed>(request(), options()).await.unwrap().value.paper;
+    assert_eq!(due_date.as_deref(), Some("2027-01-05"));
+}

@@ -3,7 +3,6 @@
 use std::future::pending;
 
 use aist_client::{HandlerResult, RunReport, Tool, ToolContext, ToolOutcome, ToolOutput};
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Log, TICK};
@@ -23,18 +22,10 @@ pub(crate) enum Try {
 /// The tool `work`, and the idempotency key of each of its tries. After the `planned` ones it returns
 /// `receipt`.
 pub(crate) fn paying_tool(planned: &[Try]) -> (Tool, Log<String>) {
-    paying_tool_for::<Value>(None, planned)
-}
-
-/// As [`paying_tool`], with arguments of type `A`.
-pub(crate) fn paying_tool_for<A: DeserializeOwned + Send + 'static>(
-    schema: Option<Value>,
-    planned: &[Try],
-) -> (Tool, Log<String>) {
     let tries = Log::new();
     let log = tries.clone();
     let planned = planned.to_vec();
-    let tool = Tool::new("work", "", schema, move |_: A, context: ToolContext| {
+    let tool = Tool::new("work", "", None, move |_: Value, context: ToolContext| {
         let ending = planned.get(log.entries().len()).copied();
         log.push(context.idempotency_key().into());
         async move {

@@ -1,5 +1,7 @@
 //! The answer is the one JSON value, outside the model's reasoning, that fits the type asked for.
 
+use std::collections::BTreeMap;
+
 use aist_client::{Result, Task};
 use proptest::prelude::*;
 use serde::Deserialize;
@@ -158,5 +160,52 @@ fn an_object_with_only_unknown_keys_is_mended_or_is_no_answer() {
     for text in [r#"{"name": "x"}"#, r#"{"Title": "x", "TITLE": "y"}"#, r#"{"Title": 7}"#] {
         assert_mentions(with_causes(read::<Book>(text).unwrap_err()), &["title, page_count"]);
         assert_kind!(read::<Vec<Book>>(&format!("[{text}]")).unwrap_err(), InvalidAnswer { .. });
+    }
+}
+
+#[test]
+fn a_respelled_key_beside_a_known_one_is_its_field_at_any_depth() {
+    #[derive(Debug, Deserialize, PartialEq)]
+    enum Shelf {
+        One(Book),
+        Many { by_year: BTreeMap<u32, Book>, shelf_name: Option<String> },
+    }
+    let book = || Book { title: Some("x".into()), page_count: Some(3) };
+    let spelled = r#"{"title": "x", "pageCount": 3, "by": "me"}"#;
+    assert_eq!(read::<Book>(spelled).unwrap(), book());
+    assert_eq!(read::<Shelf>(&format!(r#"{{"One": {spelled}}}"#)).unwrap(), Shelf::One(book()));
+    assert_eq!(
+        read::<Shelf>(&format!(
+            r#"{{"Many": {{"by_year": {{"1999": {spelled}}}, "shelfName": "a"}}}}"#
+        ))
+        .unwrap(),
+        Shelf::Many { by_year: [(1999, book())].into(), shelf_name: Some("a".into()) }
+    );
+
+    let beside_its_field = r#"{"page_count": 1, "pageCount": 3}"#;
+    assert_eq!(read::<Book>(beside_its_field).unwrap().page_count, Some(1));
+    let error = read::<Book>(r#"{"title": "x", "pageCount": "many"}"#).unwrap_err();
+    assert_mentions(with_causes(error), &["page_count: invalid type"]);
+}
+
+#[test]
+fn in_a_line_of_prose_empty_brackets_and_a_bracketed_number_are_no_list() {
+    for text in [
+        r#"By the source [1]: {"orders": [4, 9]}"#,
+        "[1] A source.",
+        "To do:\n- [ ] buy milk",
+        "```markdown\n* [ ]\n```",
+    ] {
+        assert_kind!(read::<Vec<u32>>(text).unwrap_err(), InvalidAnswer { .. });
+    }
+    for (text, list) in [
+        ("The orders are [4, 9].", &[4, 9][..]),
+        ("By the source [1], they are [4, 9].", &[4, 9]),
+        ("The orders:\r\n  [4]\r\nThat is all.", &[4]),
+        ("<think>none</think>[]", &[]),
+        ("So:\n`[4]`", &[4]),
+        ("So: ```json [4] ```", &[4]),
+    ] {
+        assert_eq!(read::<Vec<u32>>(text).unwrap(), list, "{text}");
     }
 }

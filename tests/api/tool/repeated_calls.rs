@@ -3,10 +3,9 @@
 use aist_client::chat::{ChatOptions, execute};
 use aist_client::testing::Script;
 use aist_client::{HandlerMap, Resolution, Tool, ToolCall, ToolSet};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::support::bank::{Try, paying_tool, paying_tool_for};
+use crate::support::bank::{Try, paying_tool};
 use crate::support::chat::{asks, call, hello, model, results, says};
 use crate::support::*;
 
@@ -124,90 +123,4 @@ async fn two_equal_new_calls_of_one_round_both_run() {
     client.run_task(request(), options().tools([tool])).await.unwrap();
     let [first, second] = tries.entries().try_into().unwrap();
     assert_ne!(first, second);
-}
-
-/// Whether a tool with arguments of type `A` runs `second` after `first` has failed.
-async fn is_another_call<A: serde::de::DeserializeOwned + Send + 'static>(
-    schema: Option<Value>,
-    first: Value,
-    second: Value,
-) -> bool {
-    let (tool, tries) = paying_tool_for::<A>(schema, &[Try::Fails]);
-    let told = Loop::Task.play([tool], &[first, second]).await;
-    assert!(!told.concat().contains("invalid"), "{told:?}");
-    tries.entries().len() == 2
-}
-
-#[tokio::test]
-async fn numbers_compare_by_value_and_null_equals_left_out_at_any_depth() {
-    for (first, second, is_other) in [
-        (json!({ "a": 10 }), json!({ "a": 10.0 }), false),
-        (json!({ "a": [{ "b": -0.0 }] }), json!({ "a": [{ "b": 0, "c": null }] }), false),
-        (json!({ "a": 1, "note": null }), json!({ "a": 1 }), false),
-        (json!({ "a": 10 }), json!({ "a": 10.5 }), true),
-        (json!({ "a": 10 }), json!({ "a": "10" }), true),
-        (json!({ "a": [1] }), json!({ "a": [1, null] }), true),
-        (json!({ "a": 1 }), json!({ "a": 1, "note": "again" }), true),
-        (json!({ "a": 9_007_199_254_740_993_u64 }), json!({ "a": 9_007_199_254_740_992.0 }), true),
-    ] {
-        let shown = format!("{first} {second}");
-        assert_eq!(is_another_call::<Value>(None, first, second).await, is_other, "{shown}");
-    }
-}
-
-#[expect(dead_code, reason = "only how they are deserialized matters")]
-mod types {
-    use schemars::JsonSchema;
-
-    use super::Deserialize;
-
-    #[derive(Deserialize)]
-    pub(super) struct Refund {
-        #[serde(alias = "sum")]
-        amount: Option<u32>,
-        lines: Option<Vec<Refund>>,
-        by_id: Option<std::collections::HashMap<u32, Refund>>,
-    }
-
-    #[derive(Deserialize)]
-    #[serde(tag = "action")]
-    pub(super) enum Tagged {
-        Refund(Refund),
-    }
-
-    #[derive(Deserialize, JsonSchema)]
-    #[serde(untagged)]
-    pub(super) enum Untagged {
-        Partly { order: u32, amount: u32 },
-        Wholly { order: u32 },
-    }
-}
-
-#[tokio::test]
-async fn a_property_that_the_type_skips_does_not_count_and_an_alias_does() {
-    for (first, second, is_other) in [
-        (json!({ "amount": 1 }), json!({ "amount": 1, "why": "again" }), false),
-        (json!({ "lines": [{ "why": "a" }] }), json!({ "lines": [{ "why": "b" }] }), false),
-        (json!({ "by_id": { "7": {} } }), json!({ "by_id": { "7": { "why": "b" } } }), false),
-        (json!({ "amount": 1 }), json!({ "why": "again" }), true),
-        (json!({ "sum": 1 }), json!({ "sum": 2 }), true),
-    ] {
-        let shown = format!("{first} {second}");
-        assert_eq!(
-            is_another_call::<types::Refund>(None, first, second).await,
-            is_other,
-            "{shown}"
-        );
-    }
-}
-
-#[tokio::test]
-async fn the_same_holds_for_enums() {
-    let refund = |sum: u32, why: &str| json!({ "action": "Refund", "sum": sum, "why": why });
-    assert!(!is_another_call::<types::Tagged>(None, refund(1, "a"), refund(1, "b")).await);
-    assert!(is_another_call::<types::Tagged>(None, refund(1, "a"), refund(2, "a")).await);
-
-    let schema = Some(schemars::schema_for!(types::Untagged).to_value());
-    let refund = |amount: u32| json!({ "order": 7, "amount": amount });
-    assert!(is_another_call::<types::Untagged>(schema, refund(1), refund(2)).await);
 }

@@ -38,7 +38,7 @@ async fn the_fields_at_fault_are_named() {
         (json!({}), &["item", "count"][..]),
         (json!({ "item": 1, "count": 11 }), &["item: ", "string", "count: ", "10"]),
         (json!({ "item": null, "count": 1 }), &["item"]),
-        (json!({ "item": "tea", "count": 1, "colour": null }), &["colour"]),
+        (json!({ "item": "tea", "count": 1, "colour": "red" }), &["colour"]),
         (
             json!({ "item": "tea", "count": 1, "stops": [{}, { "floor": "top" }] }),
             &["stops/1/floor"],

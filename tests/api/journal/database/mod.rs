@@ -13,5 +13,6 @@ mod server_logs;
 #[cfg(unix)]
 mod server_settings;
 mod standing_alone;
+mod stored_readings;
 mod stored_version;
 mod unreadable_rows;

@@ -55,7 +55,7 @@ async fn version_1_opens_and_its_runs_finish(store: &Store) {
     }
 }
 
-fn version_2(store: &Store) -> String {
+pub(super) fn version_2(store: &Store) -> String {
     let script = include_str!("../../../fixtures/journal-v2.sql");
     if store.is_postgres() {
         script.replace("/* postgres:", "").replace("*/", "")

@@ -110,7 +110,9 @@ async fn a_respelled_repeat_of_a_deferred_call_needs_no_second_approval(store: &
         .call("work", json!({ "n": 10 }))
         .call("work", json!({ "n": 10.0, "note": null }));
     let (_service, client) = store.start(script).await;
-    client.run_task(request(), deferring(work_tool().0)).await.unwrap();
+    let schema = json!({ "properties": { "n": { "type": "number" } } });
+    let tool = Tool::new("work", "", schema, |_: serde_json::Value| async {});
+    client.run_task(request(), deferring(tool)).await.unwrap();
     assert_eq!(store.open().await.deferred_calls().await.unwrap().len(), 1);
 }
 

@@ -49,6 +49,8 @@ struct Arguments {
     amount: f64,
     note: String,
     memo: Option<String>,
+    #[serde(default)]
+    is_urgent: bool,
 }
 
 impl Stops {
@@ -153,12 +155,12 @@ impl Clerk {
     async fn pay(
         self: Arc<Self>,
         kind: ToolKind,
-        Arguments { order, amount, note, memo }: Arguments,
+        Arguments { order, amount, note, memo, is_urgent }: Arguments,
         context: ToolContext,
     ) -> HandlerResult<ToolOutput> {
         let planned = self.job.endings.get(self.handlers_started.fetch_add(1, Relaxed));
         let ending = planned.copied().unwrap_or(Ending::Answer);
-        assert_eq!((amount, memo), (10.0, None));
+        assert_eq!((amount, memo, is_urgent), (10.0, None, false));
         let task_uuid = note.strip_prefix(&secret("")).unwrap();
         let idempotency_key = context.idempotency_key();
         let payment = Payment {

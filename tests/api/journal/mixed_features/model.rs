@@ -44,6 +44,9 @@ fn rounds(request: &Request, task_uuid: &str) -> Vec<Vec<ToolCall>> {
             }
             Spelling::FloatAmount => arguments["amount"] = json!(10.0),
             Spelling::NullMemo => arguments["memo"] = json!(null),
+            Spelling::Respelled => {
+                arguments = json!({ "ORDER": order, "amount": 10, "note": secret(task_uuid), "is_urgent": false });
+            }
             Spelling::Commented => arguments["comment"] = json!(format!("try {round}")),
         }
         ToolCall::new(format!("call-{round}-{order}"), name, arguments)

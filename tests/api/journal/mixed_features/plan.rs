@@ -30,7 +30,7 @@ pub(super) struct Request {
     pub(super) rounds: Vec<(&'static [usize], Spelling)>,
 }
 
-/// How the model writes the calls of one round. All of these mean the same.
+/// How the model writes the calls of one round. All of these are the same call.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Spelling {
     Plain,
@@ -38,7 +38,9 @@ pub(super) enum Spelling {
     Sloppy,
     FloatAmount,
     NullMemo,
-    /// With a property that the tool's type skips.
+    /// A property's name is in capitals, and a default is written out.
+    Respelled,
+    /// With a property that the tool's type does not have, so it never runs.
     Commented,
 }
 
@@ -180,17 +182,20 @@ impl Plan {
 impl Request {
     /// How many payments the model asks for.
     pub(super) fn payments(&self) -> usize {
-        let orders = self.rounds.iter().flat_map(|(orders, _)| *orders);
+        let valid =
+            self.rounds.iter().filter(|(_, spelling)| !matches!(spelling, Spelling::Commented));
+        let orders = valid.flat_map(|(orders, _)| *orders);
         orders.filter(|order| self.tools[**order] != ToolKind::ReadOnly).count()
     }
 
     fn draw(rng: &mut SmallRng) -> Self {
-        use Spelling::{Commented, FloatAmount, NullMemo, Sloppy};
+        use Spelling::{Commented, FloatAmount, NullMemo, Respelled, Sloppy};
         use ToolKind::{Idempotent, Plain, ReadOnly, Reconciling};
         let kinds = [Plain, Plain, Idempotent, Idempotent, Reconciling, Reconciling, ReadOnly];
         let round = |rng: &mut SmallRng| {
             let orders = one_of(rng, &[&[0][..], &[0], &[0, 1], &[1, 0]]);
-            (orders, one_of(rng, &[Spelling::Plain, Sloppy, FloatAmount, NullMemo, Commented]))
+            let spellings = [Spelling::Plain, Sloppy, FloatAmount, NullMemo, Respelled, Commented];
+            (orders, one_of(rng, &spellings))
         };
         Self {
             is_typed: rng.random_bool(0.3),

@@ -1,0 +1,121 @@
+//! Which properties an object may have.
+//!
+//! An object is *free-form* if its keys are data, as in a map: each of them counts, and none is mended.
+//! Any other object has the properties that its schema *lists*. It is *closed* if it may have no others.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde_json::{Map, Value};
+
+use super::outline::{Form, Node, Outline};
+use crate::text::{is_spelled_alike, name_spelled};
+
+#[derive(Clone, Copy)]
+pub(super) struct Properties<'a> {
+    pub(super) outline: &'a Outline,
+    /// Serde drops an unknown field in silence, so all objects of a derived schema are closed.
+    pub(super) is_derived: bool,
+}
+
+impl<'a> Properties<'a> {
+    pub(super) fn is_free(self, form: &Form) -> bool {
+        // A struct with no fields lists none, but unlike a `Value` it says that it is an object.
+        let is_struct =
+            |node: &Node| self.is_derived && node.types.iter().any(|name| name == "object");
+        self.outline.nodes(form).any(|node| node.describes_others)
+            || self.outline.nodes(form).all(|node| node.listed.is_empty() && !is_struct(node))
+    }
+
+    pub(super) fn is_closed(self, form: &Form) -> bool {
+        !self.is_free(form)
+            && (self.is_derived || self.outline.nodes(form).any(|node| node.forbids_others))
+    }
+
+    /// Whether `name` means something in an object of this form.
+    pub(super) fn knows(self, form: &Form, name: &str) -> bool {
+        self.lists(form, name) || self.is_free(form)
+    }
+
+    pub(super) fn lists(self, form: &Form, name: &str) -> bool {
+        self.outline.nodes(form).any(|node| node.listed.contains(name))
+    }
+
+    /// Whether an object of this form may have the property, or can do without it.
+    pub(super) fn allows(self, form: &Form, name: &str, field: &Value) -> bool {
+        field.is_null() || self.lists(form, name) || !self.is_closed(form)
+    }
+
+    pub(super) fn requires(self, form: &Form, name: &String) -> bool {
+        self.outline.nodes(form).any(|node| node.required.contains(name))
+    }
+
+    /// The forms of the property `name`, in those of `forms` that know it.
+    pub(super) fn forms_of(self, forms: &[Form], name: &str) -> Vec<Form> {
+        self.outline.property(forms.iter().filter(|form| self.knows(form, name)), name)
+    }
+
+    pub(super) fn listed(self, forms: &'a [Form]) -> impl Iterator<Item = &'a str> + Clone {
+        let nodes = forms.iter().flat_map(move |form| self.outline.nodes(form));
+        nodes.flat_map(|node| &node.listed).map(String::as_str)
+    }
+
+    /// What the model is told of a property that is not listed.
+    pub(super) fn refusal(self, forms: &'a [Form]) -> String {
+        match Vec::from_iter(self.listed(forms).collect::<BTreeSet<_>>()).as_slice() {
+            [] => "it is not allowed here; there are no properties".into(),
+            names => format!("it is not allowed here; the properties are: {}", names.join(", ")),
+        }
+    }
+
+    /// The value that `fields` has for the property `name` of this form, in any spelling.
+    pub(super) fn find<'v>(
+        self,
+        form: &Form,
+        fields: &'v Map<String, Value>,
+        name: &str,
+    ) -> Option<&'v Value> {
+        let spells_it = |key: &str| is_spelled_alike(key, name) && !self.knows(form, key);
+        fields
+            .get(name)
+            .or_else(|| fields.iter().find_map(|(key, field)| spells_it(key).then_some(field)))
+    }
+
+    /// Renames each unlisted property that spells exactly one listed property that is absent or `null`.
+    pub(super) fn respell(self, forms: &'a [Form], fields: &mut Map<String, Value>) {
+        let absent = self.listed(forms).filter(|name| fields.get(*name).is_none_or(Value::is_null));
+        let mut spellings: HashMap<_, Vec<_>> = HashMap::new();
+        for key in fields.keys().filter(|key| !forms.iter().any(|form| self.knows(form, key))) {
+            if let Some(name) = name_spelled(key, absent.clone()) {
+                spellings.entry(name).or_default().push(key.clone());
+            }
+        }
+        for (name, keys) in spellings {
+            // Of two spellings, nobody can tell which is meant.
+            if let [key] = keys.as_slice()
+                && let Some(field) = fields.remove(key)
+            {
+                fields.insert(name.into(), field);
+            }
+        }
+    }
+
+    /// Whether a valid `value` surely has no unlisted property, at any depth. This spares most calls the walk,
+    /// and leaves unions to it.
+    pub(super) fn are_all_known(self, forms: &[Form], value: &Value) -> bool {
+        let is_scalar = |value: &Value| !value.is_object() && !value.is_array();
+        let mut of_its_type = forms.iter().filter(|form| self.outline.has_type_of(form, value));
+        match (value, of_its_type.next(), of_its_type.next()) {
+            (Value::Object(fields), Some(form), None) => fields.iter().all(|(name, field)| {
+                self.knows(form, name)
+                    && (is_scalar(field)
+                        || self.are_all_known(&self.outline.property([form], name), field))
+            }),
+            (Value::Array(items), Some(form), None) => {
+                items.iter().enumerate().all(|(index, item)| {
+                    is_scalar(item) || self.are_all_known(&self.outline.item([form], index), item)
+                })
+            }
+            _ => is_scalar(value),
+        }
+    }
+}
