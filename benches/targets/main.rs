@@ -11,6 +11,7 @@ mod lag;
 mod memory;
 mod operating;
 mod reading;
+mod repeats;
 mod replicas;
 mod report;
 mod rounds;
@@ -57,6 +58,9 @@ async fn main() -> anyhow::Result<()> {
     }
     if wants("reading") {
         reading::measure(&mut report);
+    }
+    if wants("repeats") {
+        repeats::measure(&mut report).await?;
     }
     if wants("wall_time") {
         wall_time::measure(&server.url, &mut report).await?;
