@@ -1,11 +1,11 @@
-//! Reads root certificates, and explains why a server's certificate was refused.
+//! Reads certificates, and explains why TLS has failed.
 
 use std::error::Error as StdError;
 use std::io;
 use std::iter::successors;
 
-use reqwest::Certificate;
-use rustls::CertificateError;
+use reqwest::{Certificate, Identity};
+use rustls::{AlertDescription, CertificateError};
 
 use crate::error::{Error, Result};
 use crate::text::without_byte_order_marks;
@@ -19,16 +19,78 @@ pub(super) fn read_roots(pem: &[u8]) -> Result<Vec<Certificate>> {
     if found.is_empty() { Err(invalid()) } else { Ok(found) }
 }
 
-/// `None` unless a refused certificate caused `error`.
-pub(super) fn advice_on_certificate(error: &reqwest::Error) -> Option<&'static str> {
+/// No error quotes the text, which holds a key.
+pub(super) fn read_identity(pem: &[u8]) -> Result<Identity> {
+    let pem = without_byte_order_marks(pem);
+    Identity::from_pem(&pem).map_err(|error| {
+        let text = String::from_utf8_lossy(&pem);
+        let problem = if !text.contains("-----BEGIN CERTIFICATE-----") {
+            "has no certificate in PEM (`-----BEGIN CERTIFICATE-----`)"
+        } else if text.contains("ENCRYPTED") {
+            "has an encrypted key; decrypt it, as with `openssl pkey`"
+        } else if !text.contains("PRIVATE KEY-----") {
+            "has no private key; add the key's PEM to the same text"
+        } else {
+            "is not valid PEM, or has more than certificates and a key"
+        };
+        Error::invalid_input(format!("the client certificate's text {problem}")).caused_by(error)
+    })
+}
+
+/// The error for a reqwest client that could not be built.
+pub(super) fn set_up_failure(error: reqwest::Error) -> Error {
+    Error::invalid_input(match tls_cause(&error) {
+        Some(rustls::Error::InconsistentKeys(_)) => {
+            "the private key does not belong to the client certificate, which must be the first in its text"
+        }
+        // Rustls has no variants of their own for these causes.
+        Some(rustls::Error::General(cause)) if cause.contains("private key") => {
+            "the client certificate's private key cannot be read; give an RSA, ECDSA or Ed25519 key"
+        }
+        _ => "TLS cannot be set up; check the root certificates, and the client certificate if there is one",
+    })
+    .caused_by(error)
+}
+
+/// `None` unless the handshake failed over a certificate. The server has then read no request.
+pub(super) fn advice_on_certificate(error: &reqwest::Error) -> Option<String> {
+    match tls_cause(error)? {
+        rustls::Error::InvalidCertificate(problem) => Some(advice_on_servers(problem).into()),
+        rustls::Error::AlertReceived(alert) => {
+            advice_on_ours(*alert, error.is_connect()).map(Into::into)
+        }
+        _ => None,
+    }
+}
+
+/// In TLS 1.3 a server refuses the client's certificate only when the client already counts as connected.
+fn advice_on_ours(alert: AlertDescription, is_connecting: bool) -> Option<&'static str> {
+    use AlertDescription as Alert;
+    match alert {
+        Alert::CertificateRequired => {
+            Some("it requires a client certificate; give one as `client_certificate`")
+        }
+        Alert::BadCertificate
+        | Alert::UnsupportedCertificate
+        | Alert::CertificateRevoked
+        | Alert::CertificateExpired
+        | Alert::CertificateUnknown
+        | Alert::UnknownCA
+        | Alert::AccessDenied
+        | Alert::DecryptError => {
+            Some("it refused the client certificate, or requires one; check `client_certificate`")
+        }
+        // TLS 1.2 has no alert of its own for a missing certificate.
+        Alert::HandshakeFailure if is_connecting => Some(
+            "it ended the TLS handshake; if it requires a client certificate, give one as `client_certificate`",
+        ),
+        _ => None,
+    }
+}
+
+fn advice_on_servers(problem: &CertificateError) -> &'static str {
     use CertificateError as Problem;
-    let mut causes = successors(error.source(), |cause| cause_of(*cause));
-    let rustls::Error::InvalidCertificate(problem) =
-        causes.find_map(<dyn StdError>::downcast_ref)?
-    else {
-        return None;
-    };
-    Some(match problem {
+    match problem {
         Problem::NotValidForName | Problem::NotValidForNameContext { .. } => {
             "its certificate is for another name; use that name in the URL"
         }
@@ -43,7 +105,11 @@ pub(super) fn advice_on_certificate(error: &reqwest::Error) -> Option<&'static s
             "its certificate is that of an authority (`CA:TRUE`), which no server may use; issue it one with `CA:FALSE`"
         }
         _ => "its certificate is not trusted; give its issuer's as `root_certificates`",
-    })
+    }
+}
+
+fn tls_cause(error: &reqwest::Error) -> Option<&rustls::Error> {
+    successors(error.source(), |cause| cause_of(*cause)).find_map(<dyn StdError>::downcast_ref)
 }
 
 /// The `source` of an I/O error skips the error that it wraps.

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderValue};
 use reqwest::{Client, redirect};
+use secrecy::ExposeSecret;
 
-use super::certificates::read_roots;
+use super::certificates::{read_identity, read_roots, set_up_failure};
 use super::proxies::Proxy;
 use super::settings::Settings;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// Below common keep-alive limits, so that a connection is seldom reused just as it is closed.
 const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -48,12 +49,13 @@ pub(super) fn connector(settings: &Settings, proxy: Option<&Proxy>) -> Result<Cl
     for pem in &settings.root_certificates {
         builder = builder.tls_certs_merge(read_roots(pem)?);
     }
+    if let Some(pem) = &settings.client_certificate {
+        builder = builder.identity(read_identity(pem.expose_secret())?);
+    }
     if let Some(proxy) = proxy {
         builder = builder.proxy(proxy.parse()?);
     }
-    builder.build().map_err(|error| {
-        Error::invalid_input("TLS cannot be set up; check the root certificates").caused_by(error)
-    })
+    builder.build().map_err(set_up_failure)
 }
 
 /// Follows only what keeps the method and the body, and never takes credentials to another origin.

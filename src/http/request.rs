@@ -98,14 +98,15 @@ impl Request {
             return Error::invalid_input(format!("{route}: the request cannot be built"))
                 .caused_by(error);
         }
-        if !error.is_connect() {
+        let advice = advice_on_certificate(&error);
+        if !error.is_connect() && advice.is_none() {
             return Error::new(ErrorKind::Transport { route }).caused_by(error);
         }
         let unreachable = Error::new(ErrorKind::Connect {
             route,
             origin: self.url.origin().ascii_serialization(),
         });
-        match (advice_on_certificate(&error), proxy) {
+        match (advice, proxy) {
             (Some(advice), _) => unreachable.with_hint(advice).with_retry_advice(Some(false)),
             (None, Some(proxy)) => unreachable.with_hint(proxy.hint()),
             (None, None) => unreachable,

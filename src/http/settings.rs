@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reqwest::header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::{ExposeSecret, SecretSlice, SecretString};
 
 use super::RetryPolicy;
 use crate::error::{Error, Result};
@@ -20,6 +20,7 @@ pub(crate) struct Settings {
     pub(crate) headers: Vec<(String, SecretString)>,
     pub(crate) proxy: Option<SecretString>,
     pub(crate) root_certificates: Vec<Vec<u8>>,
+    pub(crate) client_certificate: Option<SecretSlice<u8>>,
     pub(crate) retry: RetryPolicy,
     /// Whether a 307 or 308 within one origin is followed. No other redirect ever is.
     pub(crate) follows_own_redirects: bool,
@@ -35,6 +36,7 @@ impl Default for Settings {
             headers: Vec::new(),
             proxy: None,
             root_certificates: Vec::new(),
+            client_certificate: None,
             retry: RetryPolicy::new(),
             follows_own_redirects: false,
         }
@@ -123,6 +125,13 @@ macro_rules! connection_setters {
         /// Trusts the certificates in this PEM text, besides the system's.
         pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
             self.http.root_certificates.push(pem.into());
+            self
+        }
+
+        /// Shows this certificate to a server that asks for one. The PEM text has the certificate, then any
+        /// intermediate ones, and the unencrypted private key. It is treated as a secret. Default: none.
+        pub fn client_certificate(mut self, pem: impl Into<Vec<u8>>) -> Self {
+            self.http.client_certificate = Some(pem.into().into());
             self
         }
     };

@@ -1,5 +1,6 @@
 //! One request: its connection, its retries and its reply.
 
+mod client_certificates;
 mod encodings;
 mod error_bodies;
 mod hostile_replies;
