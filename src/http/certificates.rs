@@ -47,6 +47,9 @@ pub(super) fn set_up_failure(error: reqwest::Error) -> Error {
         Some(rustls::Error::General(cause)) if cause.contains("private key") => {
             "the client certificate's private key cannot be read; give an RSA, ECDSA or Ed25519 key"
         }
+        Some(rustls::Error::General(cause)) if cause.contains("No CA certificates") => {
+            "the system has no root certificates; install them, as with the package `ca-certificates`, or give `root_certificates`"
+        }
         _ => "TLS cannot be set up; check the root certificates, and the client certificate if there is one",
     })
     .caused_by(error)
