@@ -8,7 +8,7 @@ use reqwest::{Certificate, Identity};
 use rustls::{AlertDescription, CertificateError};
 
 use crate::error::{Error, Result};
-use crate::text::without_byte_order_marks;
+use crate::text::{excerpt, without_byte_order_marks};
 
 pub(super) fn read_roots(pem: &[u8]) -> Result<Vec<Certificate>> {
     let invalid = || {
@@ -58,7 +58,7 @@ pub(super) fn set_up_failure(error: reqwest::Error) -> Error {
 /// `None` unless the handshake failed over a certificate. The server has then read no request.
 pub(super) fn advice_on_certificate(error: &reqwest::Error) -> Option<String> {
     match tls_cause(error)? {
-        rustls::Error::InvalidCertificate(problem) => Some(advice_on_servers(problem).into()),
+        rustls::Error::InvalidCertificate(problem) => Some(advice_on_servers(problem)),
         rustls::Error::AlertReceived(alert) => {
             advice_on_ours(*alert, error.is_connect()).map(Into::into)
         }
@@ -91,9 +91,9 @@ fn advice_on_ours(alert: AlertDescription, is_connecting: bool) -> Option<&'stat
     }
 }
 
-fn advice_on_servers(problem: &CertificateError) -> &'static str {
+fn advice_on_servers(problem: &CertificateError) -> String {
     use CertificateError as Problem;
-    match problem {
+    let advice = match problem {
         Problem::NotValidForName | Problem::NotValidForNameContext { .. } => {
             "its certificate is for another name; use that name in the URL"
         }
@@ -107,8 +107,13 @@ fn advice_on_servers(problem: &CertificateError) -> &'static str {
         Problem::Other(cause) if format!("{cause:?}").contains("CaUsedAsEndEntity") => {
             "its certificate is that of an authority (`CA:TRUE`), which no server may use; issue it one with `CA:FALSE`"
         }
-        _ => "its certificate is not trusted; give its issuer's as `root_certificates`",
-    }
+        Problem::UnknownIssuer => {
+            "its certificate is not trusted; give its issuer's as `root_certificates`"
+        }
+        Problem::Revoked => "its certificate was revoked; the server needs a new one",
+        other => return format!("its certificate was refused: {}", excerpt(&other.to_string())),
+    };
+    advice.into()
 }
 
 fn tls_cause(error: &reqwest::Error) -> Option<&rustls::Error> {

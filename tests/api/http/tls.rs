@@ -1,9 +1,10 @@
 //! Which certificates are trusted, what a refusal says, and which version of HTTP is spoken.
 
 use aist_client::Error;
-use rcgen::{BasicConstraints, CertificateParams, IsCa, date_time_ymd};
+use rcgen::{BasicConstraints, CertificateParams, ExtendedKeyUsagePurpose, IsCa, date_time_ymd};
 use tokio::io::AsyncWriteExt;
 
+use crate::support::child::{assert_passes, is_child, this_test};
 use crate::support::socket::{listen, read_head};
 use crate::support::tls::{certificate_for, self_signed};
 use crate::support::*;
@@ -64,7 +65,14 @@ async fn a_given_certificate_that_is_refused_gets_its_real_cause() {
     let mut expired = certificate_for("127.0.0.1");
     expired.not_after = date_time_ymd(2001, 1, 1);
     let foreign = certificate_for("other.example");
-    for (certificate, cause) in [(authority, "CA:TRUE"), (expired, "clock"), (foreign, "name")] {
+    let mut for_clients = certificate_for("127.0.0.1");
+    for_clients.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+    for (certificate, cause) in [
+        (authority, "CA:TRUE"),
+        (expired, "clock"),
+        (foreign, "name"),
+        (for_clients, "server authentication"),
+    ] {
         let (url, pem) = server(&certificate).await;
         let error = protocol_with(&url, &pem).await.unwrap_err();
         assert!(
@@ -73,4 +81,18 @@ async fn a_given_certificate_that_is_refused_gets_its_real_cause() {
         );
         assert_mentions(error, &[cause]);
     }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_system_with_no_root_certificates_is_told_to_install_them() {
+    if !is_child() {
+        let nothing = tempfile::tempdir().unwrap();
+        let mut command = this_test("a_system_with_no_root_certificates_is_told_to_install_them");
+        command.env("SSL_CERT_FILE", "/dev/null").env("SSL_CERT_DIR", nothing.path());
+        return assert_passes(command).await;
+    }
+    let (url, pem) = server(&certificate_for("127.0.0.1")).await;
+    assert_mentions(builder(&url, TOKEN).build().unwrap_err(), &["install", "`root_certificates`"]);
+    protocol_with(&url, &pem).await.unwrap();
 }
