@@ -17,6 +17,7 @@ use crate::http::RetryRule;
 use crate::lease::TaskState;
 use crate::recovery::ignore_panic;
 use crate::task::{Task, TaskStatus, ToolCall};
+use crate::text::excerpt;
 use crate::tool::{AfterGuards, Dispatcher, Ledger, LedgerRound, Round};
 
 /// How long a detach waits for one read, once the results are safely with the service.
@@ -155,6 +156,7 @@ impl<'a> Driver<'a> {
         let results = self.ledger.latest.results();
         let count = results.len();
         let outcome = client.submit(routes, results, RetryRule::Never, context).await;
+        let outcome = outcome.map_err(|error| name_largest_result(error, &self.ledger.latest));
         match &outcome {
             Ok(()) => {
                 let round = self.ledger.latest.number;
@@ -187,6 +189,21 @@ impl<'a> Driver<'a> {
             return error;
         }
         error.with_unsent_results(self.ledger.latest.results())
+    }
+}
+
+/// Says what to cut if the results were refused for their size.
+fn name_largest_result(error: Error, round: &LedgerRound) -> Error {
+    let sizes = round
+        .records
+        .iter()
+        .filter_map(|record| Some((record.stage.output()?.text().len(), &record.tool)));
+    match sizes.max().filter(|_| error.status() == Some(413)) {
+        Some((size, tool)) => error.with_hint(format!(
+            "the largest result is that of `{}`, with {size} bytes; return less, or set `max_result_bytes`",
+            excerpt(tool)
+        )),
+        None => error,
     }
 }
 

@@ -5,6 +5,7 @@ mod encodings;
 mod error_bodies;
 mod hostile_replies;
 #[cfg(target_os = "linux")]
+mod large_results;
 mod limits;
 mod odd_replies;
 #[cfg(unix)]
