@@ -7,6 +7,7 @@ use std::env;
 use std::path::Path;
 use std::time::Duration;
 
+use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use sqlx::ConnectOptions;
 use sqlx::postgres::{PgConnectOptions, PgConnection, PgSslMode};
@@ -71,6 +72,9 @@ const UNSUPPORTED: [(&str, &str, &[&str]); 16] = [
 
 const SEVERAL_HOSTS: &str =
     "its URL has several hosts or ports; give one `host` that leads to the primary";
+
+/// Stands in the URL where a parameter gives the host. No resolver knows this name.
+const NO_HOST: &str = "no-host.invalid";
 
 /// What a URL and the environment say about a server.
 pub(super) struct Server {
@@ -149,6 +153,17 @@ pub(super) fn parse(location: &str) -> Result<Server> {
     let root_certificate = setting(&["sslrootcert", "ssl-root-cert", "ssl-ca"], "PGSSLROOTCERT");
     let mode = setting(&["sslmode", "ssl-mode"], "PGSSLMODE");
     let mode = ssl_mode(mode.as_deref(), root_certificate.as_deref())?;
+    let address = setting(&["hostaddr"], "PGHOSTADDR");
+    let in_url = url.host_str().filter(|host| *host != NO_HOST).map(Into::into);
+    let host = setting(&["host"], "").or(in_url).or_else(|| variable_value("PGHOST"));
+    if let Some(address) = &address {
+        // Sqlx would prefer a socket, even one that it has only found on this machine. To libpq the address
+        // decides, and the host is only the name to check.
+        let name = host.as_ref().filter(|host| is_host_name(host)).unwrap_or(address);
+        kept.retain(|(parameter, _)| *parameter != "host");
+        kept.extend([("host", name.as_str()), ("hostaddr", address.as_str())]);
+        let _ = url.set_host(Some(NO_HOST));
+    }
     url.query_pairs_mut().clear().extend_pairs(&kept);
     let options = PgConnectOptions::from_url(&url).map_err(|error| {
         unusable("its URL has a `port`, `hostaddr` or name that is not valid").caused_by(error)
@@ -161,13 +176,25 @@ pub(super) fn parse(location: &str) -> Result<Server> {
     Ok(Server { options, root_certificate, connect_limit })
 }
 
+/// Whether `host` is a name or an address, and no folder of a socket.
+fn is_host_name(host: &str) -> bool {
+    percent_decode_str(host).next().is_some_and(|first| first != b'/')
+}
+
 /// No error repeats the URL, which may hold a password.
 fn parse_url(location: &str) -> Result<Url> {
-    // A URL parser wants a host after a user's name, and the parameter `host` replaces this one.
-    let with_host = || location.replacen("@/", "@localhost/", 1).replacen("@:", "@localhost:", 1);
+    // A URL parser wants a host after a user's name.
+    let with_host = || {
+        location.replacen("@/", &format!("@{NO_HOST}/"), 1).replacen(
+            "@:",
+            &format!("@{NO_HOST}:"),
+            1,
+        )
+    };
+    let has_host_parameter = location.contains("host=") || location.contains("hostaddr=");
     let url = Url::parse(location)
         .ok()
-        .or_else(|| Url::parse(&with_host()).ok().filter(|_| location.contains("host=")));
+        .or_else(|| Url::parse(&with_host()).ok().filter(|_| has_host_parameter));
     // With ports, a list of hosts is no URL at all.
     let hosts = url.as_ref().map_or(location.rsplit('@').next(), Url::host_str);
     if hosts.is_some_and(|hosts| hosts.contains(',')) {
