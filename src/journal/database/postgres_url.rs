@@ -237,6 +237,8 @@ fn ssl_mode(mode: Option<&str>, root_certificate: Option<&str>) -> Result<PgSslM
         // Sqlx always trusts the public roots. So unless the name is checked too, any public certificate
         // would pass.
         (PgSslMode::VerifyCa, _) | (PgSslMode::Require, Some(_)) => Ok(PgSslMode::VerifyFull),
+        // Sqlx would never use TLS, and so could not reach a server that requires it.
+        (PgSslMode::Allow, _) => Ok(PgSslMode::Prefer),
         (mode, _) => Ok(mode),
     }
 }
