@@ -5,15 +5,41 @@ use std::io;
 use super::database_failure::{DatabaseFailure, FailureKind};
 
 pub(super) fn failure(error: sqlx::Error) -> DatabaseFailure {
-    // This is how rustls reports a certificate that it refuses.
-    let is_tls =
-        matches!(&error, sqlx::Error::Io(cause) if cause.kind() == io::ErrorKind::InvalidData);
+    let advice = match &error {
+        // This is how rustls reports a handshake that has failed.
+        sqlx::Error::Io(cause) if cause.kind() == io::ErrorKind::InvalidData => {
+            Some(advice_on_tls(cause))
+        }
+        _ => None,
+    };
     let mut failure = DatabaseFailure::new(error, explain);
-    if is_tls {
+    if let Some(advice) = advice {
         failure.kind = FailureKind::Refused;
-        failure.problem += "; the certificate must be signed by `sslrootcert` and be for the `host`: to connect by address, give the certificate's name as `host`, and the address as `hostaddr`";
+        failure.problem += advice;
     }
     failure
+}
+
+fn advice_on_tls(cause: &io::Error) -> &'static str {
+    use rustls::CertificateError as Problem;
+    let Some(rustls::Error::InvalidCertificate(problem)) =
+        cause.get_ref().and_then(|cause| cause.downcast_ref())
+    else {
+        return "";
+    };
+    match problem {
+        Problem::UnknownIssuer
+        | Problem::BadSignature
+        | Problem::NotValidForName
+        | Problem::NotValidForNameContext { .. } => {
+            "; the certificate must be signed by `sslrootcert` and be for the `host`: to connect by address, give the certificate's name as `host`, and the address as `hostaddr`"
+        }
+        // Rustls has no variant of its own for this cause.
+        Problem::Other(cause) if format!("{cause:?}").contains("UnsupportedCertVersion") => {
+            "; the server's certificate is of X.509 version 1, which rustls cannot read under any `sslmode` but `disable`; issue it one of version 3, with a `subjectAltName`"
+        }
+        _ => "",
+    }
 }
 
 fn explain(code: &str) -> (FailureKind, &'static str) {
