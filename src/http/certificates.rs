@@ -1,6 +1,7 @@
 //! Reads certificates, and explains why TLS has failed.
 
 use std::error::Error as StdError;
+use std::fmt::Display;
 use std::io;
 use std::iter::successors;
 
@@ -93,6 +94,9 @@ fn advice_on_ours(alert: AlertDescription, is_connecting: bool) -> Option<&'stat
 
 fn advice_on_servers(problem: &CertificateError) -> String {
     use CertificateError as Problem;
+    let refused = |cause: &dyn Display| {
+        format!("its certificate was refused: {}", excerpt(&cause.to_string()))
+    };
     let advice = match problem {
         Problem::NotValidForName | Problem::NotValidForNameContext { .. } => {
             "its certificate is for another name; use that name in the URL"
@@ -111,7 +115,8 @@ fn advice_on_servers(problem: &CertificateError) -> String {
             "its certificate is not trusted; give its issuer's as `root_certificates`"
         }
         Problem::Revoked => "its certificate was revoked; the server needs a new one",
-        other => return format!("its certificate was refused: {}", excerpt(&other.to_string())),
+        Problem::Other(cause) => return refused(cause),
+        other => return refused(other),
     };
     advice.into()
 }

@@ -67,12 +67,9 @@ async fn a_given_certificate_that_is_refused_gets_its_real_cause() {
     let foreign = certificate_for("other.example");
     let mut for_clients = certificate_for("127.0.0.1");
     for_clients.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
-    for (certificate, cause) in [
-        (authority, "CA:TRUE"),
-        (expired, "clock"),
-        (foreign, "name"),
-        (for_clients, "server authentication"),
-    ] {
+    for (certificate, cause) in
+        [(authority, "CA:TRUE"), (expired, "clock"), (foreign, "name"), (for_clients, "extensions")]
+    {
         let (url, pem) = server(&certificate).await;
         let error = protocol_with(&url, &pem).await.unwrap_err();
         assert!(
