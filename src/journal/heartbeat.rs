@@ -150,7 +150,7 @@ impl Heartbeat {
             }
         }
         for status in expected.iter().filter_map(|name| self.held_lease(name)) {
-            status.run.stop(StopReason::TakenOver);
+            status.context.stop(StopReason::TakenOver);
         }
         Ok(())
     }

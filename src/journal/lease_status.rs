@@ -13,7 +13,7 @@ use crate::recovery::locked;
 const SIGN_OF_LIFE_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) struct LeaseStatus {
-    pub(super) run: Arc<RunContext>,
+    pub(super) context: Arc<RunContext>,
     /// The key that leads a later try back to this run.
     key: Mutex<Option<String>>,
     is_revoked: AtomicBool,
@@ -27,9 +27,9 @@ pub(super) struct LeaseStatus {
 struct InBackground(Arc<LeaseStatus>);
 
 impl LeaseStatus {
-    pub(super) fn new(run: &Arc<RunContext>) -> Arc<Self> {
+    pub(super) fn new(context: &Arc<RunContext>) -> Arc<Self> {
         Arc::new(Self {
-            run: Arc::clone(run),
+            context: Arc::clone(context),
             key: Mutex::default(),
             is_revoked: AtomicBool::new(false),
             is_key_spent: AtomicBool::new(false),
@@ -48,14 +48,14 @@ impl LeaseStatus {
     /// Events and handlers show it too.
     pub(super) fn set_key(&self, key: Option<String>) {
         locked(&self.key).clone_from(&key);
-        self.run.set_key(key);
+        self.context.set_key(key);
     }
 
     /// Stops the run for `cancel_run`. No call starts from now on, but those under way may finish.
     pub(super) fn revoke(&self) {
         self.is_revoked.store(true, Ordering::Relaxed);
         self.is_key_spent.store(true, Ordering::Relaxed);
-        self.run.drain(StopReason::Revoked);
+        self.context.drain(StopReason::Revoked);
     }
 
     pub(super) fn is_revoked(&self) -> bool {

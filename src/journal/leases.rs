@@ -59,19 +59,19 @@ impl Leases for JournalLeases {
         key: Option<&str>,
         request: &TaskRequest,
         earlier_tasks: &[String],
-        run: &Arc<RunContext>,
+        context: &Arc<RunContext>,
         cleanup: CleanupSettings,
     ) -> Result<Box<dyn Lease>> {
         let subject = RunSubject::new_task(key, request, earlier_tasks)?;
-        Ok(Box::new(RunLease::new(subject, run, self.reclaimer(cleanup))))
+        Ok(Box::new(RunLease::new(subject, context, self.reclaimer(cleanup))))
     }
 
     fn for_resume(
         &self,
         uuid: &str,
-        run: &Arc<RunContext>,
+        context: &Arc<RunContext>,
         cleanup: CleanupSettings,
     ) -> Result<Box<dyn Lease>> {
-        Ok(Box::new(RunLease::new(RunSubject::resume(uuid)?, run, self.reclaimer(cleanup))))
+        Ok(Box::new(RunLease::new(RunSubject::resume(uuid)?, context, self.reclaimer(cleanup))))
     }
 }

@@ -36,11 +36,11 @@ row! {
 }
 
 impl Ownership {
-    pub(super) fn new(journal: &Journal, table: &'static str, run: &Arc<RunContext>) -> Self {
+    pub(super) fn new(journal: &Journal, table: &'static str, context: &Arc<RunContext>) -> Self {
         let host = env::var("HOSTNAME").unwrap_or_default();
         Self {
             journal: journal.clone(),
-            status: LeaseStatus::new(run),
+            status: LeaseStatus::new(context),
             row_id: String::new(),
             table,
             sequence: Sequence::default(),

@@ -21,14 +21,14 @@ pub(crate) trait Leases: Any + Send + Sync {
         key: Option<&str>,
         request: &TaskRequest,
         earlier_tasks: &[String],
-        run: &Arc<RunContext>,
+        context: &Arc<RunContext>,
         cleanup: CleanupSettings,
     ) -> Result<Box<dyn Lease>>;
 
     fn for_resume(
         &self,
         uuid: &str,
-        run: &Arc<RunContext>,
+        context: &Arc<RunContext>,
         cleanup: CleanupSettings,
     ) -> Result<Box<dyn Lease>>;
 }

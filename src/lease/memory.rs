@@ -24,7 +24,7 @@ pub(crate) struct MemoryLeases {
 /// Frees its slot and its task when it is dropped.
 struct MemoryLease {
     shared: MemoryLeases,
-    run: Arc<RunContext>,
+    context: Arc<RunContext>,
     /// What its idempotency keys start with. It is text, since formatting an id for each key is slow.
     key_prefix: String,
     /// The task that is to be resumed, if any.
@@ -38,10 +38,10 @@ impl MemoryLeases {
         Self { slots: limit.map(Slots::new), nesting, driven_tasks: Arc::default() }
     }
 
-    fn lease(&self, id: RunId, run: &Arc<RunContext>) -> MemoryLease {
+    fn lease(&self, id: RunId, context: &Arc<RunContext>) -> MemoryLease {
         MemoryLease {
             shared: self.clone(),
-            run: Arc::clone(run),
+            context: Arc::clone(context),
             key_prefix: id.to_string(),
             resumed_uuid: None,
             slot: None,
@@ -56,7 +56,7 @@ impl Leases for MemoryLeases {
         key: Option<&str>,
         _: &TaskRequest,
         earlier_tasks: &[String],
-        run: &Arc<RunContext>,
+        context: &Arc<RunContext>,
         _: CleanupSettings,
     ) -> Result<Box<dyn Lease>> {
         if key.is_some() {
@@ -65,34 +65,37 @@ impl Leases for MemoryLeases {
             ));
         }
         // Each task of a typed run counts its rounds from 1, and no two calls may share a key.
-        let id = if earlier_tasks.is_empty() { run.id } else { RunId::random() };
-        Ok(Box::new(self.lease(id, run)))
+        let id = if earlier_tasks.is_empty() { context.id } else { RunId::random() };
+        Ok(Box::new(self.lease(id, context)))
     }
 
     fn for_resume(
         &self,
         uuid: &str,
-        run: &Arc<RunContext>,
+        context: &Arc<RunContext>,
         _: CleanupSettings,
     ) -> Result<Box<dyn Lease>> {
-        Ok(Box::new(MemoryLease { resumed_uuid: Some(uuid.into()), ..self.lease(run.id, run) }))
+        Ok(Box::new(MemoryLease {
+            resumed_uuid: Some(uuid.into()),
+            ..self.lease(context.id, context)
+        }))
     }
 }
 
 impl MemoryLease {
     async fn take_slot(&mut self) -> Result<Grant> {
-        self.run.check_detach().and(self.run.check())?;
+        self.context.check_detach().and(self.context.check())?;
         let Some(slots) = &self.shared.slots else { return Ok(Grant::default()) };
         self.slot = slots.try_take();
         if self.slot.is_none() {
-            let _queued = self.shared.nesting.queue(&self.run)?;
-            self.slot = Some(self.run.while_queued(slots.queue()).await?);
+            let _queued = self.shared.nesting.queue(&self.context)?;
+            self.slot = Some(self.context.while_queued(slots.queue()).await?);
         }
         Ok(Grant::default())
     }
 
     async fn take_task(&mut self, uuid: String) -> Result<Grant> {
-        self.task = Some(self.run.while_waiting(self.shared.driven_tasks.mark(&uuid)).await?);
+        self.task = Some(self.context.while_waiting(self.shared.driven_tasks.mark(&uuid)).await?);
         self.slot = self.shared.slots.as_ref().map(Slots::take_beyond_limit);
         Ok(Grant { task: TaskState::Unread, task_uuid: Some(uuid), ..Grant::default() })
     }

@@ -33,19 +33,19 @@ impl Nesting {
         Arc::new(Self { slots: slots.unwrap_or(usize::MAX), blocked: Mutex::default() })
     }
 
-    /// Runs `work`, during which `run` holds a slot.
+    /// Runs `work`, during which the run with this `id` holds a slot.
     pub(crate) fn holding_slot<F: Future>(
         self: &Arc<Self>,
-        run: RunId,
+        id: RunId,
         work: F,
     ) -> impl Future<Output = F::Output> + use<F> {
         let mut runs = OUTER_RUNS.try_with(Clone::clone).unwrap_or_default();
-        runs.push((Arc::clone(self), run));
+        runs.push((Arc::clone(self), id));
         OUTER_RUNS.scope(runs, work)
     }
 
-    /// Announces that `run` has found no free slot. It fails if none can come free.
-    pub(crate) fn queue(self: &Arc<Self>, run: &RunContext) -> Result<Queued> {
+    /// Announces that a run has found no free slot. It fails if none can come free.
+    pub(crate) fn queue(self: &Arc<Self>, context: &RunContext) -> Result<Queued> {
         let outer_runs = OUTER_RUNS.try_with(Clone::clone).unwrap_or_default().into_iter();
         let of_this_client = outer_runs.filter(|(nesting, _)| Arc::ptr_eq(nesting, self));
         let outer_runs: Vec<_> = of_this_client.map(|(_, id)| id).collect();
@@ -61,7 +61,7 @@ impl Nesting {
             *blocked.entry(*id).or_default() += 1;
         }
         drop(blocked);
-        run.emit(|origin| Event::Queued { origin });
+        context.emit(|origin| Event::Queued { origin });
         Ok(Queued { nesting: Arc::clone(self), outer_runs })
     }
 }

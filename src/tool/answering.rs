@@ -21,7 +21,7 @@ impl Round<'_> {
         if unanswered.is_empty() {
             return self.mark_outputs_as_read().await.map(|()| None);
         }
-        self.run.check_detach()?;
+        self.run_context.check_detach()?;
         if self.tools.settings.on_fault == OnFault::EndRun {
             self.check_for_certain_faults(&unanswered)?;
         }
@@ -38,12 +38,14 @@ impl Round<'_> {
             };
             match answered {
                 Some(Ok(None)) => {}
-                Some(Err(error)) if self.run.is_draining() => outcome = outcome.and(Err(error)),
+                Some(Err(error)) if self.run_context.is_draining() => {
+                    outcome = outcome.and(Err(error))
+                }
                 Some(ended_early) => return ended_early,
                 None => break,
             }
         }
-        outcome.and(self.run.check())?;
+        outcome.and(self.run_context.check())?;
         self.mark_outputs_as_read().await.map(|()| None)
     }
 
@@ -62,7 +64,7 @@ impl Round<'_> {
     /// Ends on a detach, unless a handler has started: the process that resumes the task could run that
     /// one again.
     async fn detached_in_time(&self) -> Error {
-        let error = self.run.detached().await;
+        let error = self.run_context.detached().await;
         if self.has_started_a_handler.load(Ordering::Relaxed) { pending().await } else { error }
     }
 

@@ -51,10 +51,10 @@ struct UndoStart<'a, 'round> {
 
 /// Answers the call, and stores its output. Returns the task instead if that ends while a guard waits.
 pub(super) async fn answer_call(round: &Round<'_>, record: CallRecord) -> Result<Option<Task>> {
-    round.run.check()?;
+    round.run_context.check()?;
     let mut attempt = Attempt {
         round,
-        report: CallReport::start(round.run, &record.call, record.position.round),
+        report: CallReport::start(round.run_context, &record.call, record.position.round),
         reading: round.tools.read(&record.call),
         policy: round.tools.repeat_policy(&record.call),
         effects: PossibleEffects::default(),
@@ -89,7 +89,7 @@ impl Attempt<'_, '_> {
         let answer = match handler.admit(&self.reading, &context, &checks).await? {
             Admission::Denied(answer) => answer,
             Admission::Granted(prepared) => {
-                self.round.run.check()?;
+                self.round.run_context.check()?;
                 if let Some(after_guards) = after_guards.filter(|_| handler.has_guards(&checks))
                     && let Some(task) = after_guards(asked.elapsed()).await?
                 {
@@ -174,8 +174,8 @@ impl Attempt<'_, '_> {
     }
 
     fn context(&self) -> ToolContext {
-        let Round { tools, run, store, .. } = self.round;
-        let origin = run.origin();
+        let Round { tools, run_context, store, .. } = self.round;
+        let origin = run_context.origin();
         ToolContext {
             call_id: self.record.call.id.clone(),
             tool_name: self.reading.call.name.clone(),
@@ -202,7 +202,7 @@ impl Attempt<'_, '_> {
             self.record.stage = Stage::Started;
             round.save(&self.record, None).await?;
         }
-        round.run.check()?;
+        round.run_context.check()?;
         undo.before = None;
         self.report.note_handler_started();
         self.effects.of_this_try = true;

@@ -105,8 +105,8 @@ impl CheckedHandler {
         }
     }
 
-    pub(super) fn has_guards(&self, run: &RunChecks<'_>) -> bool {
-        !run.guards.is_empty() || !self.guards.is_empty()
+    pub(super) fn has_guards(&self, checks: &RunChecks<'_>) -> bool {
+        !checks.guards.is_empty() || !self.guards.is_empty()
     }
 
     /// Asks the tool what became of a call that started and left no result. `None` if it did not happen.
@@ -129,9 +129,9 @@ impl CheckedHandler {
         &self,
         reading: &Reading<'_>,
         context: &ToolContext,
-        run: &RunChecks<'_>,
+        checks: &RunChecks<'_>,
     ) -> Result<Admission> {
-        let admission = catch_panic(self.check_call(reading, context, run)).await;
+        let admission = catch_panic(self.check_call(reading, context, checks)).await;
         admission.map_err(|cause| handler_fault(&reading.call, cause))
     }
 
@@ -139,7 +139,7 @@ impl CheckedHandler {
         &self,
         reading: &Reading<'_>,
         context: &ToolContext,
-        run: &RunChecks<'_>,
+        checks: &RunChecks<'_>,
     ) -> HandlerResult<Admission> {
         let handler = match reading.valid_call().and_then(&*self.bound) {
             Ok(handler) => handler,
@@ -150,14 +150,14 @@ impl CheckedHandler {
             }
         };
         let call = &*reading.call;
-        for guard in run.guards.iter().chain(&self.guards) {
+        for guard in checks.guards.iter().chain(&self.guards) {
             let verdict = guard(call.clone(), context.clone()).await?;
             let answer = match verdict.0 {
                 Decision::Allow => continue,
                 Decision::Defer { .. } if context.is_approved => continue,
                 Decision::Refuse(message) => CallAnswer::failure(ToolOutcome::Refused, message),
-                Decision::Defer { message, data } if run.can_defer => {
-                    deferred(call.clone(), message, data, context, run.is_fallback)
+                Decision::Defer { message, data } if checks.can_defer => {
+                    deferred(call.clone(), message, data, context, checks.is_fallback)
                 }
                 Decision::Defer { .. } => {
                     return Err(

@@ -12,7 +12,7 @@ use crate::task::{ReportedCall, ToolCall, ToolOutcome};
 
 /// A call from its start to its end.
 pub(super) struct CallReport<'a> {
-    run: &'a RunContext,
+    run_context: &'a RunContext,
     pub(super) number: usize,
     started: Instant,
     has_started_handler: bool,
@@ -20,23 +20,23 @@ pub(super) struct CallReport<'a> {
 }
 
 impl<'a> CallReport<'a> {
-    pub(super) fn start(run: &'a RunContext, call: &ToolCall, round: u32) -> Self {
+    pub(super) fn start(run_context: &'a RunContext, call: &ToolCall, round: u32) -> Self {
         let span = telemetry::tool_span(call);
-        run.emit(|origin| Event::ToolStarted { origin, call: call.clone(), round });
-        let number = run.reporter.next_number();
-        Self { run, number, started: Instant::now(), has_started_handler: false, span }
+        run_context.emit(|origin| Event::ToolStarted { origin, call: call.clone(), round });
+        let number = run_context.reporter.next_number();
+        Self { run_context, number, started: Instant::now(), has_started_handler: false, span }
     }
 
     /// From now until this is dropped, a run that is draining waits for the call.
     pub(super) fn note_handler_started(&mut self) {
         self.has_started_handler = true;
-        self.run.begin_call();
+        self.run_context.begin_call();
     }
 
     /// `call` is as the model made it.
     pub(super) fn finish(&self, call: &ToolCall, ended: ReportedCall) {
         telemetry::record_tool_outcome(&self.span, ended.outcome);
-        self.run.emit(|origin| Event::ToolFinished {
+        self.run_context.emit(|origin| Event::ToolFinished {
             origin,
             call: call.clone(),
             tool: ended.tool.clone(),
@@ -46,14 +46,14 @@ impl<'a> CallReport<'a> {
             output: ended.output.clone(),
             elapsed: self.started.elapsed(),
         });
-        self.span.in_scope(|| self.run.reporter.add_call(ended));
+        self.span.in_scope(|| self.run_context.reporter.add_call(ended));
     }
 }
 
 impl Drop for CallReport<'_> {
     fn drop(&mut self) {
         if self.has_started_handler {
-            self.run.end_call();
+            self.run_context.end_call();
         }
     }
 }

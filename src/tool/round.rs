@@ -22,7 +22,7 @@ pub(crate) type AfterGuards<'a> =
 /// A ledger's latest round, with all that is needed to answer it.
 pub(crate) struct Round<'a> {
     pub(super) tools: &'a Dispatcher<'a>,
-    pub(super) run: &'a RunContext,
+    pub(super) run_context: &'a RunContext,
     pub(super) store: &'a dyn CallStore,
     pub(super) after_guards: Option<AfterGuards<'a>>,
     pub(super) has_started_a_handler: AtomicBool,
@@ -32,13 +32,20 @@ pub(crate) struct Round<'a> {
 impl<'a> Round<'a> {
     pub(crate) fn new(
         tools: &'a Dispatcher<'a>,
-        run: &'a RunContext,
+        run_context: &'a RunContext,
         store: &'a dyn CallStore,
         ledger: &'a mut Ledger,
         after_guards: Option<AfterGuards<'a>>,
     ) -> Self {
         let has_started_a_handler = AtomicBool::new(false);
-        Self { tools, run, store, after_guards, has_started_a_handler, ledger: Mutex::new(ledger) }
+        Self {
+            tools,
+            run_context,
+            store,
+            after_guards,
+            has_started_a_handler,
+            ledger: Mutex::new(ledger),
+        }
     }
 
     pub(super) fn records_where(&self, test: impl Fn(&CallRecord) -> bool) -> Vec<CallRecord> {

@@ -12,7 +12,7 @@ impl Ledger {
     pub(crate) fn take_over(
         rounds: Vec<LedgerRound>,
         tools: &Dispatcher<'_>,
-        run: &RunContext,
+        run_context: &RunContext,
         store: &dyn CallStore,
     ) -> Self {
         let mut ledger = Self::default();
@@ -24,8 +24,9 @@ impl Ledger {
                 let reading = tools.read(&record.call);
                 record.form = Some(reading.normal_form());
                 if record.stage.is_in_doubt() {
-                    let call = reported_call(run.reporter.next_number(), record, &reading, store);
-                    run.reporter.add_call(ReportedCall { is_in_doubt: true, ..call });
+                    let call =
+                        reported_call(run_context.reporter.next_number(), record, &reading, store);
+                    run_context.reporter.add_call(ReportedCall { is_in_doubt: true, ..call });
                 }
             }
             ledger.push(round);

@@ -38,11 +38,11 @@ impl DeferredLease {
     pub(super) fn new(
         watcher: &Arc<Watcher>,
         id: &str,
-        run: &Arc<RunContext>,
+        context: &Arc<RunContext>,
         cleanups: &TaskTracker,
     ) -> Self {
         Self {
-            ownership: Ownership::new(&watcher.journal, deferred::TABLE, run),
+            ownership: Ownership::new(&watcher.journal, deferred::TABLE, context),
             watcher: Arc::clone(watcher),
             id: id.into(),
             idempotency_key: None,
@@ -80,7 +80,7 @@ impl DeferredLease {
         let Details { key, deferral, .. } = row.details()?;
         self.idempotency_key = Some(deferral.idempotency_key);
         self.ownership.status.set_key(key);
-        self.ownership.status.run.set_task_uuid(Some(deferral.task_uuid));
+        self.ownership.status.context.set_task_uuid(Some(deferral.task_uuid));
         let position = CallPosition { round: deferral.round, index: 0 };
         let record = CallRecord::new(position, deferral.call.name.clone(), deferral.call);
         let records = vec![CallRecord { stage, ..record }];

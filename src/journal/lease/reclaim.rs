@@ -83,8 +83,10 @@ impl Reclaimer {
             return Ok(());
         }
         let reason = "the client abandoned the run";
-        let outcome =
-            self.client.cancel_and_confirm(uuid, reason, &claim.status().run, self.settings).await;
+        let outcome = self
+            .client
+            .cancel_and_confirm(uuid, reason, &claim.status().context, self.settings)
+            .await;
         let change = match (&outcome, claim.owed_cancel) {
             (Ok(outcome), _) => Change::Failed(outcome.cleanup()),
             (Err(error), OwedCancel::Overdue) if error.is_refusal() => {

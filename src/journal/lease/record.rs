@@ -62,9 +62,13 @@ row! {
 }
 
 impl Claim {
-    pub(super) fn new(watcher: &Arc<Watcher>, subject: RunSubject, run: &Arc<RunContext>) -> Self {
+    pub(super) fn new(
+        watcher: &Arc<Watcher>,
+        subject: RunSubject,
+        context: &Arc<RunContext>,
+    ) -> Self {
         Self {
-            writer: RunWriter::new(Ownership::new(&watcher.journal, run::TABLE, run), subject),
+            writer: RunWriter::new(Ownership::new(&watcher.journal, run::TABLE, context), subject),
             watcher: Arc::clone(watcher),
             place: None,
             record_id: None,

@@ -28,7 +28,7 @@ const REVOKED: ErrorKind = ErrorKind::Cancelled { by_key: true };
 
 pub(in crate::journal) struct RunLease {
     claim: Claim,
-    run: Arc<RunContext>,
+    context: Arc<RunContext>,
     reclaimer: Reclaimer,
     is_granted: bool,
     /// Whether the journal refuses the task's uuid for good, so that no later try could find the task.
@@ -40,18 +40,18 @@ pub(in crate::journal) struct RunLease {
 impl RunLease {
     pub(in crate::journal) fn new(
         subject: RunSubject,
-        run: &Arc<RunContext>,
+        context: &Arc<RunContext>,
         reclaimer: Reclaimer,
     ) -> Self {
         let key = subject.key.clone();
-        let claim = Claim::new(&reclaimer.watcher, subject, run);
+        let claim = Claim::new(&reclaimer.watcher, subject, context);
         if key.is_some() {
             claim.status().set_key(key);
         }
-        let run = Arc::clone(run);
+        let context = Arc::clone(context);
         Self {
             claim,
-            run,
+            context,
             reclaimer,
             is_granted: false,
             is_uuid_refused: false,
@@ -61,9 +61,9 @@ impl RunLease {
 
     /// Tries to own the record until that is granted, or the run has an outcome.
     async fn own(&mut self) -> Result<Grant> {
-        let run = Arc::clone(&self.run);
+        let context = Arc::clone(&self.context);
         let mut queued = None;
-        let mut answer = run.while_waiting(self.claim.try_to_own()).await??;
+        let mut answer = context.while_waiting(self.claim.try_to_own()).await??;
         loop {
             let obstacle = match answer {
                 ClaimAnswer::Granted(grant) => {
@@ -76,9 +76,9 @@ impl RunLease {
             let is_queued = matches!(obstacle, Obstacle::Slot { .. });
             let next = Box::pin(self.try_again_after(obstacle, &mut queued));
             answer = if is_queued {
-                run.while_queued(next).await??
+                context.while_queued(next).await??
             } else {
-                run.while_waiting(next).await??
+                context.while_waiting(next).await??
             };
         }
     }
@@ -98,7 +98,7 @@ impl RunLease {
                 if let Some(place) = &mut self.claim.place {
                     let nesting = self.reclaimer.client.nesting();
                     place
-                        .wait(|| nesting.queue(&self.run).map(|mark| *queued = Some(mark)))
+                        .wait(|| nesting.queue(&self.context).map(|mark| *queued = Some(mark)))
                         .await?;
                 }
             }
@@ -111,8 +111,8 @@ impl RunLease {
 
     fn replay(&self, outcome: Result<Task>) -> Grant {
         let uuid = outcome.as_ref().map_or_else(Error::task_uuid, |task| Some(&task.uuid));
-        self.run.set_task_uuid(uuid.map(Into::into));
-        self.run.emit(|origin| Event::Replayed { origin });
+        self.context.set_task_uuid(uuid.map(Into::into));
+        self.context.emit(|origin| Event::Replayed { origin });
         Grant { outcome: Some(outcome.map(Task::into_replay)), ..Grant::default() }
     }
 
@@ -122,13 +122,13 @@ impl RunLease {
         let status = self.claim.status();
         let given_up = async {
             if status.is_keyed() {
-                self.run.stopped().await;
+                self.context.stopped().await;
             }
             sleep(self.reclaimer.settings.timeout).await;
         };
         let stored = tokio::select! {
             stored = self.claim.end(Change::Finished(&task)) => stored,
-            () = given_up => self.run.check(),
+            () = given_up => self.context.check(),
         };
         if stored.is_err() {
             // So that `wait_for_cleanup` waits for the journal.
