@@ -18,10 +18,17 @@ use crate::lease::TaskState;
 use crate::recovery::ignore_panic;
 use crate::task::{Task, TaskStatus, ToolCall};
 use crate::text::excerpt;
-use crate::tool::{AfterGuards, Dispatcher, Ledger, LedgerRound, Round};
+use crate::tool::{AfterGuards, Dispatcher, Flow, Ledger, LedgerRound, Round};
 
 /// How long a detach waits for one read, once the results are safely with the service.
 const DETACH_READ_LIMIT: Duration = Duration::from_secs(3);
+
+/// What a poll has found.
+pub(super) enum Polled {
+    Task(Task),
+    /// The task is new, and the service may not find it yet.
+    NotFoundYet,
+}
 
 /// Polls one task, and answers its rounds.
 pub(super) struct Driver<'a> {
@@ -51,8 +58,8 @@ impl<'a> Driver<'a> {
         Self { run, tools, ledger, rounds, last_status: None, waiting_since: None, is_poll_due }
     }
 
-    /// Waits, and reads the task. Returns `None` for a new task that the service may not find yet.
-    pub(super) async fn poll(&mut self, routes: &TaskRoutes) -> Result<Option<Task>> {
+    /// Waits, and reads the task.
+    pub(super) async fn poll(&mut self, routes: &TaskRoutes) -> Result<Polled> {
         let Run { client, options, context, .. } = &*self.run;
         let is_due = mem::take(&mut self.is_poll_due);
         let waited = self.waiting_since.get_or_insert_with(Instant::now).elapsed();
@@ -74,7 +81,7 @@ impl<'a> Driver<'a> {
             Ok(task) => {
                 self.run.task = TaskState::Active;
                 self.last_status = Some(task.status.clone());
-                return Ok(Some(task));
+                return Ok(Polled::Task(task));
             }
             Err(error) => error,
         };
@@ -89,7 +96,7 @@ impl<'a> Driver<'a> {
         let is_doubted = is_new
             && error.status() == Some(404)
             && !self.rounds.confirms_not_found(Instant::now().into_std());
-        if is_doubted { Ok(None) } else { Err(error) }
+        if is_doubted { Ok(Polled::NotFoundYet) } else { Err(error) }
     }
 
     pub(super) fn next_step(&mut self, task: &Task) -> NextStep {
@@ -107,24 +114,24 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    /// Answers what is left of the latest round. Returns the task instead if it ends while a guard waits.
-    pub(super) async fn answer(&mut self, routes: &TaskRoutes) -> Result<Option<Task>> {
+    /// Answers what is left of the latest round.
+    pub(super) async fn answer(&mut self, routes: &TaskRoutes) -> Result<Flow> {
         let Run { client, options, context, lease, .. } = &*self.run;
         let has_failed_to_read = &AtomicBool::new(false);
         let after_guards: AfterGuards<'_> = &|guard_time| {
             Box::pin(async move {
                 if guard_time <= options.poll_interval {
-                    return Ok(None);
+                    return Ok(Flow::GoOn);
                 }
                 let read = read_task(client, options, context, routes).await;
                 let task =
                     read.inspect_err(|_| has_failed_to_read.store(true, Ordering::Relaxed))?;
                 if !task.status.is_terminal() {
-                    return Ok(None);
+                    return Ok(Flow::GoOn);
                 }
                 // The run may have been told to drain, and then the calls under way may still finish.
                 lease.check().await?;
-                context.check().map(|()| Some(task))
+                context.check().map(|()| Flow::TaskEnded(task.into()))
             })
         };
         let was_finished = self.ledger.latest.is_finished();
@@ -133,13 +140,13 @@ impl<'a> Driver<'a> {
                 .answer()
                 .await;
         self.run.has_failed_to_read = has_failed_to_read.load(Ordering::Relaxed);
-        let ended_task = answered?;
+        let flow = answered?;
         // Saving the last output has just shown that the lease still holds, unless a listener has
         // blocked since then.
-        if ended_task.is_none() && (was_finished || self.run.context.has_listener()) {
+        if matches!(flow, Flow::GoOn) && (was_finished || self.run.context.has_listener()) {
             self.run.lease.check().await?;
         }
-        Ok(ended_task)
+        Ok(flow)
     }
 
     pub(super) fn prepare_resend(&self, cause: &Error) -> Result<()> {

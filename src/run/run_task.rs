@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tracing::{Instrument, Span};
 
 use super::cleanup::CleanupOnDrop;
-use super::driver::Driver;
+use super::driver::{Driver, Polled};
 use super::options::RunOptions;
 use super::rounds::NextStep;
 use super::state::Run;
@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::http::Request;
 use crate::lease::TaskState;
 use crate::task::{Item, Task, TaskRequest};
-use crate::tool::Dispatcher;
+use crate::tool::{Dispatcher, Flow};
 
 impl Client {
     /// Creates a task, answers its tool calls, and returns it when it has ended.
@@ -164,11 +164,11 @@ async fn work_in_slot(run: Run, tools: &Dispatcher<'_>, create: Option<Request>)
     let outcome = cycle.instrument(span.clone()).await.map_err(|error| driver.add_calls_to(error));
 
     match outcome {
-        Ok(Some(task)) => {
+        Ok(Driven::Ended(task)) => {
             telemetry::record_task(&span, &task);
             cleanup.finish(task).await
         }
-        Ok(None) => {
+        Ok(Driven::ResumedElsewhere) => {
             let resumed = Run::resuming(&run.uuid(), &run.client, &run.options, &context);
             cleanup.leave().await;
             Box::pin(work_in_slot(resumed?, tools, None)).await
@@ -180,21 +180,26 @@ async fn work_in_slot(run: Run, tools: &Dispatcher<'_>, create: Option<Request>)
     }
 }
 
+/// How the work on a task came to its end.
+enum Driven {
+    Ended(Task),
+    /// Another run has resumed the new task first, so this one must wait for that run.
+    ResumedElsewhere,
+}
+
 /// Creates the task, and then polls, answers and submits until it has ended.
-///
-/// Returns `None` if another run has resumed the new task first. This one must then wait for that run.
 async fn create_and_drive(
     driver: &mut Driver<'_>,
     create: Option<Request>,
     span: &Span,
-) -> Result<Option<Task>> {
+) -> Result<Driven> {
     let run = &mut *driver.run;
     match (run.task, create) {
         (TaskState::Absent, Some(create)) => {
             run.create_task(create).await?;
             run.announce_created().await?;
             if run.task == TaskState::Absent {
-                return Ok(None);
+                return Ok(Driven::ResumedElsewhere);
             }
         }
         // An earlier run has sent the create, and a second one could be billed twice.
@@ -206,17 +211,17 @@ async fn create_and_drive(
     let routes = run.client.routes_of(&uuid)?;
 
     loop {
-        let Some(task) = driver.poll(&routes).await? else { continue };
+        let Polled::Task(task) = driver.poll(&routes).await? else { continue };
         match driver.next_step(&task) {
-            NextStep::Finish => return Ok(Some(task)),
+            NextStep::Finish => return Ok(Driven::Ended(task)),
             NextStep::Fail(error) => return driver.detach_if_safe().and(Err(error)),
             NextStep::Wait => continue,
             NextStep::Answer(round) => driver.begin_round(round, task.pending_tool_calls)?,
             NextStep::Continue | NextStep::Send => {}
             NextStep::Resend(cause) => driver.prepare_resend(&cause)?,
         }
-        if let Some(ended) = driver.answer(&routes).await? {
-            return Ok(Some(ended));
+        if let Flow::TaskEnded(task) = driver.answer(&routes).await? {
+            return Ok(Driven::Ended(*task));
         }
         driver.submit(&routes).await?;
     }

@@ -9,17 +9,16 @@ use futures_util::stream::FuturesUnordered;
 use super::attempt::answer_call;
 use super::ledger::{CallRecord, Stage};
 use super::repeats::{Action, History};
-use super::round::Round;
+use super::round::{Flow, Round};
 use super::settings::OnFault;
 use crate::error::{Error, Result};
-use crate::task::Task;
 
 impl Round<'_> {
-    /// Answers the calls that have no output yet. Returns the task instead if it ends while a guard waits.
-    pub(crate) async fn answer(&self) -> Result<Option<Task>> {
+    /// Answers the calls that have no output yet.
+    pub(crate) async fn answer(&self) -> Result<Flow> {
         let unanswered = self.records_where(|record| record.stage.output().is_none());
         if unanswered.is_empty() {
-            return self.mark_outputs_as_read().await.map(|()| None);
+            return self.mark_outputs_as_read().await.map(|()| Flow::GoOn);
         }
         self.run_context.check_detach()?;
         if self.tools.settings.on_fault == OnFault::EndRun {
@@ -37,7 +36,7 @@ impl Round<'_> {
                 answered = running.next() => answered,
             };
             match answered {
-                Some(Ok(None)) => {}
+                Some(Ok(Flow::GoOn)) => {}
                 Some(Err(error)) if self.run_context.is_draining() => {
                     outcome = outcome.and(Err(error))
                 }
@@ -46,7 +45,7 @@ impl Round<'_> {
             }
         }
         outcome.and(self.run_context.check())?;
-        self.mark_outputs_as_read().await.map(|()| None)
+        self.mark_outputs_as_read().await.map(|()| Flow::GoOn)
     }
 
     /// A fault that is certain to come ends the round before any handler has an effect.

@@ -14,7 +14,7 @@ use super::ledger::{CallRecord, Stage};
 use super::reading::Reading;
 use super::repeats::{Action, History, PossibleEffects, RepeatPolicy};
 use super::report::{CallReport, reported_call};
-use super::round::Round;
+use super::round::{Flow, Round};
 use super::settings::OnFault;
 use crate::error::{BoxError, Error, ErrorKind, Result, with_causes};
 use crate::task::{ReportedCall, Task, ToolOutcome};
@@ -49,8 +49,8 @@ struct UndoStart<'a, 'round> {
     before: Option<CallRecord>,
 }
 
-/// Answers the call, and stores its output. Returns the task instead if that ends while a guard waits.
-pub(super) async fn answer_call(round: &Round<'_>, record: CallRecord) -> Result<Option<Task>> {
+/// Answers the call, and stores its output.
+pub(super) async fn answer_call(round: &Round<'_>, record: CallRecord) -> Result<Flow> {
     round.run_context.check()?;
     let mut attempt = Attempt {
         round,
@@ -65,10 +65,10 @@ pub(super) async fn answer_call(round: &Round<'_>, record: CallRecord) -> Result
     let span = attempt.report.span.clone();
     let answer = match attempt.try_call().instrument(span).await {
         Ok(Tried::Answer(answer)) => answer,
-        Ok(Tried::TaskEnded(task)) => return Ok(Some(*task)),
+        Ok(Tried::TaskEnded(task)) => return Ok(Flow::TaskEnded(task)),
         Err(error) => attempt.answer_fault(error)?,
     };
-    attempt.finish(answer).await.map(|()| None)
+    attempt.finish(answer).await.map(|()| Flow::GoOn)
 }
 
 impl Attempt<'_, '_> {
@@ -91,9 +91,9 @@ impl Attempt<'_, '_> {
             Admission::Granted(prepared) => {
                 self.round.run_context.check()?;
                 if let Some(after_guards) = after_guards.filter(|_| handler.has_guards(&checks))
-                    && let Some(task) = after_guards(asked.elapsed()).await?
+                    && let Flow::TaskEnded(task) = after_guards(asked.elapsed()).await?
                 {
-                    return Ok(Tried::TaskEnded(task.into()));
+                    return Ok(Tried::TaskEnded(task));
                 }
                 self.record_start().await?;
                 let outcome = handler.run(prepared, context).await;

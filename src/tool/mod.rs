@@ -35,7 +35,7 @@ pub(crate) use ledger::{CallPosition, CallRecord, Ledger, LedgerRound};
 #[cfg(feature = "chat")]
 pub(crate) use mend::{as_object, resolve_name};
 pub use output::{HandlerResult, IntoToolOutput, Json};
-pub(crate) use round::{AfterGuards, Round};
+pub(crate) use round::{AfterGuards, Flow, Round};
 pub(crate) use schema::Schema;
 #[cfg(feature = "mcp")]
 pub(crate) use schema::with_explicit_containers;

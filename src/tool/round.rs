@@ -15,9 +15,15 @@ use crate::recovery::locked;
 use crate::task::Task;
 use crate::text::excerpt;
 
-/// Is given the time that a call's guards took, and returns the task if that has ended meanwhile.
-pub(crate) type AfterGuards<'a> =
-    &'a (dyn Fn(Duration) -> BoxFuture<'a, Result<Option<Task>>> + Sync);
+/// How a step of a round came out.
+pub(crate) enum Flow {
+    GoOn,
+    /// The task ended while a guard waited, so no further handler runs.
+    TaskEnded(Box<Task>),
+}
+
+/// Is given the time that a call's guards took, and looks whether the task has ended meanwhile.
+pub(crate) type AfterGuards<'a> = &'a (dyn Fn(Duration) -> BoxFuture<'a, Result<Flow>> + Sync);
 
 /// A ledger's latest round, with all that is needed to answer it.
 pub(crate) struct Round<'a> {
