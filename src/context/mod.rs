@@ -12,6 +12,6 @@ pub(crate) mod telemetry;
 
 pub use event::{Event, EventOrigin};
 pub(crate) use grace::{Grace, Streak};
-pub(crate) use run_context::{Controls, RunContext, current_runtime};
+pub(crate) use run_context::{CallUnderWay, Controls, RunContext, current_runtime};
 pub use run_id::RunId;
 pub(crate) use stop::StopReason;

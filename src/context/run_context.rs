@@ -55,6 +55,16 @@ struct Drain {
     calls_under_way: usize,
 }
 
+/// A run that is draining waits until this is dropped.
+pub(crate) struct CallUnderWay<'a>(&'a RunContext);
+
+impl Drop for CallUnderWay<'_> {
+    fn drop(&mut self) {
+        locked(&self.0.drain).calls_under_way -= 1;
+        self.0.stop_if_drained();
+    }
+}
+
 impl Default for RunContext {
     fn default() -> Self {
         Self::new(Controls::default())
@@ -151,13 +161,9 @@ impl RunContext {
         locked(&self.drain).reason.is_some()
     }
 
-    pub(crate) fn begin_call(&self) {
+    pub(crate) fn begin_call(&self) -> CallUnderWay<'_> {
         locked(&self.drain).calls_under_way += 1;
-    }
-
-    pub(crate) fn end_call(&self) {
-        locked(&self.drain).calls_under_way -= 1;
-        self.stop_if_drained();
+        CallUnderWay(self)
     }
 
     fn stop_if_drained(&self) {

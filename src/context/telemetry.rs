@@ -1,7 +1,7 @@
 //! The crate's spans, by OpenTelemetry's conventions for generative AI and for HTTP.
 //!
 //! They hold no argument, result, token or error message, since a message can echo any of those.
-//! Each has the target of the module that opens it, since users filter by that.
+//! Their targets are fixed, since users filter by them.
 //!
 //! With tracing's `log` feature, which sqlx turns on, fields are evaluated even when nobody listens.
 //! So the spans of requests and tools use `format_args!`, which joins text only if it is recorded.

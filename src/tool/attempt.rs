@@ -13,9 +13,10 @@ use super::context::ToolContext;
 use super::ledger::{CallRecord, Stage};
 use super::reading::Reading;
 use super::repeats::{Action, History, PossibleEffects, RepeatPolicy};
-use super::report::{CallReport, reported_call};
 use super::round::{Flow, Round};
 use super::settings::OnFault;
+use super::trace::{CallTrace, reported_call};
+use crate::context::CallUnderWay;
 use crate::error::{BoxError, Error, ErrorKind, Result, with_causes};
 use crate::task::{ReportedCall, Task, ToolOutcome};
 use crate::text::excerpt;
@@ -33,7 +34,9 @@ struct Attempt<'a, 'round> {
     /// `Abandoned` until the try has ended in another way.
     outcome: ToolOutcome,
     fault: Option<String>,
-    report: CallReport<'a>,
+    trace: CallTrace<'a>,
+    /// Set once the handler starts.
+    under_way: Option<CallUnderWay<'a>>,
 }
 
 enum Tried {
@@ -54,7 +57,8 @@ pub(super) async fn answer_call(round: &Round<'_>, record: CallRecord) -> Result
     round.run_context.check()?;
     let mut attempt = Attempt {
         round,
-        report: CallReport::start(round.run_context, &record.call, record.position.round),
+        under_way: None,
+        trace: CallTrace::start(round.run_context, &record.call, record.position.round),
         reading: round.tools.read(&record.call),
         policy: round.tools.repeat_policy(&record.call),
         effects: PossibleEffects::default(),
@@ -62,7 +66,7 @@ pub(super) async fn answer_call(round: &Round<'_>, record: CallRecord) -> Result
         fault: None,
         record,
     };
-    let span = attempt.report.span.clone();
+    let span = attempt.trace.span.clone();
     let answer = match attempt.try_call().instrument(span).await {
         Ok(Tried::Answer(answer)) => answer,
         Ok(Tried::TaskEnded(task)) => return Ok(Flow::TaskEnded(task)),
@@ -204,7 +208,7 @@ impl Attempt<'_, '_> {
         }
         round.run_context.check()?;
         undo.before = None;
-        self.report.note_handler_started();
+        self.under_way = Some(round.run_context.begin_call());
         self.effects.of_this_try = true;
         self.record.is_running = self.policy != RepeatPolicy::ReadOnly;
         round.update(&self.record);
@@ -316,9 +320,9 @@ impl Drop for Attempt<'_, '_> {
             output: self.record.stage.output().cloned(),
             is_in_doubt: self.is_in_doubt(),
             fault: self.fault.take(),
-            ..reported_call(self.report.number, &self.record, &self.reading, self.round.store)
+            ..reported_call(self.trace.number, &self.record, &self.reading, self.round.store)
         };
-        self.report.finish(&self.record.call, ended);
+        self.trace.finish(&self.record.call, ended);
     }
 }
 

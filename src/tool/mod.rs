@@ -14,13 +14,13 @@ mod mend;
 mod output;
 mod reading;
 mod repeats;
-mod report;
 mod round;
 mod schema;
 mod set;
 mod settings;
 mod store;
 mod takeover;
+mod trace;
 
 pub use context::ToolContext;
 pub use declaration::Tool;

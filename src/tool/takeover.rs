@@ -2,8 +2,8 @@
 
 use super::dispatch::Dispatcher;
 use super::ledger::{CallRecord, Ledger, LedgerRound};
-use super::report::reported_call;
 use super::store::CallStore;
+use super::trace::reported_call;
 use crate::context::RunContext;
 use crate::task::ReportedCall;
 

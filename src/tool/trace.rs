@@ -1,4 +1,4 @@
-//! Reports one call to the listener, to `tracing` and to the run's report.
+//! Tells the listener, `tracing` and the run's report of one call.
 
 use std::time::Instant;
 
@@ -11,26 +11,19 @@ use crate::context::{Event, RunContext, telemetry};
 use crate::task::{ReportedCall, ToolCall, ToolOutcome};
 
 /// A call from its start to its end.
-pub(super) struct CallReport<'a> {
+pub(super) struct CallTrace<'a> {
     run_context: &'a RunContext,
     pub(super) number: usize,
     started: Instant,
-    has_started_handler: bool,
     pub(super) span: Span,
 }
 
-impl<'a> CallReport<'a> {
+impl<'a> CallTrace<'a> {
     pub(super) fn start(run_context: &'a RunContext, call: &ToolCall, round: u32) -> Self {
         let span = telemetry::tool_span(call);
         run_context.emit(|origin| Event::ToolStarted { origin, call: call.clone(), round });
         let number = run_context.reporter.next_number();
-        Self { run_context, number, started: Instant::now(), has_started_handler: false, span }
-    }
-
-    /// From now until this is dropped, a run that is draining waits for the call.
-    pub(super) fn note_handler_started(&mut self) {
-        self.has_started_handler = true;
-        self.run_context.begin_call();
+        Self { run_context, number, started: Instant::now(), span }
     }
 
     /// `call` is as the model made it.
@@ -47,14 +40,6 @@ impl<'a> CallReport<'a> {
             elapsed: self.started.elapsed(),
         });
         self.span.in_scope(|| self.run_context.reporter.add_call(ended));
-    }
-}
-
-impl Drop for CallReport<'_> {
-    fn drop(&mut self) {
-        if self.has_started_handler {
-            self.run_context.end_call();
-        }
     }
 }
 
