@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::repeats::PossibleEffects;
+use super::repeats::{PossibleEffects, RepeatPolicy};
 use super::store::Deferral;
 use crate::task::{ToolOutcome, ToolOutput};
 
@@ -48,13 +48,13 @@ impl CallAnswer {
         Self { has_warning: true, ..Self::failure(outcome, message) }
     }
 
-    /// Makes the output of a call in doubt tell the model so.
-    pub(super) fn with_warning(self, effects: PossibleEffects) -> Self {
+    /// If the call is left in doubt, makes its output tell the model so.
+    pub(super) fn with_any_warning(self, policy: RepeatPolicy, effects: PossibleEffects) -> Self {
         const THIS: &str = "the call may have had its effect";
         const EARLIER: &str = "an earlier try may have had its effect";
         let text = self.output.text();
         match self.outcome {
-            _ if self.has_warning => self,
+            outcome if self.has_warning || !policy.leaves_doubt(outcome, effects) => self,
             // The warning comes first, since a handler's own text can be so long that it is cut.
             ToolOutcome::ToolError => {
                 let output = ToolOutput::error(if effects.of_this_try {

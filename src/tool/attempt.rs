@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::answer::CallAnswer;
-use super::checked_handler::{Admission, CheckedHandler, handler_fault};
+use super::checked_handler::{Admission, CheckedHandler};
 use super::context::ToolContext;
 use super::ledger::{CallRecord, Stage};
 use super::reading::Reading;
@@ -87,28 +87,20 @@ impl Attempt<'_, '_> {
             return Ok(Tried::Answer(tools.unknown_tool(&self.record.call)));
         };
 
-        let context = self.context();
-        let abandonment = context.token.clone().drop_guard();
         let asked = Instant::now();
-        let answer = match handler.admit(&self.reading, &context, &checks).await? {
-            Admission::Denied(answer) => answer,
-            Admission::Granted(prepared) => {
-                self.round.run_context.check()?;
-                if let Some(after_guards) = after_guards.filter(|_| handler.has_guards(&checks))
-                    && let Flow::TaskEnded(task) = after_guards(asked.elapsed()).await?
-                {
-                    return Ok(Tried::TaskEnded(task));
-                }
-                self.record_start().await?;
-                let outcome = handler.run(prepared, context).await;
-                let outcome = outcome.map_err(|cause| handler_fault(&self.reading.call, cause));
-                self.record_end(outcome).await?
-            }
+        let admitted = match handler.admit(&self.reading, self.context(), &checks).await? {
+            Admission::Denied(answer) => return Ok(Tried::Answer(answer)),
+            Admission::Granted(admitted) => admitted,
         };
-        if answer.outcome != ToolOutcome::TimedOut {
-            abandonment.disarm();
+        self.round.run_context.check()?;
+        if let Some(after_guards) = after_guards.filter(|_| handler.has_guards(&checks))
+            && let Flow::TaskEnded(task) = after_guards(asked.elapsed()).await?
+        {
+            return Ok(Tried::TaskEnded(task));
         }
-        Ok(Tried::Answer(answer))
+        self.record_start().await?;
+        let outcome = handler.run(admitted).await;
+        self.record_end(outcome).await.map(Tried::Answer)
     }
 
     /// Finds what has come before this try, and what that means for it.
@@ -287,13 +279,11 @@ impl Attempt<'_, '_> {
         self.policy.leaves_doubt(self.outcome, self.effects)
     }
 
-    async fn finish(&mut self, mut answer: CallAnswer) -> Result<()> {
-        let is_in_doubt = self.policy.leaves_doubt(answer.outcome, self.effects);
-        if is_in_doubt {
-            answer = answer.with_warning(self.effects);
-        }
-        let CallAnswer { outcome, mut output, deferral, .. } = answer;
+    async fn finish(&mut self, answer: CallAnswer) -> Result<()> {
+        let CallAnswer { outcome, mut output, deferral, .. } =
+            answer.with_any_warning(self.policy, self.effects);
         self.outcome = outcome;
+        let is_in_doubt = self.is_in_doubt();
         if is_in_doubt && self.round.store.is_approval() {
             // With no output, the call is left for the next approval or for a person.
             return Err(self.round.outcome_unknown(&self.record).caused_by(output.text()));

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio::time::timeout;
+use tokio_util::sync::DropGuard;
 
 use super::answer::CallAnswer;
 use super::context::ToolContext;
@@ -60,8 +61,17 @@ pub(super) struct RunChecks<'a> {
 
 /// Whether a call has passed validation and its guards.
 pub(super) enum Admission {
-    Granted(PreparedCall),
+    Granted(Box<Admitted>),
     Denied(CallAnswer),
+}
+
+/// A call that may run.
+pub(super) struct Admitted {
+    call: Arc<ToolCall>,
+    handler: PreparedCall,
+    context: ToolContext,
+    /// Fires the context's token, unless the handler answers.
+    abandonment: DropGuard,
 }
 
 /// The model may be shown this message, so the details are only in the source.
@@ -128,25 +138,36 @@ impl CheckedHandler {
     pub(super) async fn admit(
         &self,
         reading: &Reading<'_>,
-        context: &ToolContext,
+        context: ToolContext,
         checks: &RunChecks<'_>,
     ) -> Result<Admission> {
-        let admission = catch_panic(self.check_call(reading, context, checks)).await;
-        admission.map_err(|cause| handler_fault(&reading.call, cause))
+        let abandonment = context.token.clone().drop_guard();
+        let checked = catch_panic(self.check_call(reading, &context, checks)).await;
+        let call = Arc::clone(&reading.call);
+        Ok(match checked.map_err(|cause| handler_fault(&call, cause))? {
+            Ok(handler) => {
+                Admission::Granted(Box::new(Admitted { call, handler, context, abandonment }))
+            }
+            Err(denial) => {
+                abandonment.disarm();
+                Admission::Denied(denial)
+            }
+        })
     }
 
+    /// Returns the handler with its arguments, or else the answer that denies the call.
     async fn check_call(
         &self,
         reading: &Reading<'_>,
         context: &ToolContext,
         checks: &RunChecks<'_>,
-    ) -> HandlerResult<Admission> {
+    ) -> HandlerResult<Result<PreparedCall, CallAnswer>> {
         let handler = match reading.valid_call().and_then(&*self.bound) {
             Ok(handler) => handler,
             Err(problem) => {
                 let message = format!("invalid arguments: {problem}");
                 let answer = CallAnswer::failure(ToolOutcome::InvalidArguments, message);
-                return Ok(Admission::Denied(answer));
+                return Ok(Err(answer));
             }
         };
         let call = &*reading.call;
@@ -166,29 +187,29 @@ impl CheckedHandler {
                     );
                 }
             };
-            return Ok(Admission::Denied(answer));
+            return Ok(Err(answer));
         }
-        Ok(Admission::Granted(handler))
+        Ok(Ok(handler))
     }
 
     /// Runs the handler within its time limit, and validates its output.
-    pub(super) async fn run(
-        &self,
-        handler: PreparedCall,
-        context: ToolContext,
-    ) -> HandlerResult<CallAnswer> {
+    pub(super) async fn run(&self, admitted: Box<Admitted>) -> Result<CallAnswer> {
+        let Admitted { call, handler, context, abandonment } = *admitted;
         let context = ToolContext { has_output_schema: self.output_schema.is_some(), ..context };
         let work = catch_panic(async { handler(context).await });
-        let output = match self.timeout {
-            None => work.await?,
+        let outcome = match self.timeout {
+            None => work.await,
             Some(limit) => match timeout(limit, work).await {
-                Ok(output) => output?,
+                Ok(outcome) => outcome,
                 Err(_) => return Ok(CallAnswer::timed_out(limit)),
             },
         };
+        let output = outcome.map_err(|cause| handler_fault(&call, cause))?;
         if !output.is_error() {
-            self.check_output(output.text()).map_err(BrokenOutput)?;
+            self.check_output(output.text())
+                .map_err(|cause| handler_fault(&call, BrokenOutput(cause).into()))?;
         }
+        abandonment.disarm();
         Ok(CallAnswer::given(output))
     }
 
@@ -203,7 +224,7 @@ impl CheckedHandler {
 }
 
 /// The error for a handler or a guard that failed on the mended `call`.
-pub(super) fn handler_fault(call: &ToolCall, cause: BoxError) -> Error {
+fn handler_fault(call: &ToolCall, cause: BoxError) -> Error {
     let kind = ErrorKind::Handler { tool: excerpt(&call.name), call_id: excerpt(&call.id) };
     let error = Error::new(kind).caused_by(cause);
     let is_transient = error.unsent_call().is_some_and(Error::is_transient);

@@ -8,14 +8,14 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::checked_handler::{Admission, CheckedHandler, OutputForm, RunChecks, handler_fault};
+use super::checked_handler::{Admission, CheckedHandler, OutputForm, RunChecks};
 use super::handler::{BoundHandler, bind_arguments};
 use super::reading::Reading;
 use super::repeats::PossibleEffects;
 use super::schema::{Schema, full_schema, portable};
 use super::{Handler, HandlerResult, ToolContext, Verdict, guard};
 use crate::error::Result;
-use crate::task::{Resolution, ToolCall, ToolDefinition, ToolOutcome, ToolOutput};
+use crate::task::{Resolution, ToolCall, ToolDefinition, ToolOutput};
 
 /// A definition with its handler. Cheap to clone.
 ///
@@ -244,21 +244,13 @@ impl Tool {
         context.token = context.token.child_token();
         let call = Arc::new(ToolCall::new(context.call_id(), name, arguments));
         let reading = Reading::of(&call, name, self.handler.input_schema.as_ref());
-        let abandonment = context.token.clone().drop_guard();
-        let answer = match self.handler.admit(&reading, &context, &RunChecks::default()).await? {
+        let answer = match self.handler.admit(&reading, context, &RunChecks::default()).await? {
             Admission::Denied(answer) => answer,
-            Admission::Granted(prepared) => {
-                let outcome = self.handler.run(prepared, context).await;
-                outcome.map_err(|cause| handler_fault(&call, cause))?
-            }
+            Admission::Granted(admitted) => self.handler.run(admitted).await?,
         };
-        if answer.outcome != ToolOutcome::TimedOut {
-            abandonment.disarm();
-        }
         let effects =
             PossibleEffects { of_earlier_try: false, of_this_try: answer.may_have_had_effect };
-        let is_in_doubt = self.handler.repeat_policy().leaves_doubt(answer.outcome, effects);
-        Ok(if is_in_doubt { answer.with_warning(effects) } else { answer }.output)
+        Ok(answer.with_any_warning(self.handler.repeat_policy(), effects).output)
     }
 
     /// The server validates its own arguments, so a schema that cannot be compiled is still sent, and is
