@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::select;
+use scopeguard::ScopeGuard;
 use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;
@@ -19,45 +20,47 @@ use crate::lease::{Release, TaskState};
 use crate::task::Task;
 
 /// Ends the run that it holds, at the latest when it is dropped.
-pub(super) struct CleanupOnDrop {
-    run: Option<Run>,
+pub(super) struct CleanupOnDrop(ScopeGuard<Held, fn(Held)>);
+
+struct Held {
+    run: Run,
     /// Taken at the start, because a drop can happen outside any runtime.
     runtime: Handle,
 }
 
 impl CleanupOnDrop {
-    pub(super) fn new() -> Result<Self> {
-        Ok(Self { run: None, runtime: current_runtime()? })
+    pub(super) fn new(run: Run) -> Result<Self> {
+        Ok(Self(scopeguard::guard(Held { run, runtime: current_runtime()? }, Held::end_as_dropped)))
     }
 
-    pub(super) fn hold(&mut self, run: Run) -> &mut Run {
-        self.run.insert(run)
+    pub(super) fn run(&mut self) -> &mut Run {
+        &mut self.0.run
     }
 
     /// Ends a run whose task has ended.
     pub(super) async fn finish(mut self, task: Task) -> Result<Task> {
-        let Some(run) = &mut self.run else { return Ok(task) };
-        run.task = TaskState::Ended;
-        let outcome = run.lease.finish(task).await;
-        self.run = None;
+        self.run().task = TaskState::Ended;
+        let outcome = self.run().lease.finish(task).await;
+        ScopeGuard::into_inner(self.0);
         outcome
     }
 
     /// Ends a run that has no task of its own.
-    pub(super) async fn leave(mut self) {
-        let Some(mut run) = self.run.take() else { return };
+    pub(super) async fn leave(self) {
+        let Held { mut run, .. } = ScopeGuard::into_inner(self.0);
         let _ = timeout(run.options.cleanup_timeout, run.lease.release(Release::Untouched)).await;
     }
 
     /// Cleans up after `error`, waits for that a while, and adds to the error how it went.
-    pub(super) async fn fail(mut self, error: Error) -> Error {
-        let Some(mut run) = self.run.take() else { return error };
+    pub(super) async fn fail(self, error: Error) -> Error {
+        let mut held = ScopeGuard::into_inner(self.0);
+        let run = &mut held.run;
         let amend = run.lease.record_failure(&error);
         let context = Arc::clone(&run.context);
         let limit = run.options.cleanup_settings().timeout;
         let (told, was_told) = oneshot::channel();
         let mut progress =
-            self.start_cleanup(run, StopReason::of(&error), cancel_reason(&error), was_told);
+            held.start_cleanup(StopReason::of(&error), cancel_reason(&error), was_told);
         let _ = timeout(limit, async { while progress.changed().await.is_ok() {} }).await;
         let _ = told.send(());
         let cleanup = *progress.borrow();
@@ -68,15 +71,22 @@ impl CleanupOnDrop {
         };
         amend(error).await
     }
+}
+
+impl Held {
+    fn end_as_dropped(self) {
+        let (_, never_told) = oneshot::channel();
+        self.start_cleanup(StopReason::Dropped, "the client dropped the run", never_told);
+    }
 
     /// The channel shows how the clean-up stands, and closes when it is over.
     fn start_cleanup(
-        &self,
-        mut run: Run,
+        self,
         reason: StopReason,
         cancel_reason: &'static str,
         caller_was_told: oneshot::Receiver<()>,
     ) -> watch::Receiver<Cleanup> {
+        let Self { mut run, runtime } = self;
         // A create that only waits for its next attempt ends at once, and then there is no task.
         if run.create.is_some() {
             run.context.stop(reason);
@@ -88,17 +98,8 @@ impl CleanupOnDrop {
         let cleanups = run.client.cleanups().clone();
         let keep_alive = run.lease.keep_alive();
         let work = Box::pin(clean_up(run, reason, cancel_reason, report, caller_was_told));
-        cleanups.spawn_on(select(work, keep_alive).map(drop).in_current_span(), &self.runtime);
+        cleanups.spawn_on(select(work, keep_alive).map(drop).in_current_span(), &runtime);
         progress
-    }
-}
-
-impl Drop for CleanupOnDrop {
-    fn drop(&mut self) {
-        if let Some(run) = self.run.take() {
-            let (_, never_told) = oneshot::channel();
-            self.start_cleanup(run, StopReason::Dropped, "the client dropped the run", never_told);
-        }
     }
 }
 

@@ -142,8 +142,8 @@ pub(super) async fn run_to_end(
 async fn work_in_slot(run: Run, tools: &Dispatcher<'_>, create: Option<Request>) -> Result<Task> {
     let context = Arc::clone(&run.context);
     // From here on the task is cleaned up however the run ends, even if this future is dropped.
-    let mut cleanup = CleanupOnDrop::new()?;
-    let run = cleanup.hold(run);
+    let mut cleanup = CleanupOnDrop::new(run)?;
+    let run = cleanup.run();
 
     let grant = match run.lease.acquire().await {
         Ok(grant) => grant,
