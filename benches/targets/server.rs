@@ -91,7 +91,7 @@ struct Service {
 struct Task {
     since: Instant,
     waits: VecDeque<Duration>,
-    /// In each round. A request returns it as its second input, unless it is one.
+    /// In each round. A request gives it as its second input, unless it is one.
     calls: usize,
 }
 

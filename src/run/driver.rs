@@ -141,8 +141,8 @@ impl<'a> Driver<'a> {
                 .await;
         self.run.has_failed_to_read = has_failed_to_read.load(Ordering::Relaxed);
         let flow = answered?;
-        // Saving the last output has just shown that the lease still holds, unless a listener has
-        // blocked since then.
+        // Results may be sent only while the lease holds. Saving an output checks that too, so this check is
+        // needed only if nothing was saved, or if a listener has run since, which can take any time.
         if matches!(flow, Flow::GoOn) && (was_finished || self.run.context.has_listener()) {
             self.run.lease.check().await?;
         }

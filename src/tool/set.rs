@@ -64,12 +64,12 @@ impl ToolSet {
         }
     }
 
-    /// Those of the tools in a list; a handler map has none.
     /// Whether any handler came without a definition, as those of a [`HandlerMap`] do.
     pub(crate) fn has_bare_handlers(&self) -> bool {
         self.entries().iter().any(|entry| entry.definition.is_none())
     }
 
+    /// Those of the tools in a list; a handler map has none.
     pub(crate) fn definitions(&self) -> impl Iterator<Item = ToolDefinition> {
         self.0.iter().filter_map(|entry| entry.definition.clone())
     }

@@ -70,7 +70,7 @@ async fn on_postgres_runs_go_on_with_the_one_connection_that_a_full_server_leave
     let (_service, client) =
         fake_with(one_call(), |builder| builder.journal(journal).max_active_tasks(5)).await;
     let (tool, runs) = work_tool();
-    // From now on, a connection that the journal returns up goes to someone else.
+    // From now on, a connection that the journal gives up goes to someone else.
     store.execute(&format!("ALTER ROLE {role} CONNECTION LIMIT 0")).await;
 
     let run = |key: u32| client.run_task(request(), RunOptions::key(keyed(&tool), key.to_string()));
