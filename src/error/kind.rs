@@ -12,7 +12,8 @@ use crate::text::excerpt;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// A setting or an argument cannot be used. Nothing was sent for it.
+    /// A setting or an argument cannot be used, or cannot be used now. Nothing was done, unless the message says
+    /// otherwise, as it does when an approval begins during an erasure.
     #[error("{message}")]
     #[non_exhaustive]
     InvalidInput {

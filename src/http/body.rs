@@ -1,4 +1,4 @@
-//! The one place that turns a reply into text. It undoes the content encoding, skips a byte order mark, and
+//! Turns the body of an HTTP reply into text. It undoes the content encoding, skips a byte order mark, and
 //! reads UTF-8. JSON is UTF-8 whatever its label says (RFC 8259, 8.1), so no charset is guessed.
 
 use std::borrow::Cow;

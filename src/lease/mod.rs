@@ -1,7 +1,8 @@
 //! A *lease* is the right to work on one task. It holds the run's slot, and is told what the run does.
 //!
 //! This folder says what a lease is, and has the kind that lives in memory. The journal has the kind
-//! that lives in a database. A run works the same with both.
+//! that lives in a database. `run/` works the same with both, while `tool/` asks whether calls can wait for a
+//! person.
 
 mod contract;
 mod driven_tasks;

@@ -12,7 +12,7 @@ pub enum ToolOutcome {
     ToolError,
     /// The arguments did not pass validation, and the handler did not run.
     InvalidArguments,
-    /// A guard refused, and the handler did not run.
+    /// A guard refused, or the call repeats one that is in doubt. The handler did not run.
     Refused,
     /// The tool's own timeout passed.
     TimedOut,
