@@ -38,7 +38,7 @@ impl Round<'_> {
             match answered {
                 Some(Ok(Flow::GoOn)) => {}
                 Some(Err(error)) if self.run_context.is_draining() => {
-                    outcome = outcome.and(Err(error))
+                    outcome = outcome.and(Err(error));
                 }
                 Some(ended_early) => return ended_early,
                 None => break,
