@@ -1,5 +1,8 @@
 //! A request that can be sent more than once.
 
+use std::error::Error as _;
+use std::iter::successors;
+
 use futures_util::future::BoxFuture;
 use reqwest::{Method, Url};
 use serde::Serialize;
@@ -99,7 +102,7 @@ impl Request {
                 .caused_by(error);
         }
         let advice = advice_on_certificate(&error);
-        if !error.is_connect() && advice.is_none() {
+        if !error.is_connect() && !was_never_sent(&error) && advice.is_none() {
             return Error::new(ErrorKind::Transport { route }).caused_by(error);
         }
         let unreachable = Error::new(ErrorKind::Connect {
@@ -113,4 +116,11 @@ impl Request {
         }
         .caused_by(error)
     }
+}
+
+/// Whether the connection closed before the first byte of the request. A server that wants a client certificate
+/// can close it that soon, and only the next attempt then learns why.
+fn was_never_sent(error: &reqwest::Error) -> bool {
+    let mut causes = successors(error.source(), |cause| (*cause).source());
+    causes.any(|cause| cause.downcast_ref().is_some_and(hyper::Error::is_canceled))
 }

@@ -104,12 +104,10 @@ async fn with_none_or_a_strangers_the_run_fails_at_once_with_the_cause_and_no_ta
         for (builder, cause) in
             [(bare, "requires a client certificate"), (wrong, "refused the client certificate")]
         {
-            let (options, events) = with_events(options());
-            let error = builder.build().unwrap().run_task(request(), options).await.unwrap_err();
+            let error = builder.build().unwrap().run_task(request(), options()).await.unwrap_err();
             assert_mentions(&error, &[cause, "`client_certificate`"]);
             assert!(!error.is_transient() && !error.may_have_created_task(), "{error:?}");
             assert_eq!(error.cleanup(), Cleanup::NotNeeded);
-            assert!(!format!("{:?}", events.entries()).contains("Retry"));
         }
     }
 }
