@@ -45,6 +45,9 @@ pub(super) fn set_up_failure(error: reqwest::Error) -> Error {
             "the private key does not belong to the client certificate, which must be the first in its text"
         }
         // Rustls has no variants of their own for these causes.
+        Some(cause) if format!("{cause:?}").contains("UnsupportedCertVersion") => {
+            "the client certificate is of X.509 version 1, which rustls cannot read; get one of version 3"
+        }
         Some(rustls::Error::General(cause)) if cause.contains("private key") => {
             "the client certificate's private key cannot be read; give an RSA, ECDSA or Ed25519 key"
         }
