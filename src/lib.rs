@@ -194,6 +194,8 @@ mod manual {
     mod readme {}
     #[doc = include_str!("../docs/failures.md")]
     mod failures {}
+    #[doc = include_str!("../docs/connections.md")]
+    mod connections {}
     #[doc = include_str!("../docs/tools.md")]
     mod tools {}
     #[doc = include_str!("../docs/report.md")]
