@@ -4,10 +4,11 @@
 //! Their targets are fixed, since users filter by them.
 //!
 //! With tracing's `log` feature, which sqlx turns on, fields are evaluated even when nobody listens.
-//! So the spans of requests and tools use `format_args!`, which joins text only if it is recorded.
+//! So the spans of requests and tools are made only if some subscriber takes their level.
 
 use reqwest::{Method, Url};
 use tracing::field::Empty;
+use tracing::level_filters::LevelFilter;
 use tracing::{Span, debug_span, info_span};
 
 use crate::error::{Error, ErrorKind};
@@ -33,6 +34,9 @@ pub(crate) fn run_span(key: Option<&str>) -> Span {
 }
 
 pub(crate) fn tool_span(call: &ToolCall) -> Span {
+    if LevelFilter::current() < LevelFilter::INFO {
+        return Span::none();
+    }
     info_span!(
         target: "aist_client::tool::report",
         "execute_tool",
@@ -50,6 +54,9 @@ pub(crate) fn tool_span(call: &ToolCall) -> Span {
 }
 
 pub(crate) fn request_span(method: &Method, url: &Url) -> Span {
+    if LevelFilter::current() < LevelFilter::DEBUG {
+        return Span::none();
+    }
     let host_and_port = url.authority().rsplit('@').next().unwrap_or_default();
     debug_span!(
         target: "aist_client::http",
