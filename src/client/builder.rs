@@ -147,6 +147,7 @@ impl ClientBuilder {
     /// scheme or an empty token, for example.
     pub fn build(self) -> Result<Client> {
         let base_url = BaseUrl::parse(&self.base_url, "base URL")?;
+        let tasks_url = base_url.below(&["api", "tasks"])?;
         let token = Token::parse(self.token.expose_secret())?;
         if token.is_none() && self.token_provider.is_none() {
             return Err(Error::invalid_input("the token is empty"));
@@ -160,8 +161,10 @@ impl ClientBuilder {
         cleanups.close();
         let nesting = Nesting::new(self.max_active_tasks);
         let leases = Arc::new(MemoryLeases::new(self.max_active_tasks, Arc::clone(&nesting)));
-        let mut client =
-            Client { shared: Arc::new(Shared { base_url, http, nesting, cleanups }), leases };
+        let mut client = Client {
+            shared: Arc::new(Shared { base_url, tasks_url, http, nesting, cleanups }),
+            leases,
+        };
         if let Some(make_leases) = self.make_leases {
             client.leases = make_leases(client.clone(), self.max_active_tasks)?;
         }

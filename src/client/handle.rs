@@ -25,6 +25,8 @@ pub struct Client {
 
 pub(super) struct Shared {
     pub(super) base_url: BaseUrl,
+    /// That of `/api/tasks`, which is built once since every run needs it.
+    pub(super) tasks_url: BaseUrl,
     pub(super) http: Http,
     pub(super) nesting: Arc<Nesting>,
     pub(super) cleanups: TaskTracker,

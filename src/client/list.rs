@@ -20,7 +20,7 @@ impl Client {
     /// As [`get_task`](Self::get_task), and [`Decode`](crate::ErrorKind::Decode), showing the keys,
     /// unless the reply is an array of tasks or an object with exactly one.
     pub async fn list_tasks(&self, per_page: u32) -> Result<Vec<Task>> {
-        let mut url = self.shared.base_url.join(&["api", "tasks"])?;
+        let mut url = self.shared.tasks_url.join(&[])?;
         url.query_pairs_mut().append_pair("per_page", &per_page.to_string());
         let request = Request::get(url);
         self.shared

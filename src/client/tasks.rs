@@ -115,7 +115,7 @@ impl Client {
     /// request is repeated only if it surely was not accepted, since a repeat would also cancel the
     /// tasks that were interrupted in between.
     pub async fn cancel_interrupted_tasks(&self, reason: impl AsRef<str>) -> Result<Option<u64>> {
-        let url = self.shared.base_url.join(&["api", "tasks", "cancel-interrupted"])?;
+        let url = self.shared.tasks_url.join(&["cancel-interrupted"])?;
         let request = Request::post(url, RetryRule::IfNotAccepted)
             .json(&json!({ "reason": reason.as_ref() }))?;
         let reply = self.shared.http.fetch(&request, &RunContext::default()).await?.json::<Value>();
@@ -131,8 +131,7 @@ impl Client {
                 "`{name}` cannot be an extra field; set the request's own `{name}`"
             )));
         }
-        Request::post(self.shared.base_url.join(&["api", "tasks"])?, RetryRule::IfNotAccepted)
-            .json(request)
+        Request::post(self.shared.tasks_url.join(&[])?, RetryRule::IfNotAccepted).json(request)
     }
 
     /// Reads no more of the reply than the uuid, so that a misshapen one still leaves something to cancel.
@@ -162,10 +161,10 @@ impl Client {
     }
 
     pub(crate) fn routes_of(&self, uuid: &str) -> Result<TaskRoutes> {
-        let base_url = &self.shared.base_url;
+        let task_url = self.shared.tasks_url.below(&[uuid])?;
         Ok(TaskRoutes {
-            read: Request::get(base_url.join(&["api", "tasks", uuid])?),
-            results: base_url.join(&["api", "tasks", uuid, "tool-results"])?,
+            read: Request::get(task_url.join(&[])?),
+            results: task_url.join(&["tool-results"])?,
         })
     }
 
@@ -198,7 +197,7 @@ impl Client {
         reason: &str,
         context: &RunContext,
     ) -> Result<()> {
-        let url = self.shared.base_url.join(&["api", "tasks", uuid, "cancel"])?;
+        let url = self.shared.tasks_url.join(&[uuid, "cancel"])?;
         let request = Request::post(url, RetryRule::Always).json(&json!({ "reason": reason }))?;
         self.shared.http.send(&request, context).await
     }

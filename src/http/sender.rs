@@ -132,8 +132,8 @@ impl Http {
         // Filled in place, since the builder's setters would copy each header a second time.
         let mut outgoing = reqwest::Request::new(request.method.clone(), request.url.clone());
         let headers = outgoing.headers_mut();
-        // With room for the token, the content's type and length, the user agent, the host and the encoding.
-        headers.reserve(self.headers.len() + 6);
+        // With room for the token, the user agent, the host and the encoding, and for a body's type and length.
+        headers.reserve(self.headers.len() + if request.json.is_some() { 6 } else { 4 });
         for (name, value) in &self.headers {
             headers.append(name, value.clone());
         }

@@ -43,6 +43,11 @@ impl BaseUrl {
         self
     }
 
+    /// As [`join`](Self::join), for a URL that more is added to.
+    pub(crate) fn below(&self, segments: &[&str]) -> Result<Self> {
+        self.join(segments).map(Self)
+    }
+
     /// Adds each of `segments` as exactly one path segment, whatever it holds.
     pub(crate) fn join(&self, segments: &[&str]) -> Result<Url> {
         // A URL drops these instead of escaping them, and would then name another resource.
