@@ -33,7 +33,7 @@ impl Turn {
 
     /// The total cost, or `None` if the service gave none.
     pub fn cost(&self) -> Option<f64> {
-        number(self.0.get("metadata")?.pointer("/cost/total")?)
+        number(self.0.get("metadata")?.get("cost")?.get("total")?)
             .filter(|cost: &f64| cost.is_finite())
     }
 

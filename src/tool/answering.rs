@@ -29,7 +29,9 @@ impl Round<'_> {
         let mut outcome = Ok(());
         loop {
             let room = self.tools.settings.max_concurrent_calls.max(1) - running.len();
-            running.extend(waiting.by_ref().take(room).map(|record| answer_call(self, record)));
+            // Boxed, since the set allocates one more entry than it holds, each as large as its future.
+            let starting = waiting.by_ref().take(room);
+            running.extend(starting.map(|record| Box::pin(answer_call(self, record))));
             let answered = tokio::select! {
                 biased;
                 error = self.detached_in_time() => return Err(error),

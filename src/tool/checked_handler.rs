@@ -61,7 +61,7 @@ pub(super) struct RunChecks<'a> {
 
 /// Whether a call has passed validation and its guards.
 pub(super) enum Admission {
-    Granted(Box<Admitted>),
+    Granted(Admitted),
     Denied(CallAnswer),
 }
 
@@ -145,9 +145,7 @@ impl CheckedHandler {
         let checked = catch_panic(self.check_call(reading, &context, checks)).await;
         let call = Arc::clone(&reading.call);
         Ok(match checked.map_err(|cause| handler_fault(&call, cause))? {
-            Ok(handler) => {
-                Admission::Granted(Box::new(Admitted { call, handler, context, abandonment }))
-            }
+            Ok(handler) => Admission::Granted(Admitted { call, handler, context, abandonment }),
             Err(denial) => {
                 abandonment.disarm();
                 Admission::Denied(denial)
@@ -193,8 +191,8 @@ impl CheckedHandler {
     }
 
     /// Runs the handler within its time limit, and validates its output.
-    pub(super) async fn run(&self, admitted: Box<Admitted>) -> Result<CallAnswer> {
-        let Admitted { call, handler, context, abandonment } = *admitted;
+    pub(super) async fn run(&self, admitted: Admitted) -> Result<CallAnswer> {
+        let Admitted { call, handler, context, abandonment } = admitted;
         let context = ToolContext { has_output_schema: self.output_schema.is_some(), ..context };
         let work = catch_panic(async { handler(context).await });
         let outcome = match self.timeout {

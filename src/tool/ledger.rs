@@ -33,7 +33,7 @@ pub(crate) struct CallRecord {
     /// As the model wrote it.
     pub(crate) call: Arc<ToolCall>,
     /// The name of the tool that the model meant.
-    pub(crate) tool: String,
+    pub(crate) tool: Arc<str>,
     pub(crate) stage: Stage,
     pub(crate) repeat: Option<RepeatLink>,
     /// Whether a person has replaced its output, and the model has not read the new one.
@@ -147,7 +147,7 @@ impl LedgerRound {
 }
 
 impl CallRecord {
-    pub(crate) fn new(position: CallPosition, tool: String, call: ToolCall) -> Self {
+    pub(crate) fn new(position: CallPosition, tool: Arc<str>, call: ToolCall) -> Self {
         Self {
             position,
             call: Arc::new(call),

@@ -82,7 +82,7 @@ impl DeferredLease {
         self.ownership.status.set_key(key);
         self.ownership.status.context.set_task_uuid(Some(deferral.task_uuid));
         let position = CallPosition { round: deferral.round, index: 0 };
-        let record = CallRecord::new(position, deferral.call.name.clone(), deferral.call);
+        let record = CallRecord::new(position, deferral.call.name.as_str().into(), deferral.call);
         let records = vec![CallRecord { stage, ..record }];
         Ok((LedgerRound { number: deferral.round, records }, deferral.is_for_fallback))
     }

@@ -87,7 +87,7 @@ pub(in crate::journal) fn is_call_at(
 }
 
 pub(in crate::journal) fn call_column(record: &CallRecord) -> Value {
-    let meant_tool = (record.tool != record.call.name).then(|| record.tool.clone());
+    let meant_tool = (*record.tool != record.call.name).then(|| record.tool.to_string());
     column(NamedCall { meant_tool, call: ToolCall::clone(&record.call) }, record.repeat)
 }
 
@@ -122,7 +122,7 @@ impl CallRow {
     pub(in crate::journal) fn to_stored_call(&self) -> Result<StoredCall> {
         let CallRecord { call, tool, stage, .. } = self.read()?;
         let mut call = Arc::unwrap_or_clone(call);
-        call.name = tool;
+        call.name = tool.to_string();
         let state = match stage {
             Stage::Waiting => CallState::Waiting,
             Stage::Started => CallState::Started,
@@ -174,7 +174,7 @@ impl CallRow {
             None if self.has_started => Stage::Started,
             None => Stage::Waiting,
         };
-        let tool = meant_tool.unwrap_or_else(|| call.name.clone());
+        let tool = meant_tool.as_deref().unwrap_or(&call.name).into();
         let is_unread = self.is_uncertain && resolution.is_object();
         let was_reopened = self.resolution.is_some() && self.output.is_none();
         let record = CallRecord::new(self.position(), tool, call);
