@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderValue};
-use reqwest::{Client, redirect};
+use reqwest::{Client, redirect, retry};
 use secrecy::ExposeSecret;
 
 use super::certificates::{read_identity, read_roots, set_up_failure};
@@ -38,6 +38,8 @@ pub(super) fn connector(settings: &Settings, proxy: Option<&Proxy>) -> Result<Cl
         } else {
             redirect::Policy::none()
         })
+        // Only this crate decides on retries. Unless reqwest may make none, it copies every request for one.
+        .retry(retry::never().max_retries_per_request(0))
         .connect_timeout(settings.connect_timeout)
         .timeout(settings.request_timeout)
         .pool_idle_timeout(POOL_IDLE_TIMEOUT);
