@@ -1,7 +1,7 @@
 //! The *ledger* has the calls of the latest round, and those of earlier rounds that are still open.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt::Display;
+use std::fmt::{Display, Write};
 use std::mem;
 use std::sync::Arc;
 
@@ -187,6 +187,9 @@ impl Stage {
 
 impl CallPosition {
     pub(crate) fn idempotency_key(self, run_id: impl Display) -> String {
-        format!("{run_id}-{}-{}", self.round, self.index)
+        // With room for all of it, where `format!` would grow the string twice.
+        let mut key = String::with_capacity(48);
+        let _ = write!(key, "{run_id}-{}-{}", self.round, self.index);
+        key
     }
 }
