@@ -37,7 +37,8 @@ impl<'a> ConversationStore<'a> {
         let mut keys: HashMap<_, _> = stored.into_iter().map(|(key, id)| (id, key)).collect();
         let turn = conversation.messages.rsplit(|message| message.role() == "user").next();
         let (mut calls, mut earlier_keys) = (Vec::new(), Vec::new());
-        for mut call in turn.into_iter().flatten().flat_map(Message::tool_calls) {
+        // Backwards, since a loaded conversation can have an older call with the same id and no result.
+        for mut call in turn.into_iter().flatten().flat_map(Message::tool_calls).rev() {
             if let Some((id, key)) = keys.remove_entry(&call.id) {
                 conversation.calls_in_doubt.insert(key.clone(), id);
                 earlier_keys.push(key);
@@ -46,6 +47,8 @@ impl<'a> ConversationStore<'a> {
                 calls.push(call);
             }
         }
+        calls.reverse();
+        earlier_keys.reverse();
         let mut round = tools.new_round(TAKEN_OVER, calls);
         for record in &mut round.records {
             record.stage = Stage::InDoubt(interrupted());

@@ -2,7 +2,7 @@
 
 use aist_client::ToolOutcome::{Abandoned, Content, Refused};
 use aist_client::chat::{ChatOptions, Completion, Conversation, Message, execute};
-use aist_client::{CancellationToken, Resolution, Tool};
+use aist_client::{CancellationToken, Resolution, Tool, ToolCall};
 use serde_json::json;
 
 use crate::support::bank::{Try, keys_in_doubt, outcomes, paying_tool};
@@ -101,4 +101,18 @@ async fn the_users_next_message_ends_the_rule() {
     let reply = repeat_the_call(&mut conversation, &tool).await;
     assert_eq!(outcomes(reply.report()), [(Content, false)]);
     assert_eq!(conversation, conversation.messages().iter().cloned().collect());
+}
+
+#[tokio::test]
+async fn an_older_call_with_the_same_id_and_no_result_is_not_taken_for_the_one_in_doubt() {
+    let (tool, tries) = paying_tool(&[Try::Fails]);
+    let mut conversation = hello();
+    conversation.push(Message::assistant("").with_tool_calls([ToolCall::new(
+        "a",
+        "work",
+        json!({}),
+    )]));
+    fail_after_a_call(&mut conversation, &tool).await;
+    repeat_the_call(&mut conversation, &tool).await;
+    assert_eq!(tries.entries().len(), 1);
 }
