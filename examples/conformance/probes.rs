@@ -20,7 +20,6 @@ const BLANK_TEXT: &str = "Whether blank text is accepted";
 const EMPTY_OBJECT: &str = "Whether `{}` in a schema reaches the model as `{}`";
 const REQUEST_ID: &str = "Whether a reply has a request id";
 const ERROR_BODIES: &str = "The shape of error bodies";
-const IDS_AND_READS: &str = "Whether call ids are unique, and reads fresh";
 const PARTIAL_ANSWER: &str = "Whether a partial answer is accepted";
 const REPLY_BODIES: &str = "The reply bodies of `tool-results` and `cancel`";
 
@@ -149,12 +148,18 @@ impl Probes<'_, '_> {
         };
         let is_fresh = has_moved_on(&self.tasks.read(&task.uuid).await?.task);
         let age = if is_fresh { "was fresh" } else { "still showed the answered calls" };
-        finding(IDS_AND_READS, format!("the read right after the answer {age}"));
+        finding(
+            "Whether a poll can show an earlier state",
+            format!("the read right after the answer {age}"),
+        );
 
         let next = self.tasks.wait(&task.uuid, |now| has_moved_on(now) && has_calls(now)).await?;
         let [first, second] = [task, &next.task]
             .map(|task| task.pending_tool_calls.iter().map(|call| &call.id).collect::<Vec<_>>());
-        finding(IDS_AND_READS, format!("the ids were {first:?}, then {second:?}"));
+        finding(
+            "Whether call ids repeat within a task",
+            format!("the ids were {first:?}, then {second:?}"),
+        );
         Ok(())
     }
 

@@ -19,6 +19,7 @@ pub(crate) fn not_tried() {
         ("Idempotency keys", "no header for one is known"),
         ("The webhook's field and payload", "no field for one is known"),
         ("Whether 1 GB is 10⁹ or 2³⁰ bytes", "it would leave 1 GB in storage"),
+        ("The largest body that `tool-results` takes", "the model would be billed for reading it"),
     ] {
         finding(subject, format!("not tried: {why}"));
     }
