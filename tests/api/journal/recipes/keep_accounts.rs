@@ -8,7 +8,12 @@ struct Chat {
     to_check: Vec<String>,
 }
 
-async fn ask(client: &Client, options: RunOptions, chat: &mut Chat, question: &str) -> Result<String> {
+async fn ask(
+    client: &Client,
+    options: RunOptions,
+    chat: &mut Chat,
+    question: &str,
+) -> Result<String> {
     let request = TaskRequest::new(1, [text_input(question)]).turns(chat.history.clone());
     let outcome = client.run_task(request, options).await;
 
