@@ -1,4 +1,4 @@
-//! Whether reading an answer, and refusing an argument, cost no more per byte as the input grows.
+//! Whether reading an answer, and mending or refusing an argument, cost no more per byte as the input grows.
 
 use std::hint::black_box;
 use std::time::Duration;
@@ -45,6 +45,23 @@ pub(crate) fn measure(report: &mut Report) {
     compare(report, "reading a brace-heavy answer", &[1, 10].map(answer));
     compare(report, "refusing a deep argument", &[1, 10].map(deep).map(refusal));
     compare(report, "refusing a wide argument", &[1, 10].map(wide).map(refusal));
+    compare(report, "mending respelled properties", &[100, 1000].map(respelling));
+}
+
+/// Every property is required and respelled, in a variant of a union.
+fn respelling(count: usize) -> Case {
+    let names: Vec<_> = (0..count).map(|number| format!("field_{number:04}")).collect();
+    let properties: Value = names.iter().map(|name| (name, json!({}))).collect();
+    let variant = json!({ "properties": properties, "required": names });
+    let schema = json!({ "anyOf": [variant, { "required": ["other"] }] });
+    let tool = Tool::new("fill", "", schema, |_: Value| async {});
+    let arguments: Value = names.iter().map(|name| (name.to_uppercase(), 1)).collect();
+    let size = arguments.to_string().len();
+    let mend = move || {
+        let output = tool.call(black_box(arguments.clone()), ToolContext::new()).now_or_never();
+        assert!(!output.unwrap().unwrap().is_error());
+    };
+    (Box::new(mend), size)
 }
 
 fn answer(scale: usize) -> Case {

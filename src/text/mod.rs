@@ -41,7 +41,7 @@ pub(crate) fn without_byte_order_marks(pem: &[u8]) -> Vec<u8> {
 }
 
 /// What is left of a name when letter case and separators do not count.
-fn letters(name: &str) -> impl Iterator<Item = char> {
+pub(crate) fn letters(name: &str) -> impl Iterator<Item = char> {
     let is_separator = |c: &char| c.is_whitespace() || "_-.:/`\"'".contains(*c);
     name.chars().filter(move |c| !is_separator(c)).flat_map(char::to_lowercase)
 }

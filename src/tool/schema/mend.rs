@@ -212,13 +212,7 @@ impl<'a> SchemaWalk<'a> {
     }
 
     /// Whether the field is a `null` that only stands for "left out".
-    fn is_left_out(
-        &self,
-        forms: &[Form],
-        name: &String,
-        field: &Value,
-        field_forms: &[Form],
-    ) -> bool {
+    fn is_left_out(&self, forms: &[Form], name: &str, field: &Value, field_forms: &[Form]) -> bool {
         self.purpose == Purpose::Mend
             && (field.is_null() || field == "null")
             && forms.iter().any(|form| self.properties.lists(form, name))

@@ -13,6 +13,7 @@ use serde_json::{Map, Value, json};
 
 use super::keywords::referenced;
 use super::spelling::type_names;
+use crate::text::letters;
 
 /// With more forms than this in one place, the outline takes that place to allow anything.
 const MAX_FORMS: usize = 1024;
@@ -55,10 +56,12 @@ pub(super) struct Node {
     pub(super) types: Vec<String>,
     /// The values in `const` or `enum`. Empty if any value will do.
     pub(super) choices: Vec<Value>,
-    pub(super) required: Vec<String>,
+    pub(super) required: BTreeSet<String>,
     pub(super) properties: HashMap<String, NodeId>,
     /// Every property that it names, also as required or under a condition.
     pub(super) listed: BTreeSet<String>,
+    /// The listed properties by their [`letters`].
+    pub(super) spellings: HashMap<String, Vec<String>>,
     /// Whether it has a rule for other properties, as a map does.
     pub(super) describes_others: bool,
     pub(super) forbids_others: bool,
@@ -227,7 +230,7 @@ impl<'a> Reader<'a> {
             let entries = value.as_object().into_iter().flatten();
             match keyword.as_str() {
                 "type" => node.types = names(value),
-                "required" => node.required = names(value),
+                "required" => node.required = names(value).into_iter().collect(),
                 "const" => node.choices = vec![value.clone()],
                 "enum" => node.choices = value.as_array().cloned().unwrap_or_default(),
                 "properties" => {
@@ -263,6 +266,9 @@ impl<'a> Reader<'a> {
         node.describes_others = others.iter().flatten().any(|rule| *rule != false)
             || keywords.contains_key("patternProperties");
         node.listed = self.listed_in(schema);
+        for name in &node.listed {
+            node.spellings.entry(letters(name).collect()).or_default().push(name.clone());
+        }
         node
     }
 

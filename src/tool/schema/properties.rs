@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::{Map, Value};
 
 use super::outline::{Form, Node, Outline};
-use crate::text::{is_spelled_alike, name_spelled};
+use crate::text::letters;
 
 #[derive(Clone, Copy)]
 pub(super) struct Properties<'a> {
@@ -45,7 +45,7 @@ impl<'a> Properties<'a> {
         field.is_null() || self.lists(form, name) || !self.is_closed(form)
     }
 
-    pub(super) fn requires(self, form: &Form, name: &String) -> bool {
+    pub(super) fn requires(self, form: &Form, name: &str) -> bool {
         self.outline.nodes(form).any(|node| node.required.contains(name))
     }
 
@@ -67,33 +67,40 @@ impl<'a> Properties<'a> {
         }
     }
 
-    /// The value that `fields` has for the property `name` of this form, in any spelling.
-    pub(super) fn find<'v>(
-        self,
-        form: &Form,
-        fields: &'v Map<String, Value>,
-        name: &str,
-    ) -> Option<&'v Value> {
-        let spells_it = |key: &str| is_spelled_alike(key, name) && !self.knows(form, key);
-        fields
-            .get(name)
-            .or_else(|| fields.iter().find_map(|(key, field)| spells_it(key).then_some(field)))
+    /// The listed properties that `key` is another spelling of. There are none if `key` is listed itself.
+    pub(super) fn names_spelled(self, forms: &'a [Form], key: &str) -> Vec<&'a str> {
+        if forms.iter().any(|form| self.knows(form, key)) {
+            return Vec::new();
+        }
+        let letters: String = letters(key).collect();
+        let nodes = forms.iter().flat_map(|form| self.outline.nodes(form));
+        let names = nodes.filter_map(|node| node.spellings.get(&letters)).flatten();
+        names.map(String::as_str).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    /// Renames each unlisted property that spells exactly one listed property that is absent or `null`.
-    pub(super) fn respell(self, forms: &'a [Form], fields: &mut Map<String, Value>) {
-        let absent = self.listed(forms).filter(|name| fields.get(*name).is_none_or(Value::is_null));
-        let mut spellings: HashMap<_, Vec<_>> = HashMap::new();
-        for key in fields.keys().filter(|key| !forms.iter().any(|form| self.knows(form, key))) {
-            if let Some(name) = name_spelled(key, absent.clone()) {
-                spellings.entry(name).or_default().push(key.clone());
+    /// For each listed property that is absent or `null`, the one key of `fields` that spells it differently.
+    pub(super) fn respellings(
+        self,
+        forms: &'a [Form],
+        fields: &Map<String, Value>,
+    ) -> HashMap<&'a str, String> {
+        let mut keys: HashMap<_, Vec<_>> = HashMap::new();
+        for key in fields.keys() {
+            let mut names = self.names_spelled(forms, key);
+            names.retain(|name| fields.get(*name).is_none_or(Value::is_null));
+            if let [name] = names[..] {
+                keys.entry(name).or_default().push(key);
             }
         }
-        for (name, keys) in spellings {
-            // Of two spellings, nobody can tell which is meant.
-            if let [key] = keys.as_slice()
-                && let Some(field) = fields.remove(key)
-            {
+        // Of two spellings, nobody can tell which is meant.
+        keys.retain(|_, keys| keys.len() == 1);
+        keys.into_iter().filter_map(|(name, mut keys)| Some((name, keys.pop()?.clone()))).collect()
+    }
+
+    /// Gives each of the [respellings](Self::respellings) its listed name.
+    pub(super) fn respell(self, forms: &'a [Form], fields: &mut Map<String, Value>) {
+        for (name, key) in self.respellings(forms, fields) {
+            if let Some(field) = fields.remove(&key) {
                 fields.insert(name.into(), field);
             }
         }

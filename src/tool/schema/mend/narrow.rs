@@ -5,7 +5,6 @@ use std::slice;
 use serde_json::{Map, Value};
 
 use super::SchemaWalk;
-use crate::text::name_spelled;
 use crate::tool::schema::outline::Form;
 
 impl SchemaWalk<'_> {
@@ -32,12 +31,12 @@ impl SchemaWalk<'_> {
 
     /// A tag is a property with a fixed list of values.
     fn has_tags(&self, form: &Form, fields: &Map<String, Value>) -> bool {
+        let find = self.finder(form, fields);
         let mut properties = self.outline.nodes(form).flat_map(|node| &node.properties);
         properties.all(|(name, id)| {
             let forms = self.outline.forms_of(*id);
             let has_choices = |form| self.outline.nodes(form).any(|node| !node.choices.is_empty());
-            let tag =
-                forms.iter().all(has_choices).then(|| self.properties.find(form, fields, name));
+            let tag = forms.iter().all(has_choices).then(|| find(name));
             tag.flatten().filter(|tag| !tag.is_null()).is_none_or(|tag| {
                 self.accepts(forms, tag)
                     || self.reading_of(tag, forms).is_some_and(|tag| self.accepts(forms, &tag))
@@ -46,15 +45,25 @@ impl SchemaWalk<'_> {
     }
 
     fn has_required(&self, form: &Form, fields: &Map<String, Value>) -> bool {
+        let find = self.finder(form, fields);
         let mut required = self.outline.nodes(form).flat_map(|node| &node.required);
-        required.all(|name| self.properties.find(form, fields, name).is_some())
+        required.all(|name| find(name).is_some())
     }
 
     fn has_no_others(&self, form: &Form, fields: &Map<String, Value>) -> bool {
-        let is_respelled =
-            |key| name_spelled(key, self.properties.listed(slice::from_ref(form))).is_some();
-        fields
-            .iter()
-            .all(|(key, field)| self.properties.allows(form, key, field) || is_respelled(key))
+        fields.iter().all(|(key, field)| {
+            self.properties.allows(form, key, field)
+                || !self.properties.names_spelled(slice::from_ref(form), key).is_empty()
+        })
+    }
+
+    /// Returns a function that finds the value of one of the form's properties, in any spelling.
+    fn finder<'v>(
+        &'v self,
+        form: &'v Form,
+        fields: &'v Map<String, Value>,
+    ) -> impl Fn(&str) -> Option<&'v Value> {
+        let respellings = self.properties.respellings(slice::from_ref(form), fields);
+        move |name| fields.get(respellings.get(name).map_or(name, String::as_str))
     }
 }
