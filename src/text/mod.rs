@@ -42,8 +42,18 @@ pub(crate) fn without_byte_order_marks(pem: &[u8]) -> Vec<u8> {
 
 /// What is left of a name when letter case and separators do not count.
 pub(crate) fn letters(name: &str) -> impl Iterator<Item = char> {
-    let is_separator = |c: &char| c.is_whitespace() || "_-.:/`\"'".contains(*c);
-    name.chars().filter(move |c| !is_separator(c)).flat_map(char::to_lowercase)
+    name.chars().filter(|c| !is_separator(*c)).flat_map(char::to_lowercase)
+}
+
+fn is_separator(c: char) -> bool {
+    c.is_whitespace() || "_-.:/`\"'".contains(c)
+}
+
+/// `dry_run` and `dryRun` have several words, and `_id` and `URL` have one.
+pub(crate) fn has_several_words(name: &str) -> bool {
+    let mut pairs = name.chars().zip(name.chars().skip(1));
+    name.trim_matches(is_separator).contains(is_separator)
+        || pairs.any(|(one, next)| one.is_lowercase() && next.is_uppercase())
 }
 
 /// Whether two names differ only in letter case and separators.

@@ -1,14 +1,15 @@
 //! Which properties an object may have.
 //!
-//! An object is *free-form* if its keys are data, as in a map: each of them counts, and none is mended.
-//! Any other object has the properties that its schema *lists*. It is *closed* if it may have no others.
+//! A schema *lists* the properties that it names. An object is *free-form* if its other keys are data, as in
+//! a map. It is *closed* if it may have no other keys.
 
 use std::collections::{BTreeSet, HashMap};
+use std::slice;
 
 use serde_json::{Map, Value};
 
 use super::outline::{Form, Node, Outline};
-use crate::text::letters;
+use crate::text::{has_several_words, letters};
 
 #[derive(Clone, Copy)]
 pub(super) struct Properties<'a> {
@@ -68,14 +69,22 @@ impl<'a> Properties<'a> {
     }
 
     /// The listed properties that `key` is another spelling of. There are none if `key` is listed itself.
+    ///
+    /// In a free-form object `dryRun` is surely `dry_run`, but `PATH` beside a listed `path` may well be data.
+    /// So there only a name of several words has other spellings.
     pub(super) fn names_spelled(self, forms: &'a [Form], key: &str) -> Vec<&'a str> {
-        if forms.iter().any(|form| self.knows(form, key)) {
+        if self.listed(forms).next().is_none() || forms.iter().any(|form| self.lists(form, key)) {
             return Vec::new();
         }
+        let may_be_meant = |name: &&str| {
+            let mut free = forms.iter().filter(|form| self.is_free(form));
+            free.all(|form| self.lists(form, name) && has_several_words(name))
+        };
         let letters: String = letters(key).collect();
         let nodes = forms.iter().flat_map(|form| self.outline.nodes(form));
         let names = nodes.filter_map(|node| node.spellings.get(&letters)).flatten();
-        names.map(String::as_str).collect::<BTreeSet<_>>().into_iter().collect()
+        let names: BTreeSet<_> = names.map(String::as_str).filter(may_be_meant).collect();
+        names.into_iter().collect()
     }
 
     /// For each listed property that is absent or `null`, the one key of `fields` that spells it differently.
@@ -106,14 +115,15 @@ impl<'a> Properties<'a> {
         }
     }
 
-    /// Whether a valid `value` surely has no unlisted property, at any depth. This spares most calls the walk,
-    /// and leaves unions to it.
+    /// Whether a valid `value` surely has no key to respell or refuse, at any depth. This spares most calls
+    /// the walk, and leaves unions to it.
     pub(super) fn are_all_known(self, forms: &[Form], value: &Value) -> bool {
         let is_scalar = |value: &Value| !value.is_object() && !value.is_array();
         let mut of_its_type = forms.iter().filter(|form| self.outline.has_type_of(form, value));
         match (value, of_its_type.next(), of_its_type.next()) {
             (Value::Object(fields), Some(form), None) => fields.iter().all(|(name, field)| {
                 self.knows(form, name)
+                    && self.names_spelled(slice::from_ref(form), name).is_empty()
                     && (is_scalar(field)
                         || self.are_all_known(&self.outline.property([form], name), field))
             }),

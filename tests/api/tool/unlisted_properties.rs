@@ -149,24 +149,43 @@ async fn a_given_schema_passes_other_properties_on_unless_it_is_closed() {
 #[tokio::test]
 async fn free_form_objects_are_left_alone() {
     #[derive(Deserialize, Serialize, JsonSchema)]
-    struct WithRest {
-        #[serde(default)]
-        dry_run: bool,
-        #[serde(flatten)]
-        rest: BTreeMap<String, Value>,
-    }
-    #[derive(Deserialize, Serialize, JsonSchema)]
     struct WithData {
         data: Value,
     }
 
     let sent = json!({ "dryRun": true, "why": null });
-    let with_rest = typed::<WithRest>(sent.clone()).await;
-    assert_eq!(with_rest, Ok(json!({ "dry_run": false, "dryRun": true, "why": null })));
     assert_eq!(typed::<Value>(sent.clone()).await, Ok(sent.clone()));
     assert_eq!(typed::<WithData>(json!({ "data": sent })).await, Ok(json!({ "data": sent })));
-    let patterned = json!({ "properties": { "dry_run": {} }, "patternProperties": { "^x-": {} } });
-    assert_eq!(given(patterned, sent.clone()).await, Ok(sent));
+    let flags_or_map = json!({ "anyOf": [purge_schema(), { "additionalProperties": true }] });
+    let sent = json!({ "folder": "a", "dryRun": true });
+    assert_eq!(given(flags_or_map, sent.clone()).await, Ok(sent));
+}
+
+#[tokio::test]
+async fn beside_a_map_only_a_name_of_several_words_is_respelled() {
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    struct WithRest {
+        #[serde(default)]
+        dry_run: bool,
+        path: Option<String>,
+        id: Option<u32>,
+        #[serde(flatten)]
+        rest: BTreeMap<String, Value>,
+    }
+
+    let sent = json!({ "dryRun": true, "PATH": "/bin", "_id": 1, "why": null });
+    let mut meant = json!({ "dry_run": true, "PATH": "/bin", "_id": 1, "why": null });
+    let properties = json!({ "dry_run": {}, "path": {}, "id": {} });
+    for others in ["additionalProperties", "patternProperties"] {
+        let schema = json!({ "properties": properties, others: {} });
+        assert_eq!(given(schema, sent.clone()).await.as_ref(), Ok(&meant));
+    }
+    (meant["path"], meant["id"]) = (Value::Null, Value::Null);
+    assert_eq!(typed::<WithRest>(sent).await, Ok(meant));
+
+    let camel = json!({ "properties": { "dryRun": {}, "URL": {} }, "additionalProperties": true });
+    let mended = given(camel, json!({ "dry_run": true, "url": "a" })).await;
+    assert_eq!(mended, Ok(json!({ "dryRun": true, "url": "a" })));
 }
 
 #[tokio::test]
