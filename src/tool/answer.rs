@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::ledger::Stage;
 use super::repeats::{PossibleEffects, RepeatPolicy};
 use super::store::Deferral;
 use crate::task::{ToolOutcome, ToolOutput};
@@ -46,6 +47,21 @@ impl CallAnswer {
     /// A failure whose message says that the call may have had its effect.
     pub(super) fn warning(outcome: ToolOutcome, message: impl Into<String>) -> Self {
         Self { has_warning: true, ..Self::failure(outcome, message) }
+    }
+
+    /// Refuses a call that is alike to an `earlier` one. It never advises the earlier arguments: if that call
+    /// has succeeded by the time that they come, they would be a new call.
+    pub(super) fn alike_to(earlier: &Stage) -> Self {
+        let standing = match earlier {
+            Stage::Waiting | Stage::Started | Stage::InDoubt(_) => "may have had its effect",
+            Stage::Deferred(_) => "was stored for approval",
+            Stage::Answered(output) if output.is_error() => "has ended in an error",
+            Stage::Answered(_) => "has succeeded",
+        };
+        let message = format!(
+            "an earlier call much like this one {standing}, so this one was neither run nor stored; do not repeat it"
+        );
+        Self::failure(ToolOutcome::Refused, message)
     }
 
     /// If the call is left in doubt, makes its output tell the model so.

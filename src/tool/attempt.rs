@@ -12,7 +12,7 @@ use super::checked_handler::{Admission, CheckedHandler};
 use super::context::ToolContext;
 use super::ledger::{CallRecord, Stage};
 use super::reading::Reading;
-use super::repeats::{Action, History, PossibleEffects, RepeatPolicy};
+use super::repeats::{Action, History, PossibleEffects, RepeatPolicy, link_repeat};
 use super::round::{Flow, Round};
 use super::settings::OnFault;
 use super::trace::{CallTrace, reported_call};
@@ -105,20 +105,22 @@ impl Attempt<'_, '_> {
 
     /// Finds what has come before this try, and what that means for it.
     fn find_history(&mut self) -> History {
-        let Round { tools, store, .. } = *self.round;
-        if self.round.ledger().has_forms() {
-            self.record.form.get_or_insert_with(|| self.reading.normal_form());
+        if self.round.ledger().has_repeatable_calls() {
+            self.add_forms();
         }
-        let is_same_tool = |other: &str| tools.is_same_tool(&self.reading.call.name, other);
-        let history = self.round.ledger().link_repeat(&mut self.record, is_same_tool);
-        if self.record.repeat.is_some() {
-            self.round.update(&self.record);
-        }
+        let history = link_repeat(&mut self.round.ledger(), &mut self.record);
         self.effects.of_earlier_try = self.record.stage == Stage::Started;
-        if self.effects.of_earlier_try || self.record.was_reopened || store.is_approval() {
+        if self.effects.of_earlier_try || self.record.was_reopened || self.round.store.is_approval()
+        {
             self.reading.allow_unlisted();
         }
         history
+    }
+
+    fn add_forms(&mut self) {
+        if self.record.forms.is_none() {
+            self.record.forms = Some(self.round.tools.forms_of(&self.record, &self.reading));
+        }
     }
 
     /// Returns the call's answer if its handler must not run.
@@ -146,9 +148,6 @@ impl Attempt<'_, '_> {
             Action::Refuse => {
                 let advice = match (self.policy, handler) {
                     _ if reconcile_failure.is_some() => "its `reconcile` failed; see to that",
-                    _ if matches!(history, History::RepeatsWithOthers) => {
-                        "it has other properties that the tool's schema does not list"
-                    }
                     (RepeatPolicy::Never, Some(handler)) => handler.advice_on_repeats,
                     _ => "nothing can run it now",
                 };
@@ -158,6 +157,17 @@ impl Attempt<'_, '_> {
                     "refused to repeat a call that may have had its effect: {advice}"
                 );
                 Ok(Some(CallAnswer::warning(ToolOutcome::Refused, REPEAT_REFUSED)))
+            }
+            Action::RefuseAlike(earlier) => {
+                // The model must hear what is wrong with its arguments, or it could never correct them.
+                if let Some(handler) = handler
+                    && let Some(denial) = Box::pin(handler.deny_if_invalid(&self.reading)).await?
+                {
+                    return Ok(Some(denial));
+                }
+                let tool = excerpt(&self.record.tool);
+                tracing::warn!(tool, "refused a call that nearly repeats an earlier one");
+                Ok(Some(CallAnswer::alike_to(&earlier)))
             }
             Action::ReportUnknown | Action::Reconcile => {
                 let error = self.round.outcome_unknown(&self.record);
@@ -297,7 +307,7 @@ impl Attempt<'_, '_> {
             None => Stage::Answered(output),
         };
         if self.record.is_open() {
-            self.record.form.get_or_insert_with(|| self.reading.normal_form());
+            self.add_forms();
         }
         self.round.save(&self.record, deferral.as_deref()).await
     }

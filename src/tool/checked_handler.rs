@@ -153,6 +153,24 @@ impl CheckedHandler {
         })
     }
 
+    /// The answer that denies the call, if the schema or serde refuses its arguments. No guard is asked.
+    pub(super) async fn deny_if_invalid(
+        &self,
+        reading: &Reading<'_>,
+    ) -> Result<Option<CallAnswer>> {
+        let checked = catch_panic(async { Ok(self.prepare(reading).err()) }).await;
+        checked.map_err(|cause| handler_fault(&reading.call, cause))
+    }
+
+    fn prepare(&self, reading: &Reading<'_>) -> Result<PreparedCall, CallAnswer> {
+        reading.valid_call().and_then(&*self.bound).map_err(|problem| {
+            CallAnswer::failure(
+                ToolOutcome::InvalidArguments,
+                format!("invalid arguments: {problem}"),
+            )
+        })
+    }
+
     /// Returns the handler with its arguments, or else the answer that denies the call.
     async fn check_call(
         &self,
@@ -160,13 +178,9 @@ impl CheckedHandler {
         context: &ToolContext,
         checks: &RunChecks<'_>,
     ) -> HandlerResult<Result<PreparedCall, CallAnswer>> {
-        let handler = match reading.valid_call().and_then(&*self.bound) {
+        let handler = match self.prepare(reading) {
             Ok(handler) => handler,
-            Err(problem) => {
-                let message = format!("invalid arguments: {problem}");
-                let answer = CallAnswer::failure(ToolOutcome::InvalidArguments, message);
-                return Ok(Err(answer));
-            }
+            Err(denial) => return Ok(Err(denial)),
         };
         let call = &*reading.call;
         for guard in checks.guards.iter().chain(&self.guards) {

@@ -1,21 +1,20 @@
 //! A run's tools, and which of them answers a call.
 
 use std::collections::HashSet;
-use std::iter::once;
 use std::sync::Arc;
 
 use super::answer::CallAnswer;
 use super::checked_handler::{CheckedHandler, RunChecks};
 use super::ledger::{CallPosition, CallRecord, LedgerRound};
-use super::mend::resolve_name;
+use super::mend::{resolve_name, undecorated};
 use super::reading::Reading;
 use super::repeats::RepeatPolicy;
-use super::schema::Schema;
+use super::schema::{CallForms, Schema};
 use super::settings::LoopSettings;
 use super::store::CallStore;
 use crate::error::{Error, ErrorKind, Result};
 use crate::task::{ToolCall, ToolDefinition, ToolOutcome};
-use crate::text::excerpt;
+use crate::text::{excerpt, letters};
 
 /// A run's tools, checked and ready.
 pub(crate) struct Dispatcher<'a> {
@@ -58,16 +57,14 @@ impl<'a> Dispatcher<'a> {
         Reading::of(call, name, self.schema_for(name))
     }
 
-    /// Whether `name`, which is one that the model meant, and `other` stand for the same tool.
-    pub(super) fn is_same_tool(&self, name: &str, other: &str) -> bool {
-        let other = self.name_meant(other);
-        // With no list of names, as for `on_missing_tool`, either spelling may be the right one.
-        let spells = |one, other| {
-            self.known_name(one).is_none()
-                && self.known_name(other).is_none()
-                && resolve_name(one, &once(other)).is_some()
-        };
-        name == other || spells(name, other) || spells(other, name)
+    /// The forms by which `record`, which has this `reading`, is compared with other calls.
+    pub(super) fn forms_of(&self, record: &CallRecord, reading: &Reading<'_>) -> CallForms {
+        if let Some(name) = self.known_name(&record.tool) {
+            return reading.forms(name);
+        }
+        // With no list of names, as for `on_missing_tool`, all spellings of a name are one tool.
+        let letters: String = letters(undecorated(&record.tool)).collect();
+        reading.forms(&format!("unknown {letters}"))
     }
 
     /// The name of the tool that the model means, despite its spelling. If none fits, the name as

@@ -1,6 +1,7 @@
 //! The *ledger* has the calls of the latest round, and those of earlier rounds that are still open.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::{Display, Write};
 use std::mem;
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::reading::NormalForm;
+use super::schema::CallForms;
 use crate::task::{ToolCall, ToolOutput, ToolResult};
 
 #[derive(Debug, Default)]
@@ -16,8 +17,25 @@ pub(crate) struct Ledger {
     pub(crate) latest: LedgerRound,
     /// The open calls of earlier rounds, without their arguments.
     earlier: BTreeMap<CallPosition, CallRecord>,
-    /// The calls that have a normal form, by that form, oldest first.
-    by_form: HashMap<Arc<str>, Vec<CallPosition>>,
+    /// The calls that a call of the latest round can repeat, by their forms.
+    by_form: HashMap<FormKey, BTreeSet<Rank>>,
+}
+
+type FormKey = (Likeness, Arc<str>);
+
+/// Orders the calls that have one form. A repeat goes to the last: a call in doubt before any other, and a later
+/// call before an earlier one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    is_in_doubt: bool,
+    position: CallPosition,
+}
+
+/// Which of their [`CallForms`] two calls have in common: the normal one, or the loose one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Likeness {
+    Same,
+    Alike,
 }
 
 #[derive(Debug, Default)]
@@ -41,7 +59,7 @@ pub(crate) struct CallRecord {
     /// Whether it had started, and a person has found that it did not happen.
     pub(crate) was_reopened: bool,
     /// Worked out once the call is compared with others, or is left open.
-    pub(crate) form: Option<NormalForm>,
+    pub(crate) forms: Option<CallForms>,
     /// Whether a handler with effects is running it.
     pub(crate) is_running: bool,
 }
@@ -86,40 +104,55 @@ impl Ledger {
         }
         self.by_form.clear();
         for record in self.earlier.values().chain(&self.latest.records) {
-            if let Some(form) = &record.form {
-                self.by_form.entry(Arc::clone(&form.listed)).or_default().push(record.position);
+            for key in record.form_keys(self.latest.number) {
+                self.by_form.entry(key).or_default().insert(record.rank());
             }
         }
     }
 
-    /// Replaces a record of the latest round.
+    /// Replaces the record that has the same position.
     pub(super) fn update(&mut self, record: &CallRecord) {
-        let Some(entry) = self.latest.records.get_mut(record.position.index) else { return };
-        if let (None, Some(form)) = (&entry.form, &record.form) {
-            self.by_form.entry(Arc::clone(&form.listed)).or_default().push(record.position);
+        let at = record.position;
+        let entry = self.earlier.get_mut(&at).or(self.latest.records.get_mut(at.index));
+        let Some(old) = entry.map(|entry| mem::replace(entry, record.clone())) else { return };
+        for key in old.form_keys(self.latest.number) {
+            if let Entry::Occupied(mut calls) = self.by_form.entry(key) {
+                calls.get_mut().remove(&old.rank());
+                if calls.get().is_empty() {
+                    calls.remove();
+                }
+            }
         }
-        entry.clone_from(record);
+        for key in record.form_keys(self.latest.number) {
+            self.by_form.entry(key).or_default().insert(record.rank());
+        }
     }
 
-    /// Whether any call could be repeated. If not, a new call needs no normal form.
-    pub(super) fn has_forms(&self) -> bool {
+    /// Whether any call could be repeated. If not, a new call needs no forms.
+    pub(super) fn has_repeatable_calls(&self) -> bool {
         !self.by_form.is_empty()
     }
 
-    /// The calls whose arguments are the same as those of `form`, oldest first.
-    pub(super) fn calls_like(&self, form: &NormalForm) -> impl Iterator<Item = &CallRecord> {
-        let positions = self.by_form.get(&form.listed).into_iter().flatten();
-        positions.filter_map(|at| self.earlier.get(at).or(self.latest.records.get(at.index)))
-    }
-
-    pub(super) fn record_mut(&mut self, at: CallPosition) -> Option<&mut CallRecord> {
-        self.earlier.get_mut(&at).or(self.latest.records.get_mut(at.index))
+    /// The call that a call of the latest round with these `forms` is the same as, or is alike to.
+    pub(super) fn find(&self, likeness: Likeness, forms: &CallForms) -> Option<&CallRecord> {
+        let at = self.by_form.get(&likeness.key(forms))?.last()?.position;
+        self.earlier.get(&at).or(self.latest.records.get(at.index))
     }
 
     /// The calls whose handlers were dropped before they returned.
     pub(crate) fn unfinished_calls(&self) -> Vec<ToolCall> {
         let running = self.latest.records.iter().filter(|record| record.is_running);
         running.map(|record| ToolCall::clone(&record.call)).collect()
+    }
+}
+
+impl Likeness {
+    fn key(self, forms: &CallForms) -> FormKey {
+        let form = match self {
+            Self::Same => &forms.normal,
+            Self::Alike => &forms.loose,
+        };
+        (self, Arc::clone(form))
     }
 }
 
@@ -156,7 +189,7 @@ impl CallRecord {
             repeat: None,
             is_unread: false,
             was_reopened: false,
-            form: None,
+            forms: None,
             is_running: false,
         }
     }
@@ -169,6 +202,25 @@ impl CallRecord {
     /// Whether an equal call in a later round is a repeat of this one.
     pub(super) fn is_open(&self) -> bool {
         self.is_unread || matches!(self.stage, Stage::InDoubt(_) | Stage::Deferred(_))
+    }
+
+    /// The keys under which the calls of `round` find this one.
+    fn form_keys(&self, round: u32) -> impl Iterator<Item = FormKey> {
+        let likenesses: &[Likeness] = match self.stage {
+            _ if self.position.round < round && !self.is_open() => &[],
+            _ if self.position.round < round || self.repeat.is_some() => {
+                &[Likeness::Same, Likeness::Alike]
+            }
+            // The model has read no output of its own round, so it means a second call there as a second one.
+            // Only the very same deferred call is not stored twice.
+            Stage::Deferred(_) => &[Likeness::Same],
+            _ => &[],
+        };
+        self.forms.iter().flat_map(|forms| likenesses.iter().map(|likeness| likeness.key(forms)))
+    }
+
+    fn rank(&self) -> Rank {
+        Rank { is_in_doubt: matches!(self.stage, Stage::InDoubt(_)), position: self.position }
     }
 }
 

@@ -27,7 +27,7 @@ pub(crate) fn resolve_name<'a>(
 }
 
 /// Without a namespace, a leaked control token, `()`, or a counter such as `:0`.
-fn undecorated(name: &str) -> &str {
+pub(super) fn undecorated(name: &str) -> &str {
     let name = name.split("<|").next().unwrap_or_default().trim().trim_end_matches("()");
     let name = match name.rsplit_once(':') {
         Some((stem, counter)) if counter.parse::<u32>().is_ok() => stem,

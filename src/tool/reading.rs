@@ -4,9 +4,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::mend::as_object;
-use super::schema::{Problem, Schema};
+use super::schema::{CallForms, Problem, Schema};
 use crate::task::ToolCall;
-use crate::text::canonical;
 
 /// A call as its guards, its handler and the report see it.
 pub(super) struct Reading<'a> {
@@ -14,17 +13,6 @@ pub(super) struct Reading<'a> {
     pub(super) call: Arc<ToolCall>,
     problem: Option<Problem>,
     schema: Option<&'a Schema>,
-}
-
-/// A call's arguments, written so that all their spellings are equal. It is text, since a call in doubt is
-/// remembered for long, and parsed JSON takes many times the memory.
-#[derive(Clone, Debug)]
-pub(crate) struct NormalForm {
-    /// Two calls of one tool are the same if they agree in this.
-    pub(super) listed: Arc<str>,
-    unlisted: Arc<str>,
-    /// Whether the handler is known to have no use for unlisted properties.
-    is_closed: bool,
 }
 
 impl<'a> Reading<'a> {
@@ -57,21 +45,8 @@ impl<'a> Reading<'a> {
         }
     }
 
-    pub(super) fn normal_form(&self) -> NormalForm {
-        let mut arguments = self.call.arguments.clone();
-        arguments.sort_all_objects();
-        let unlisted = self.schema.map(|schema| schema.normalize(&mut arguments));
-        NormalForm {
-            listed: canonical(&arguments).into(),
-            unlisted: unlisted.unwrap_or_default().into(),
-            is_closed: self.schema.is_some_and(Schema::is_derived),
-        }
-    }
-}
-
-impl NormalForm {
-    /// Whether this repeat gives the handler what the `earlier` try did, and so may have its idempotency key.
-    pub(super) fn may_follow(&self, earlier: &Self) -> bool {
-        self.unlisted == earlier.unlisted || (self.is_closed && self.unlisted.is_empty())
+    /// `tool` is the same for all calls of one tool.
+    pub(super) fn forms(&self, tool: &str) -> CallForms {
+        Schema::call_forms(self.schema, tool, &self.call.arguments)
     }
 }

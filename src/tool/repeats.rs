@@ -1,15 +1,15 @@
 //! The one rule against repeated side effects, for runs, approvals and the chat loop. No I/O.
 //!
 //! 1. A call is *in doubt* once its handler has started and has not answered, or has said that it does not know.
-//! 2. The model's repeat of it is the same call. It takes the earlier one's place, with its doubt and
-//!    its idempotency key, and runs only if that is harmless. A repeat that would give the handler other
-//!    unlisted properties is refused, and takes nothing over.
+//! 2. The model's repeat of it is the *same* call. It takes the earlier one's place, with its doubt and
+//!    its idempotency key, and runs only if that is harmless. A call that is only *alike* is refused, and takes
+//!    nothing over. [`CallForms`](super::schema::CallForms) tells the two apart.
 //! 3. The repeat of a deferred call stays deferred. Two equal new calls in one round both run.
 //! 4. A tool error speaks only for its own try. Doubt from an earlier try ends with content from the
 //!    handler, with `reconcile`, or with a person.
 //! 5. A tool that only reads is never in doubt.
 
-use super::ledger::{CallRecord, Ledger, RepeatLink, Stage};
+use super::ledger::{CallRecord, Ledger, Likeness, RepeatLink, Stage};
 use crate::task::{ToolOutcome, ToolOutput};
 
 /// What a tool has declared about running one of its calls again.
@@ -31,8 +31,8 @@ pub(super) enum History {
     RepeatsAnswered(ToolOutput),
     /// Another call of its round repeats the same call, and has not ended.
     RepeatsUnderWay,
-    /// It repeats a call in doubt, but with other unlisted properties.
-    RepeatsWithOthers,
+    /// It is only alike to a call, which has come this far.
+    Alike(Stage),
 }
 
 /// What is done with a call.
@@ -45,77 +45,58 @@ pub(super) enum Action {
     Answer(ToolOutput),
     /// Nothing runs, and the model is told not to repeat the call.
     Refuse,
+    /// Nothing runs, and the model is told how the call stands that this one is alike to.
+    RefuseAlike(Stage),
     /// Nothing runs, and the call is the fault `OutcomeUnknown`.
     ReportUnknown,
 }
 
-impl Ledger {
-    /// Finds what has come before `record`, which is of the latest round and has no output. If it is a
-    /// repeat, it takes the earlier call's place, so that at most one of them is open.
-    pub(super) fn link_repeat(
-        &mut self,
-        record: &mut CallRecord,
-        is_same_tool: impl Fn(&str) -> bool,
-    ) -> History {
-        if record.stage == Stage::Started {
-            return History::CutShort;
-        }
-        if record.repeat.is_some() {
-            // An earlier process has linked it, and has found that it did not happen.
-            return History::New;
-        }
-        let Some(form) = &record.form else { return History::New };
-        let is_repeatable = |other: &&CallRecord| {
-            if other.position.round < record.position.round {
-                return other.is_open();
-            }
-            // The model has read no output of this round, so an equal new call here is meant as a second one.
-            other.repeat.is_some() || matches!(other.stage, Stage::Deferred(_))
-        };
-        let may_follow =
-            |other: &CallRecord| other.form.as_ref().is_some_and(|of| form.may_follow(of));
-        let candidates = self.calls_like(form).filter(is_repeatable);
-        let best = candidates
-            .filter(|other| is_same_tool(&other.tool))
-            .max_by_key(|other| (matches!(other.stage, Stage::InDoubt(_)), may_follow(other)))
-            .map(|other| other.position);
-        let Some(earlier) = best.and_then(|position| self.record_mut(position)) else {
-            return History::New;
-        };
-        let link = RepeatLink { first: earlier.first_try(), previous: earlier.position };
-        match earlier.stage.clone() {
-            Stage::Waiting | Stage::Started => History::RepeatsUnderWay,
-            Stage::InDoubt(_) if !may_follow(earlier) => History::RepeatsWithOthers,
-            Stage::InDoubt(output) => {
-                earlier.stage = Stage::Answered(output);
-                record.repeat = Some(link);
-                record.stage = Stage::Started;
-                History::RepeatsInDoubt
-            }
-            Stage::Answered(output) | Stage::Deferred(output) => {
-                record.repeat = earlier.is_unread.then_some(link);
-                earlier.is_unread = false;
-                History::RepeatsAnswered(output)
-            }
-        }
+/// Finds what has come before `record`, which is of the latest round and has no output. If it is a
+/// repeat, it takes the earlier call's place, so that at most one of them is open.
+pub(super) fn link_repeat(ledger: &mut Ledger, record: &mut CallRecord) -> History {
+    if record.stage == Stage::Started {
+        return History::CutShort;
     }
+    if record.repeat.is_some() {
+        // An earlier process has linked it, and has found that it did not happen.
+        return History::New;
+    }
+    let Some(forms) = &record.forms else { return History::New };
+    let Some(earlier) = ledger.find(Likeness::Same, forms).cloned() else {
+        let alike = ledger.find(Likeness::Alike, forms);
+        return alike.map_or(History::New, |earlier| History::Alike(earlier.stage.clone()));
+    };
+    let link = RepeatLink { first: earlier.first_try(), previous: earlier.position };
+    let history = match earlier.stage.clone() {
+        Stage::Waiting | Stage::Started => return History::RepeatsUnderWay,
+        Stage::InDoubt(output) => {
+            record.repeat = Some(link);
+            record.stage = Stage::Started;
+            ledger.update(&CallRecord { stage: Stage::Answered(output), ..earlier });
+            History::RepeatsInDoubt
+        }
+        Stage::Answered(output) | Stage::Deferred(output) => {
+            record.repeat = earlier.is_unread.then_some(link);
+            ledger.update(&CallRecord { is_unread: false, ..earlier });
+            History::RepeatsAnswered(output)
+        }
+    };
+    ledger.update(record);
+    history
 }
 
 impl RepeatPolicy {
     pub(super) fn action(self, history: &History) -> Action {
-        use History::{
-            CutShort, New, RepeatsAnswered, RepeatsInDoubt, RepeatsUnderWay, RepeatsWithOthers,
-        };
+        use History::{Alike, CutShort, New, RepeatsAnswered, RepeatsInDoubt, RepeatsUnderWay};
         match (history, self) {
             (RepeatsAnswered(output), _) => Action::Answer(output.clone()),
+            (Alike(earlier), _) => Action::RefuseAlike(earlier.clone()),
             (New, _) | (_, Self::ReadOnly) | (CutShort | RepeatsInDoubt, Self::Idempotent) => {
                 Action::Run
             }
             (CutShort | RepeatsInDoubt, Self::Reconcile) => Action::Reconcile,
             (CutShort, Self::Never) => Action::ReportUnknown,
-            (RepeatsInDoubt, Self::Never) | (RepeatsUnderWay | RepeatsWithOthers, _) => {
-                Action::Refuse
-            }
+            (RepeatsInDoubt, Self::Never) | (RepeatsUnderWay, _) => Action::Refuse,
         }
     }
 

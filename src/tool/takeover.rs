@@ -22,7 +22,7 @@ impl Ledger {
             };
             for record in round.records.iter_mut().filter(may_be_repeated) {
                 let reading = tools.read(&record.call);
-                record.form = Some(reading.normal_form());
+                record.forms = Some(tools.forms_of(record, &reading));
                 if record.stage.is_in_doubt() {
                     let call =
                         reported_call(run_context.reporter.next_number(), record, &reading, store);

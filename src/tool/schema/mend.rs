@@ -3,10 +3,9 @@
 //! Each part of the value is visited once, and the walk ends at the last problem that is shown. A
 //! part is changed only if every form that could apply to it refuses it as it is, or does not list it.
 
+mod call_forms;
 mod narrow;
-mod normalize;
 
-use std::collections::HashMap;
 use std::fmt::{Display, Write};
 use std::slice;
 
@@ -14,10 +13,12 @@ use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind;
 use serde_json::{Map, Value};
 
-use super::outline::{Form, Node, NodeId, Outline};
+use super::outline::{Form, Node, Outline};
 use super::properties::Properties;
 use super::spelling::readings;
 use crate::text::{exact_integer, excerpt, prefix};
+pub(crate) use call_forms::CallForms;
+use call_forms::FormState;
 
 const MAX_PROBLEMS: usize = 10;
 /// As deep as a reply can nest. JSON that is read out of a string could otherwise nest deeper
@@ -32,8 +33,10 @@ pub(super) enum Purpose {
     /// Mends only the names of properties, and reports only ranges, lengths and patterns. Serde judges the
     /// rest of an answer, and knows more spellings than the schema does.
     ReadAnswer,
-    /// Takes out of a mended call whatever makes no other call, and reports nothing.
-    Compare,
+    /// Turns a mended call into its normal form, and reports nothing.
+    NormalForm,
+    /// Turns a normal form into the loose one, and reports nothing.
+    LooseForm,
 }
 
 /// One pass over a value and its schema.
@@ -44,10 +47,7 @@ pub(super) struct SchemaWalk<'a> {
     path: String,
     depth: usize,
     problems: Vec<String>,
-    /// For `Compare`: each unlisted property that was taken out, with its place.
-    unlisted: String,
-    /// For `Compare`: the canonical text of each node's default.
-    defaults: HashMap<NodeId, Option<String>>,
+    state: FormState,
 }
 
 impl<'a> SchemaWalk<'a> {
@@ -59,8 +59,7 @@ impl<'a> SchemaWalk<'a> {
             path: String::new(),
             depth: 0,
             problems: Vec::new(),
-            unlisted: String::new(),
-            defaults: HashMap::new(),
+            state: FormState::default(),
         }
     }
 
@@ -70,12 +69,15 @@ impl<'a> SchemaWalk<'a> {
         self.problems
     }
 
-    /// Returns those of `forms` that all of `value` fits, once it is mended.
-    fn visit(&mut self, value: &mut Value, forms: &[Form]) -> Vec<Form> {
-        if let Some(reading) = self.reading_of(value, forms) {
+    /// Returns those of the `allowed` forms that all of `value` fits, once it is mended.
+    fn visit(&mut self, value: &mut Value, allowed: &[Form]) -> Vec<Form> {
+        if let Some(reading) = self.reading_of(value, allowed) {
             *value = reading;
         }
-        let forms = self.narrow(forms, value);
+        let writes_a_form = matches!(self.purpose, Purpose::NormalForm | Purpose::LooseForm);
+        let was_in_union = self.state.is_in_union;
+        self.state.is_in_union |= writes_a_form && self.is_union(allowed, value);
+        let forms = self.narrow(allowed, value);
         let problems_before = self.problems.len();
         let mut fitting = forms.clone();
         match value {
@@ -84,8 +86,9 @@ impl<'a> SchemaWalk<'a> {
             _ => {}
         }
         fitting.retain(|form| self.accepts(slice::from_ref(form), value));
-        if self.purpose == Purpose::Compare {
-            self.normalize(value, if fitting.is_empty() { &forms } else { &fitting });
+        if writes_a_form {
+            self.rewrite(value, allowed, if fitting.is_empty() { &forms } else { &fitting });
+            self.state.is_in_union = was_in_union;
             return fitting;
         }
         let has_faulty_part = self.problems.len() > problems_before;
@@ -120,7 +123,8 @@ impl<'a> SchemaWalk<'a> {
             if self.is_left_out(forms, name, field, &field_forms) {
                 return false;
             }
-            let fits = self.at(prefix(name, 64), |walk| walk.visit(field, &field_forms));
+            let mut fits = self.at(prefix(name, 64), |walk| walk.visit(field, &field_forms));
+            fits.sort_unstable();
             fitting.retain(|form| {
                 !properties.knows(form, name)
                     || overlap(&fits, &self.outline.property([form], name))
@@ -151,7 +155,12 @@ impl<'a> SchemaWalk<'a> {
 
     fn visit_items(&mut self, items: &mut [Value], forms: &[Form], fitting: &mut Vec<Form>) {
         let nodes = forms.iter().flat_map(|form| self.outline.nodes(form));
-        let Some(tuple_length) = nodes.map(|node| node.first_items.len()).max() else { return };
+        let tuple_length = match nodes.map(|node| node.first_items.len()).max() {
+            Some(length) => length,
+            // The schema says nothing of this list, so only the loose form has rules for its items.
+            None if self.purpose == Purpose::LooseForm => 0,
+            None => return,
+        };
         let mut item_forms = Vec::new();
         for (index, item) in items.iter_mut().enumerate() {
             if self.is_done() {
@@ -160,7 +169,8 @@ impl<'a> SchemaWalk<'a> {
             if index <= tuple_length {
                 item_forms = self.outline.item(forms, index);
             }
-            let fits = self.at(index, |walk| walk.visit(item, &item_forms));
+            let mut fits = self.at(index, |walk| walk.visit(item, &item_forms));
+            fits.sort_unstable();
             fitting.retain(|form| overlap(&fits, &self.outline.item([form], index)));
         }
     }

@@ -14,11 +14,12 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
-use jsonschema::{ValidationError, Validator};
+use jsonschema::{Draft, ValidationError, Validator};
 use serde_json::Value;
 
 use crate::recovery::locked;
 use crate::text::{excerpt, has_float};
+pub(crate) use mend::CallForms;
 use mend::{Purpose, SchemaWalk};
 use outline::Outline;
 #[cfg(feature = "mcp")]
@@ -118,13 +119,12 @@ impl Schema {
         (self.is_derived && !problems.is_empty()).then(|| Problem::Unlisted(problems.join("; ")))
     }
 
-    /// Takes out of a mended `value` whatever makes no other call. Returns its unlisted properties, as text.
-    pub(super) fn normalize(&self, value: &mut Value) -> String {
-        self.walk(Purpose::Compare).compare(value)
-    }
-
-    pub(super) fn is_derived(&self) -> bool {
-        self.is_derived
+    /// The forms of a call of `tool` with these mended arguments. With no schema, they are free-form.
+    pub(super) fn call_forms(schema: Option<&Self>, tool: &str, arguments: &Value) -> CallForms {
+        static ANYTHING: LazyLock<Outline> =
+            LazyLock::new(|| Outline::new(&true.into(), Draft::default()));
+        let free_form = Properties { outline: &ANYTHING, is_derived: false };
+        CallForms::new(tool, arguments, schema.map_or(free_form, Self::properties))
     }
 
     fn walk(&self, purpose: Purpose) -> SchemaWalk<'_> {

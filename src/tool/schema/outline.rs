@@ -66,7 +66,7 @@ pub(super) struct Node {
     pub(super) describes_others: bool,
     pub(super) forbids_others: bool,
     pub(super) has_unique_items: bool,
-    pub(super) default: Option<Value>,
+    default: Option<Value>,
     pattern_properties: Vec<(Validator, NodeId)>,
     other_properties: Option<NodeId>,
     pub(super) first_items: Vec<NodeId>,
@@ -113,10 +113,13 @@ impl Outline {
         self.nodes(form).all(|node| node.types.is_empty() || node.names_type_of(stand_in))
     }
 
-    /// The `default` of the node, or else of one that it refers to.
-    pub(super) fn default_of(&self, id: NodeId) -> Option<&Value> {
-        let ids = once(&id).chain(self.forms_of(id).iter().flatten());
-        ids.filter_map(|id| self.nodes.get(*id)).find_map(|node| node.default.as_ref())
+    /// The node of the property `name`, and the `default` that it has or refers to.
+    pub(super) fn default_of(&self, form: &Form, name: &str) -> Option<(NodeId, &Value)> {
+        self.nodes(form).filter_map(|node| node.properties.get(name)).find_map(|property| {
+            let mut ids = once(property).chain(self.forms_of(*property).iter().flatten());
+            let default = ids.find_map(|id| self.nodes.get(*id)?.default.as_ref())?;
+            Some((*property, default))
+        })
     }
 
     /// The forms of the property `name` of an object that has one of `forms`.
@@ -176,13 +179,16 @@ fn anything() -> Vec<Form> {
     vec![Form::new()]
 }
 
+/// Keeps the order of the schema, since a handler takes the first variant that fits.
 fn either(forms: impl Iterator<Item = Form>) -> Vec<Form> {
     let mut forms: Vec<_> = forms.take(MAX_FORMS + 1).collect();
     if forms.len() > MAX_FORMS {
         return anything();
     }
-    forms.sort_unstable();
-    forms.dedup();
+    if forms.len() > 1 {
+        let mut seen = HashSet::new();
+        forms.retain(|form| seen.insert(form.clone()));
+    }
     forms
 }
 

@@ -17,11 +17,14 @@ pub(super) fn readings(text: &str) -> Vec<Value> {
     } else if text == "null" {
         vec![Value::Null]
     } else {
-        numbers(text.strip_prefix('+').filter(|rest| !rest.starts_with('-')).unwrap_or(text))
+        numbers(text)
     }
 }
 
-fn numbers(text: &str) -> Vec<Value> {
+/// Those of the [`readings`] that are numbers.
+pub(super) fn numbers(text: &str) -> Vec<Value> {
+    let text = text.trim();
+    let text = text.strip_prefix('+').filter(|rest| !rest.starts_with('-')).unwrap_or(text);
     let Ok(number) = text.parse::<Number>() else {
         return Vec::new();
     };
@@ -34,6 +37,16 @@ fn numbers(text: &str) -> Vec<Value> {
     // A whole float is shown with no fraction, and any other fails to parse.
     let integer = float.to_string().parse::<i64>().ok();
     [Some(number.into()), integer.map(Value::from)].into_iter().flatten().collect()
+}
+
+/// Whether `value` is `""`, `[]` or `{}`.
+pub(super) fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.is_empty(),
+        _ => false,
+    }
 }
 
 /// The names in a schema's `type` that cover `value`.

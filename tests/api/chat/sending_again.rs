@@ -46,6 +46,20 @@ async fn a_repeat_is_refused_however_often_the_conversation_is_saved_and_sent() 
 }
 
 #[tokio::test]
+async fn a_call_that_is_alike_is_refused_and_the_first_stays_in_doubt() {
+    let (tool, tries) = paying_tool(&[Try::Fails]);
+    let tool = tool.idempotent();
+    let mut conversation = hello();
+    fail_after_a_call(&mut conversation, &tool).await;
+    let near = asks(&[call("b", "work", r#"{"n": 1, "note": ""}"#)]);
+    let (_server, provider) = model([near, says("Done.")]).await;
+    let options = ChatOptions::new().tools([tool]);
+    let reply = execute(&provider, &mut saved_and_loaded(&conversation), options).await.unwrap();
+    assert_eq!(outcomes(reply.report()), [(Abandoned, true), (Refused, false)]);
+    assert_eq!(keys_in_doubt(reply.report()), tries.entries());
+}
+
+#[tokio::test]
 async fn an_idempotent_tool_gets_the_same_key_and_its_content_ends_the_doubt() {
     let (tool, tries) = paying_tool(&[Try::Fails]);
     let tool = tool.idempotent();

@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 
-use aist_client::chat::{ChatOptions, ChatRequest, Completion, Message, Provider, execute};
-use aist_client::{HandlerResult, Tool, ToolCall, ToolContext, ToolOutput};
+use aist_client::chat::{ChatOptions, execute};
+use aist_client::{Tool, ToolContext, ToolOutput};
 use rand::rngs::SmallRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::likeness::Calls;
 use crate::support::chat::hello;
 use crate::support::*;
 
@@ -196,17 +197,6 @@ fn respell_struct(fields: &Map<String, Value>, rng: &mut SmallRng) -> Map<String
         respelled.insert(stray.into(), Value::Null);
     }
     respelled
-}
-
-/// A model that calls `work` with each of these arguments in turn.
-struct Calls(Vec<Value>);
-
-impl Provider for Calls {
-    async fn complete(&self, request: ChatRequest) -> HandlerResult<Completion> {
-        let arguments = self.0.get(request.iteration as usize - 1).cloned();
-        let call = arguments.map(|arguments| ToolCall::new("", "work", arguments));
-        Ok(Completion::new(Message::assistant("").with_tool_calls(call)))
-    }
 }
 
 /// Every call is left in doubt, and the tool is idempotent. So each call runs, and a repeat has the earlier key.

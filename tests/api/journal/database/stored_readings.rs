@@ -78,10 +78,11 @@ async fn a_call_that_had_started_runs_again_or_is_reconciled(store: &Store) {
 }
 
 async fn a_repeat_of_a_stored_call_is_the_same_call(store: &Store) {
-    let later = [json!({ "order": 1, "sum": 900 }), json!({ "order": 1.0, "cents": null })];
+    let later = [json!({ "order": 1, "sum": 900 }), json!({ "order": 1 }), stored_arguments()];
     let (_service, client) = load(store, &later).await;
     let task = finish(&client, "timed out", refund().idempotent()).await;
-    let [with_another_sum, plain] = outputs(&task).try_into().unwrap();
-    assert_mentions(with_another_sum, &["not run again"]);
-    assert_mentions(plain, &["under 04f1f0408ee9272fb643947e6bf1ce55-1-0"]);
+    let [with_another_sum, with_no_sum, exact] = outputs(&task).try_into().unwrap();
+    assert_mentions(with_another_sum, &["invalid arguments"]);
+    assert_mentions(with_no_sum, &["neither run nor stored"]);
+    assert_mentions(exact, &["Some(5) for 1 under 04f1f0408ee9272fb643947e6bf1ce55-1-0"]);
 }

@@ -61,6 +61,8 @@ on_both_stores!(
     a_tool_error_on_a_second_try_leaves_the_call_listed,
     a_call_that_the_model_has_read_as_resolved_can_be_made_again,
     a_respelled_repeat_of_a_deferred_call_needs_no_second_approval,
+    a_call_alike_to_a_deferred_one_is_refused_unless_it_is_of_the_same_round,
+    the_next_owner_refuses_a_call_that_is_alike_and_says_how_the_first_stands,
 );
 
 async fn a_fault_is_in_doubt_and_its_repeat_is_refused(store: &Store) {
@@ -114,6 +116,34 @@ async fn a_respelled_repeat_of_a_deferred_call_needs_no_second_approval(store: &
     let tool = Tool::new("work", "", schema, |_: serde_json::Value| async {});
     client.run_task(request(), deferring(tool)).await.unwrap();
     assert_eq!(store.open().await.deferred_calls().await.unwrap().len(), 1);
+}
+
+async fn a_call_alike_to_a_deferred_one_is_refused_unless_it_is_of_the_same_round(store: &Store) {
+    let call = |sum: u32| ToolCall::new(sum.to_string(), "work", json!({ "n": 1, "sum": sum }));
+    let (service, client) =
+        store.start(Script::new().calls([call(1), call(2)]).calls([call(3)])).await;
+    let schema = json!({ "properties": { "n": {} } });
+    let tool = Tool::new("work", "", schema, |_: serde_json::Value| async {});
+    client.run_task(request(), deferring(tool.read_only())).await.unwrap();
+    assert_eq!(store.open().await.deferred_calls().await.unwrap().len(), 2);
+    assert_eq!(service.tasks()[0].outputs()[2].reason(), Some("refused"));
+    assert_mentions(&told(&service)[2], &["stored for approval", "neither run nor stored"]);
+}
+
+async fn the_next_owner_refuses_a_call_that_is_alike_and_says_how_the_first_stands(store: &Store) {
+    let (service, client) = store.start(rounds(1).call("work", json!({ "note": null }))).await;
+    for (is_settled, standing) in [(false, "may have had its effect"), (true, "has succeeded")] {
+        let (tool, effects) = paying_tool(&[Try::TimesOut]);
+        let options = keyed(&tool.idempotent()).key(standing);
+        drop_at(&client, options.clone(), |event| matches!(event, Event::ResultsSent { .. })).await;
+        if is_settled {
+            let found = Resolution::happened("found");
+            store.open().await.resolve_call(&effects.entries()[0], found).await.unwrap();
+        }
+        store.client(&service).await.run_task(request(), options).await.unwrap();
+        assert_mentions(&told(&service)[1], &[standing, "neither run nor stored"]);
+        assert_eq!(effects.entries().len(), 1);
+    }
 }
 
 async fn a_look_up_settles_a_fault_at_its_repeat(store: &Store) {
