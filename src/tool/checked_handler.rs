@@ -33,6 +33,8 @@ pub(super) struct CheckedHandler {
     pub(super) is_read_only: bool,
     pub(super) is_idempotent: bool,
     pub(super) reconcile: Option<Reconcile>,
+    /// Empty if all properties count.
+    pub(super) repeats_match_on: Vec<String>,
     /// What the log tells the programmer when a repeat of a call is refused.
     pub(super) advice_on_repeats: &'static str,
     /// Why the tool cannot be used. It is reported when a run starts, so that tools need no `?`.
@@ -90,6 +92,7 @@ impl CheckedHandler {
             is_read_only: false,
             is_idempotent: false,
             reconcile: None,
+            repeats_match_on: Vec::new(),
             advice_on_repeats: "for a failure that the model may retry, return `ToolOutput::error`",
             defect: None,
         }

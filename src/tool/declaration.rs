@@ -168,6 +168,43 @@ impl Tool {
         self
     }
 
+    /// Names the top-level properties that say what a call does. While a call is in doubt or deferred, a later
+    /// call that agrees with it on these properties is refused, unless it is the very same call.
+    ///
+    /// A model that tries again often rewords a `reason`. Without this, that is a different call, and it runs.
+    ///
+    /// ```
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Refund {
+    ///     order: u32,
+    ///     reason: String,
+    /// }
+    ///
+    /// let refund = aist_client::Tool::typed("refund", "Refunds an order.", |_: Refund| async { "refunded" })
+    ///     .repeats_match_on(["order"]);
+    /// ```
+    ///
+    /// This does not mean "once for each order": after a call has succeeded, the next one runs. A call that has
+    /// no value and no default for any of these properties is compared as a whole.
+    ///
+    /// An empty list is an [`InvalidTool`](crate::ErrorKind::InvalidTool) error. So is a name that the schema
+    /// does not list, unless it lists none. A second call replaces the first list.
+    pub fn repeats_match_on(mut self, properties: impl IntoIterator<Item: Into<String>>) -> Self {
+        let names: Vec<String> = properties.into_iter().map(Into::into).collect();
+        let listed = self.handler.input_schema.as_ref().map(Schema::listed).unwrap_or_default();
+        let is_unlisted = |name: &&String| !listed.is_empty() && !listed.contains(name.as_str());
+        if names.is_empty() {
+            self.handler.defect = Some("`repeats_match_on` names no property".into());
+        } else if let Some(name) = names.iter().find(is_unlisted) {
+            let listed = Vec::from_iter(listed).join(", ");
+            self.handler.defect = Some(format!(
+                "`repeats_match_on` names `{name}`, but its properties are: {listed}"
+            ));
+        }
+        self.handler.repeats_match_on = names;
+        self
+    }
+
     /// Says that running a call twice is as good as running it once, because the tool passes on the
     /// [idempotency key](ToolContext::idempotency_key).
     ///

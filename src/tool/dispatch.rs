@@ -60,11 +60,12 @@ impl<'a> Dispatcher<'a> {
     /// The forms by which `record`, which has this `reading`, is compared with other calls.
     pub(super) fn forms_of(&self, record: &CallRecord, reading: &Reading<'_>) -> CallForms {
         if let Some(name) = self.known_name(&record.tool) {
-            return reading.forms(name);
+            let handler = self.named_handler(name);
+            return reading.forms(name, handler.map_or(&[], |handler| &handler.repeats_match_on));
         }
         // With no list of names, as for `on_missing_tool`, all spellings of a name are one tool.
         let letters: String = letters(undecorated(&record.tool)).collect();
-        reading.forms(&format!("unknown {letters}"))
+        reading.forms(&format!("unknown {letters}"), &[])
     }
 
     /// The name of the tool that the model means, despite its spelling. If none fits, the name as

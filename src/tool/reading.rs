@@ -46,7 +46,7 @@ impl<'a> Reading<'a> {
     }
 
     /// `tool` is the same for all calls of one tool.
-    pub(super) fn forms(&self, tool: &str) -> CallForms {
-        Schema::call_forms(self.schema, tool, &self.call.arguments)
+    pub(super) fn forms(&self, tool: &str, match_on: &[String]) -> CallForms {
+        Schema::call_forms(self.schema, tool, &self.call.arguments, match_on)
     }
 }

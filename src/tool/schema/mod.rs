@@ -11,7 +11,7 @@ mod spelling;
 mod union;
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use jsonschema::{Draft, ValidationError, Validator};
@@ -120,11 +120,22 @@ impl Schema {
     }
 
     /// The forms of a call of `tool` with these mended arguments. With no schema, they are free-form.
-    pub(super) fn call_forms(schema: Option<&Self>, tool: &str, arguments: &Value) -> CallForms {
+    pub(super) fn call_forms(
+        schema: Option<&Self>,
+        tool: &str,
+        arguments: &Value,
+        match_on: &[String],
+    ) -> CallForms {
         static ANYTHING: LazyLock<Outline> =
             LazyLock::new(|| Outline::new(&true.into(), Draft::default()));
         let free_form = Properties { outline: &ANYTHING, is_derived: false };
-        CallForms::new(tool, arguments, schema.map_or(free_form, Self::properties))
+        CallForms::new(tool, arguments, match_on, schema.map_or(free_form, Self::properties))
+    }
+
+    /// The properties that it lists at the top level, in any variant.
+    pub(super) fn listed(&self) -> BTreeSet<&str> {
+        let properties = self.properties();
+        properties.listed(properties.outline.root()).collect()
     }
 
     fn walk(&self, purpose: Purpose) -> SchemaWalk<'_> {

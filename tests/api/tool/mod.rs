@@ -8,6 +8,7 @@ mod execution;
 mod given_schemas;
 mod guards;
 mod likeness;
+mod matching_repeats;
 mod mending;
 mod mending_property;
 mod near_repeats;

@@ -11,7 +11,8 @@
 //! | `{"order": 1, "currency": "USD"}` | *different* | neither form is equal | runs |
 //!
 //! The *normal form* leaves out only what cannot matter to the handler, such as a default that is written out.
-//! The *loose form* also leaves out what seldom matters, such as an empty text or an unlisted property.
+//! The *loose form* also leaves out what seldom matters, such as an empty text or an unlisted property. With
+//! [`repeats_match_on`](crate::Tool::repeats_match_on), it keeps only the properties that are named there.
 //!
 //! In a union, defaults are filled in instead of left out, since they can be all that tells two variants apart.
 //! If `kind` defaults to `"start"` in one variant and to `"stop"` in the next, leaving it out would make the two
@@ -46,6 +47,8 @@ pub(crate) struct CallForms {
 pub(super) struct FormState {
     /// Whether the current value is a variant of a union, or a part of one.
     pub(super) is_in_union: bool,
+    /// Set for `repeats_match_on`, so that a property that is left out matches on its default.
+    fills_in_root: bool,
     /// By the property's node, and by whether it is in a union.
     defaults: HashMap<(NodeId, bool), Option<Rc<DefaultValue>>>,
     filled_bytes: usize,
@@ -62,6 +65,7 @@ impl CallForms {
     pub(in crate::tool::schema) fn new(
         tool: &str,
         arguments: &Value,
+        match_on: &[String],
         properties: Properties<'_>,
     ) -> Self {
         let mut value = arguments.clone();
@@ -69,7 +73,14 @@ impl CallForms {
         SchemaWalk::new(properties, Purpose::NormalForm).over(&mut value);
         let normal: Arc<str> = format!("{tool:?}{}", canonical(&value)).into();
 
-        SchemaWalk::new(properties, Purpose::LooseForm).over(&mut value);
+        let mut walk = SchemaWalk::new(properties, Purpose::LooseForm);
+        walk.state.fills_in_root = !match_on.is_empty();
+        walk.over(&mut value);
+        if let Value::Object(fields) = &mut value
+            && match_on.iter().any(|name| fields.get(name).is_some_and(|field| !field.is_null()))
+        {
+            fields.retain(|name, field| match_on.contains(name) && !field.is_null());
+        }
         let loose = format!("{tool:?}{}", canonical(&value));
         Self { loose: if *loose == *normal { Arc::clone(&normal) } else { loose.into() }, normal }
     }
@@ -88,8 +99,11 @@ impl SchemaWalk<'_> {
         }
         let is_loose = self.purpose == Purpose::LooseForm;
         // The loose form fills in only the variant itself, so that an empty object within it stays blank.
-        let fills_in =
-            if is_loose { self.is_union(allowed, value) } else { self.state.is_in_union };
+        let fills_in = if is_loose {
+            self.is_union(allowed, value) || (self.depth == 0 && self.state.fills_in_root)
+        } else {
+            self.state.is_in_union
+        };
         match value {
             Value::Object(fields) => self.rewrite_fields(fields, fitting, fills_in),
             Value::Array(items) if self.ignores_order(fitting) => {
