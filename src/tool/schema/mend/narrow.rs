@@ -1,5 +1,6 @@
 //! The walk's choice among the branches of a union, before it looks at a value's parts.
 
+use std::collections::BTreeSet;
 use std::slice;
 
 use serde_json::{Map, Value};
@@ -12,25 +13,51 @@ impl SchemaWalk<'_> {
     /// before it are kept, so that the problem is reported against the nearest ones.
     pub(super) fn narrow(&self, forms: &[Form], value: &Value) -> Vec<Form> {
         let mut forms = forms.to_vec();
-        let mut keep = |test: &dyn Fn(&Form) -> bool| {
-            let goes_on = forms.len() > 1 && forms.iter().any(test);
-            if goes_on {
-                forms.retain(test);
-            }
-            goes_on
-        };
-        if keep(&|form| self.outline.has_type_of(form, value))
+        if keep(&mut forms, |form| self.outline.has_type_of(form, value))
+            && forms.len() > 1
             && let Value::Object(fields) = value
-            && keep(&|form| self.has_tags(form, fields))
-            && keep(&|form| self.has_required(form, fields))
         {
-            keep(&|form| self.has_no_others(form, fields));
+            let tags = self.tags_in(&forms, fields);
+            if keep(&mut forms, |form| self.fits_tags(form, fields, &tags)) {
+                // In this order, so that the model hears of a property that it forgot, and not of those it gave.
+                keep(&mut forms, |form| self.has_no_others(form, fields));
+                keep(&mut forms, |form| self.has_required(form, fields));
+            }
         }
         forms
     }
 
-    /// A tag is a property with a fixed list of values.
-    fn has_tags(&self, form: &Form, fields: &Map<String, Value>) -> bool {
+    /// The tags that `fields` has a value for. A tag is a required property that has one fixed value.
+    pub(super) fn tags_in(&self, forms: &[Form], fields: &Map<String, Value>) -> BTreeSet<String> {
+        let mut tags = BTreeSet::new();
+        for form in forms {
+            let find = self.finder(form, fields);
+            for (name, id) in self.outline.nodes(form).flat_map(|node| &node.properties) {
+                let is_fixed = |form| self.outline.nodes(form).any(|node| node.choices.len() == 1);
+                if matches!(self.outline.forms_of(*id), [only] if is_fixed(only))
+                    && self.properties.requires(form, name)
+                    && find(name).is_some_and(|tag| !tag.is_null())
+                {
+                    tags.insert(name.clone());
+                }
+            }
+        }
+        tags
+    }
+
+    /// Whether the form has a place for each of the `tags`, and allows the values that choose among fixed ones.
+    pub(super) fn fits_tags(
+        &self,
+        form: &Form,
+        fields: &Map<String, Value>,
+        tags: &BTreeSet<String>,
+    ) -> bool {
+        let has_place = |tag: &String| self.properties.lists(form, tag);
+        (!self.properties.is_closed(form) || tags.iter().all(has_place))
+            && self.allows_choices(form, fields)
+    }
+
+    fn allows_choices(&self, form: &Form, fields: &Map<String, Value>) -> bool {
         let find = self.finder(form, fields);
         let mut properties = self.outline.nodes(form).flat_map(|node| &node.properties);
         properties.all(|(name, id)| {
@@ -66,4 +93,13 @@ impl SchemaWalk<'_> {
         let respellings = self.properties.respellings(slice::from_ref(form), fields);
         move |name| fields.get(respellings.get(name).map_or(name, String::as_str))
     }
+}
+
+/// Keeps the forms that pass `test`, if there is a choice and any does. Returns whether that was so.
+fn keep(forms: &mut Vec<Form>, test: impl Fn(&Form) -> bool) -> bool {
+    let narrows = forms.len() > 1 && forms.iter().any(&test);
+    if narrows {
+        forms.retain(test);
+    }
+    narrows
 }
