@@ -5,7 +5,9 @@
 
 mod call_forms;
 mod narrow;
+mod placeholders;
 
+use std::collections::BTreeSet;
 use std::fmt::{Display, Write};
 use std::slice;
 
@@ -19,6 +21,7 @@ use super::spelling::readings;
 use crate::text::{exact_integer, excerpt, prefix};
 pub(crate) use call_forms::CallForms;
 use call_forms::FormState;
+use placeholders::{WAY_OUT, is_placeholder};
 
 const MAX_PROBLEMS: usize = 10;
 /// As deep as a reply can nest. JSON that is read out of a string could otherwise nest deeper
@@ -65,6 +68,12 @@ impl<'a> SchemaWalk<'a> {
 
     /// Walks all of `value`, and returns the problems that remain.
     pub(super) fn over(mut self, value: &mut Value) -> Vec<String> {
+        if let Value::Object(fields) = value
+            && self.purpose == Purpose::Mend
+            && self.properties.is_derived
+        {
+            self.drop_placeholders_of_other_variants(fields);
+        }
         self.visit(value, self.outline.root());
         self.problems
     }
@@ -123,7 +132,15 @@ impl<'a> SchemaWalk<'a> {
             if self.is_left_out(forms, name, field, &field_forms) {
                 return false;
             }
+            let problems_before = self.problems.len();
             let mut fits = self.at(prefix(name, 64), |walk| walk.visit(field, &field_forms));
+            if let Some(problem) = self.problems.get_mut(problems_before)
+                && self.purpose == Purpose::Mend
+                && is_placeholder(field)
+                && !forms.iter().any(|form| properties.requires(form, name))
+            {
+                let _ = write!(problem, " (if you have no value for it, {WAY_OUT})");
+            }
             fits.sort_unstable();
             fitting.retain(|form| {
                 !properties.knows(form, name)
@@ -147,10 +164,28 @@ impl<'a> SchemaWalk<'a> {
             let is_listed = forms.iter().any(|form| properties.lists(form, name));
             let is_dropped = !is_listed && field.is_null() && self.purpose == Purpose::Mend;
             if !is_listed && !is_dropped && !self.is_done() {
-                self.at(prefix(name, 64), |walk| walk.add_problem(&properties.refusal(forms)));
+                let problem = self.refusal_of(name, forms);
+                self.at(prefix(name, 64), |walk| walk.add_problem(&problem));
             }
             !is_dropped
         });
+    }
+
+    /// What the model is told of a property that `forms` do not list.
+    fn refusal_of(&self, key: &str, forms: &[Form]) -> String {
+        let listed: BTreeSet<_> = self.properties.listed(forms).collect();
+        let is_of_other_variant = self.purpose == Purpose::Mend
+            && self.depth == 0
+            && self.name_at_root(key).is_some_and(|name| !listed.contains(name));
+        let problem = if is_of_other_variant {
+            &format!("it belongs to another variant, so {WAY_OUT}")
+        } else {
+            "it is not allowed here"
+        };
+        match Vec::from_iter(listed).as_slice() {
+            [] => format!("{problem}; there are no properties"),
+            names => format!("{problem}; the properties are: {}", names.join(", ")),
+        }
     }
 
     fn visit_items(&mut self, items: &mut [Value], forms: &[Form], fitting: &mut Vec<Form>) {

@@ -60,14 +60,6 @@ impl<'a> Properties<'a> {
         nodes.flat_map(|node| &node.listed).map(String::as_str)
     }
 
-    /// What the model is told of a property that is not listed.
-    pub(super) fn refusal(self, forms: &'a [Form]) -> String {
-        match Vec::from_iter(self.listed(forms).collect::<BTreeSet<_>>()).as_slice() {
-            [] => "it is not allowed here; there are no properties".into(),
-            names => format!("it is not allowed here; the properties are: {}", names.join(", ")),
-        }
-    }
-
     /// The listed properties that `key` is another spelling of. There are none if `key` is listed itself.
     ///
     /// In a free-form object `dryRun` is surely `dry_run`, but `PATH` beside a listed `path` may well be data.

@@ -5,6 +5,7 @@ mod costly_input;
 mod declared_doubt;
 mod enum_arguments;
 mod execution;
+mod filled_in_properties;
 mod given_schemas;
 mod guards;
 mod likeness;
