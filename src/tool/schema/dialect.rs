@@ -2,53 +2,72 @@
 //! the schema as it was given.
 
 use schemars::Schema;
-use schemars::transform::{Transform, transform_subschemas};
+use schemars::transform::{RecursiveTransform, Transform};
 use serde_json::{Value, json};
 
-use super::keywords::Keywords;
+use super::keywords::{Keywords, referenced};
 
 /// The last draft in which `items` may be a list. Renaming that keyword would break a `$ref` into it.
 const DRAFT_WITH_TUPLE_ITEMS: &str = "https://json-schema.org/draft/2019-09/schema";
 
+/// These would refuse `null` even if `type` allowed it. So a nullable schema gets a union with `null`, and
+/// they move into its first branch.
+const MOVED_KEYWORDS: [&str; 5] = ["$ref", "allOf", "anyOf", "oneOf", "const"];
+
+/// The value of `nullable` in a schema whose keywords were moved.
+const MOVED: &str = "moved";
+
 pub(super) fn standardize(root: &mut Value) {
-    let draft = root.get("$schema").and_then(Value::as_str).unwrap_or_default();
-    let mut rewriter = Rewriter { is_draft_4: draft.contains("draft-04"), has_tuple_items: false };
-    rewriter.rewrite(root);
-    if let Some(Value::Object(components)) = root.pointer_mut("/components/schemas") {
-        components.values_mut().for_each(|schema| rewriter.rewrite(schema));
-    }
-    if let Some(keywords) = root.as_object_mut().filter(|_| rewriter.has_tuple_items) {
+    // That draft has flags for exclusive bounds itself.
+    let is_draft_4 =
+        root.get("$schema").and_then(Value::as_str).is_some_and(|draft| draft.contains("draft-04"));
+    let mut has_tuple_items = false;
+    for_each_schema(root, |keywords| {
+        has_tuple_items |= keywords.get("items").is_some_and(Value::is_array);
+        if keywords.get("nullable").is_some_and(|flag| flag == true) {
+            allow_null(keywords);
+        }
+        if !is_draft_4 {
+            replace_flag(keywords, "exclusiveMinimum", "minimum");
+            replace_flag(keywords, "exclusiveMaximum", "maximum");
+        }
+    });
+    let rewritten = root.clone();
+    for_each_schema(root, |keywords| {
+        if let Some(Value::String(reference)) = keywords.get_mut("$ref") {
+            *reference = follow_moves(&rewritten, reference);
+        }
+    });
+    if let Some(keywords) = root.as_object_mut().filter(|_| has_tuple_items) {
         keywords.entry("$schema").or_insert_with(|| DRAFT_WITH_TUPLE_ITEMS.into());
     }
 }
 
-struct Rewriter {
-    /// That draft has flags for exclusive bounds itself.
-    is_draft_4: bool,
-    has_tuple_items: bool,
-}
-
-impl Rewriter {
-    fn rewrite(&mut self, schema: &mut Value) {
+fn for_each_schema(root: &mut Value, mut edit: impl FnMut(&mut Keywords)) {
+    let mut transform = RecursiveTransform(|schema: &mut Schema| {
+        schema.as_object_mut().map(&mut edit);
+    });
+    let mut edit_all = |schema: &mut Value| {
         if let Ok(schema) = schema.try_into() {
-            self.transform(schema);
+            transform.transform(schema);
         }
+    };
+    edit_all(root);
+    if let Some(Value::Object(components)) = root.pointer_mut("/components/schemas") {
+        components.values_mut().for_each(edit_all);
     }
 }
 
-impl Transform for Rewriter {
-    fn transform(&mut self, schema: &mut Schema) {
-        transform_subschemas(self, schema);
-        let Some(keywords) = schema.as_object_mut() else { return };
-        self.has_tuple_items |= keywords.get("items").is_some_and(Value::is_array);
-        if keywords.get("nullable").is_some_and(|flag| flag == true) {
-            allow_null(keywords);
-        }
-        if !self.is_draft_4 {
-            replace_flag(keywords, "exclusiveMinimum", "minimum");
-            replace_flag(keywords, "exclusiveMaximum", "maximum");
-        }
-    }
+/// Where `reference` leads, now that keywords on its way may have moved.
+fn follow_moves(root: &Value, reference: &str) -> String {
+    let mut steps = reference.split('/');
+    let start = steps.next().unwrap_or_default().to_owned();
+    steps.fold(start, |path, step| {
+        let nullable = referenced(root, &path.as_str().into()).and_then(|of| of.get("nullable"));
+        let has_moved =
+            MOVED_KEYWORDS.contains(&step) && nullable.is_some_and(|mark| mark == MOVED);
+        if has_moved { format!("{path}/anyOf/0/{step}") } else { format!("{path}/{step}") }
+    })
 }
 
 fn allow_null(keywords: &mut Keywords) {
@@ -62,10 +81,11 @@ fn allow_null(keywords: &mut Keywords) {
             choices.push(null);
         }
     }
-    let others = ["$ref", "allOf", "anyOf", "oneOf", "const"].into_iter();
-    let others: Keywords = others.filter_map(|keyword| keywords.remove_entry(keyword)).collect();
-    if !others.is_empty() {
-        keywords.insert("anyOf".into(), json!([others, { "type": "null" }]));
+    let moved = MOVED_KEYWORDS.into_iter().filter_map(|keyword| keywords.remove_entry(keyword));
+    let moved: Keywords = moved.collect();
+    if !moved.is_empty() {
+        keywords.insert("anyOf".into(), json!([moved, { "type": "null" }]));
+        keywords.insert("nullable".into(), MOVED.into());
     }
 }
 

@@ -57,6 +57,26 @@ async fn a_nullable_property_keeps_its_null_in_arguments_and_in_results() {
 }
 
 #[tokio::test]
+async fn a_reference_into_a_nullable_union_points_where_its_author_meant() {
+    for union in ["anyOf", "oneOf", "allOf"] {
+        let inner = json!({ union: [{ "type": "boolean" }], "nullable": true });
+        let branches = json!([{ "type": "string" }, { "type": "integer" }, inner]);
+        let branch = |path: &str| json!({ "$ref": format!("#/properties/a%20b/{union}/{path}") });
+        let schema = json!({ "properties": {
+            "a b": { union: branches, "nullable": true },
+            "text": branch("0"),
+            "count": branch("1"),
+            "flag": branch(&format!("2/{union}/0")),
+        } });
+        let valid = json!({ "a b": null, "text": "a", "count": 1, "flag": true });
+        assert!(accepts(schema.clone(), valid).await, "{union}");
+        for invalid in [json!({ "text": 1 }), json!({ "count": "a" }), json!({ "flag": 1 })] {
+            assert!(!accepts(schema.clone(), invalid).await, "{union}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn an_older_tuple_and_an_older_exclusive_bound_mean_what_their_author_meant() {
     let positive = json!({ "type": "integer", "minimum": 0, "exclusiveMinimum": true });
     let small = json!({ "maximum": 9, "exclusiveMaximum": false });
