@@ -1,6 +1,7 @@
 //! JSON Schemas: deriving them, compiling them, and holding values to them.
 
 mod dialect;
+mod explain;
 mod keywords;
 mod mend;
 mod outline;
@@ -18,7 +19,8 @@ use jsonschema::{Draft, ValidationError, Validator};
 use serde_json::Value;
 
 use crate::recovery::locked;
-use crate::text::{excerpt, has_float};
+use crate::text::has_float;
+use explain::{explain, located};
 pub(crate) use mend::CallForms;
 use mend::{Purpose, SchemaWalk};
 use outline::Outline;
@@ -149,17 +151,11 @@ impl Schema {
     }
 
     fn explain(&self, value: &Value, problems: &[String]) -> String {
-        if !problems.is_empty() {
-            return problems.join("; ");
+        if problems.is_empty() {
+            explain(&self.compiled.validator, &self.compiled.source, value)
+        } else {
+            problems.join("; ")
         }
-        // The validator knows the keywords that the outline does not. But it builds the errors of
-        // every branch of every union, at a cost that multiplies with each level.
-        let error =
-            is_small(value, 4, &mut 1000).then(|| self.compiled.validator.validate(value).err());
-        error.flatten().map_or_else(
-            || "the fields are valid one by one, but not together".into(),
-            |error| located(&error, &error.masked()),
-        )
     }
 }
 
@@ -172,26 +168,6 @@ fn build(schema: &Value) -> Result<Validator, ValidationError<'static>> {
         .without_content_encoding_support("base64")
         .without_content_media_type_support("application/json")
         .build(schema)
-}
-
-/// Whether `value` nests at most `depth` deep, and has at most `budget` values in it.
-fn is_small(value: &Value, depth: usize, budget: &mut usize) -> bool {
-    let is_small_child = |child| {
-        *budget = budget.saturating_sub(1);
-        depth > 0 && *budget > 0 && is_small(child, depth - 1, budget)
-    };
-    match value {
-        Value::Array(items) => items.iter().all(is_small_child),
-        Value::Object(fields) => fields.values().all(is_small_child),
-        _ => true,
-    }
-}
-
-fn located(error: &ValidationError<'_>, problem: &impl std::fmt::Display) -> String {
-    match error.instance_path().as_str().strip_prefix('/') {
-        Some(path) => excerpt(&format!("{path}: {problem}")),
-        None => excerpt(&problem.to_string()),
-    }
 }
 
 #[cfg(test)]

@@ -54,6 +54,15 @@ async fn the_fields_at_fault_are_named() {
 }
 
 #[tokio::test]
+async fn a_condition_that_is_broken_is_named() {
+    let rule = json!({ "if": { "required": ["gift"] }, "then": { "required": ["card"] } });
+    let schema = json!({ "properties": { "a": { "items": { "$ref": "#/$defs/rule" } } }, "$defs": { "rule": rule } });
+    let sent = json!({ "a": [{}, { "gift": true }] });
+    let output = echo_tool(schema).call(sent, ToolContext::new()).await.unwrap();
+    assert_mentions(output.text(), &["a/1: ", "card"]);
+}
+
+#[tokio::test]
 async fn null_for_an_optional_field_means_absent() {
     let nulls = json!({ "item": "tea", "count": 1, "note": null, "gift": null, "stops": [{ "floor": null }] });
     let absent = order(json!({ "item": "tea", "count": 1, "stops": [{}] })).await;
