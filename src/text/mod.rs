@@ -9,7 +9,7 @@ pub(crate) use json::{
     read_lossy,
 };
 pub(crate) use json_tokens::{exact_integer, has_rounded_integer, keeps_its_digits};
-pub(crate) use value_limit::ValueLimit;
+pub(crate) use value_limit::{SharedLimit, ValueLimit};
 #[cfg(feature = "chat")]
 pub(crate) use value_limit::{size_of_object, size_of_text};
 

@@ -1,6 +1,8 @@
 //! Limits the memory that parsed JSON takes. A limit on its text is not enough, since parsing can take 90
 //! times that size.
 
+use std::cell::Cell;
+
 #[cfg(feature = "chat")]
 use serde_json::{Map, Value};
 
@@ -33,6 +35,22 @@ impl ValueLimit {
 
     pub(crate) fn check_size(self, size: usize) -> Result<(), TooManyValues> {
         if size > self.0 { Err(TooManyValues) } else { Ok(()) }
+    }
+}
+
+/// One limit for several texts whose parsed values are all in memory at once.
+#[derive(Default)]
+pub(crate) struct SharedLimit(Cell<usize>);
+
+impl SharedLimit {
+    /// Counts a text that is about to be parsed. It fails once all of them together are past the usual limit.
+    pub(crate) fn admit(&self, text: &str) -> Result<(), TooManyValues> {
+        self.0.set(self.0.get().saturating_add(size_of_text(text.as_bytes())));
+        self.check()
+    }
+
+    pub(crate) fn check(&self) -> Result<(), TooManyValues> {
+        ValueLimit::USUAL.check_size(self.0.get())
     }
 }
 

@@ -18,7 +18,7 @@ use serde_json::{Map, Value};
 use super::outline::{Form, Node, Outline};
 use super::properties::Properties;
 use super::spelling::readings;
-use crate::text::{exact_integer, excerpt, prefix};
+use crate::text::{SharedLimit, exact_integer, excerpt, prefix};
 pub(crate) use call_forms::CallForms;
 use call_forms::FormState;
 use placeholders::{WAY_OUT, is_placeholder};
@@ -50,6 +50,8 @@ pub(super) struct SchemaWalk<'a> {
     path: String,
     depth: usize,
     problems: Vec<String>,
+    /// For the strings that are read as JSON.
+    limit: SharedLimit,
     state: FormState,
 }
 
@@ -62,6 +64,7 @@ impl<'a> SchemaWalk<'a> {
             path: String::new(),
             depth: 0,
             problems: Vec::new(),
+            limit: SharedLimit::default(),
             state: FormState::default(),
         }
     }
@@ -75,7 +78,7 @@ impl<'a> SchemaWalk<'a> {
             self.drop_placeholders_of_other_variants(fields);
         }
         self.visit(value, self.outline.root());
-        self.problems
+        self.limit.check().map_or_else(|cause| vec![cause.to_string()], |()| self.problems)
     }
 
     /// Returns those of the `allowed` forms that all of `value` fits, once it is mended.
@@ -241,7 +244,7 @@ impl<'a> SchemaWalk<'a> {
         }
         let takes_a_list = || forms.iter().any(|form| self.outline.has_type_of(form, value));
         let candidates = match value {
-            Value::String(text) if !self.accepts(forms, value) => readings(text),
+            Value::String(text) if !self.accepts(forms, value) => readings(text, &self.limit),
             // PHP writes an empty object as an empty list.
             Value::Array(items) if items.is_empty() && !takes_a_list() => vec![Map::new().into()],
             _ => return None,

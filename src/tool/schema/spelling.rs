@@ -2,13 +2,14 @@
 
 use serde_json::{Number, Value};
 
-use crate::text::{has_rounded_integer, keeps_its_digits, read_lenient};
+use crate::text::{SharedLimit, has_rounded_integer, keeps_its_digits, read_lenient};
 
 /// What `text` spells: nothing, one value, or a whole number both as written and as an integer.
-pub(super) fn readings(text: &str) -> Vec<Value> {
+pub(super) fn readings(text: &str, limit: &SharedLimit) -> Vec<Value> {
     let text = text.trim();
     if text.starts_with(['{', '[']) {
-        Vec::from_iter(read_lenient(text).ok().filter(|_| !has_rounded_integer(text)))
+        let is_readable = limit.admit(text).is_ok() && !has_rounded_integer(text);
+        if is_readable { Vec::from_iter(read_lenient(text).ok()) } else { Vec::new() }
     } else if let Some(flag) = [("true", true), ("false", false)]
         .into_iter()
         .find_map(|(word, flag)| text.eq_ignore_ascii_case(word).then_some(flag))
