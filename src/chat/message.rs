@@ -8,6 +8,7 @@ use crate::answer::read_answer;
 use crate::error::Result;
 use crate::task::php::list_items;
 use crate::task::{ToolCall, ToolOutput};
+use crate::text::SharedLimit;
 
 /// A message in the chat-completions format.
 ///
@@ -85,7 +86,8 @@ impl Message {
     /// The calls that an assistant's message makes.
     pub fn tool_calls(&self) -> Vec<ToolCall> {
         let entries = self.0.get("tool_calls").and_then(list_items);
-        entries.into_iter().flatten().map(read_call).collect()
+        let limit = SharedLimit::default();
+        entries.into_iter().flatten().map(|entry| read_call(entry, &limit)).collect()
     }
 
     /// The call that a `tool` message answers.
@@ -112,9 +114,15 @@ impl Message {
     }
 }
 
-pub(super) fn read_call(entry: &Value) -> ToolCall {
+/// The calls of one message share a `limit`. Past it their arguments stay text, which is parsed one call at a time.
+pub(super) fn read_call(entry: &Value, limit: &SharedLimit) -> ToolCall {
+    let (id, name) = (text_at(entry.get("id")), text_at(entry.pointer("/function/name")));
     let arguments = entry.pointer("/function/arguments").cloned().unwrap_or_default();
-    ToolCall::new(text_at(entry.get("id")), text_at(entry.pointer("/function/name")), arguments)
+    let stays_text = |text: &str| !text.trim().is_empty() && limit.admit(text).is_err();
+    if arguments.as_str().is_some_and(stays_text) {
+        return ToolCall::new(id, name, Value::Null).mended(name, arguments);
+    }
+    ToolCall::new(id, name, arguments)
 }
 
 fn text_at(value: Option<&Value>) -> &str {

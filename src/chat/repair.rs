@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::message::read_call;
 use super::{Completion, Message};
 use crate::task::{ToolCall, ToolDefinition, php};
-use crate::text::plain_tool_name;
+use crate::text::{SharedLimit, plain_tool_name};
 use crate::tool::{as_object, resolve_name};
 
 /// Mends the reply's message, and returns its calls with the names and arguments that the model wrote.
@@ -33,8 +33,9 @@ pub(crate) fn repair(
         used: earlier.iter().filter_map(Message::tool_call_id).map(Into::into).collect(),
         made: 0,
     };
+    let limit = SharedLimit::default();
     let mut calls: Vec<_> =
-        entries.iter_mut().map(|entry| repair_call(entry, &mut ids, tools)).collect();
+        entries.iter_mut().map(|entry| repair_call(entry, &mut ids, tools, &limit)).collect();
     if let Some(last) = calls.last_mut().filter(|_| ends_cut_off) {
         // Blank would otherwise read as "no arguments". As text, it is refused as cut off.
         last.arguments = "".into();
@@ -62,8 +63,13 @@ fn has_no_arguments(entry: &Value) -> bool {
     })
 }
 
-fn repair_call(entry: &mut Value, ids: &mut CallIds, tools: &[ToolDefinition]) -> ToolCall {
-    let mut call = read_call(entry);
+fn repair_call(
+    entry: &mut Value,
+    ids: &mut CallIds,
+    tools: &[ToolDefinition],
+    limit: &SharedLimit,
+) -> ToolCall {
+    let mut call = read_call(entry, limit);
     call.id = ids.make_unique(call.id);
     if call.name.trim().is_empty() {
         call.name = "unnamed".into();

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::arguments::{Arguments, opens_object};
 use super::delta::merge;
-use crate::text::size_of_object;
+use crate::text::{ValueLimit, size_of_object};
 
 #[derive(Default)]
 pub(super) struct Calls(Vec<Call>);
@@ -107,7 +107,7 @@ impl Calls {
             }
             let mut fields = call.fields;
             let text = call.arguments.into_text();
-            let is_new = seen.insert((label, text.parse().unwrap_or_else(|_| Value::from(&*text))));
+            let is_new = seen.insert((label, without_layout(&text)));
             if is_new || !has_id {
                 merge(
                     &mut fields,
@@ -168,6 +168,16 @@ impl Piece {
         };
         Self { index, fields, arguments }
     }
+}
+
+/// The same text for all ways to space and order the same arguments, unless they are too large to parse.
+fn without_layout(arguments: &str) -> String {
+    let is_within_limit = ValueLimit::USUAL.check_text(arguments.as_bytes()).is_ok();
+    let Some(Ok(mut parsed)) = is_within_limit.then(|| arguments.parse::<Value>()) else {
+        return arguments.into();
+    };
+    parsed.sort_all_objects();
+    parsed.to_string()
 }
 
 fn id_of(call: &Map<String, Value>) -> Option<&str> {

@@ -23,7 +23,7 @@ pub(super) fn explain(validator: &Validator, schema: &Value, value: &Value) -> S
         is_small(value, MAX_DEPTH, &mut { MAX_VALUES }) && takes_few_steps(schema, value);
     match is_cheap.then(|| validator.validate(value)) {
         Some(Err(error)) => located(&error, &error.masked()),
-        _ => "it breaks a rule of the schema, but the two are too complex to say which".into(),
+        _ => "it breaks a rule of the schema; the schema or the value is too complex to say which rule".into(),
     }
 }
 

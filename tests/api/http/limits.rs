@@ -1,13 +1,13 @@
 //! Input past a limit is refused by name, and input within the limits is read, both in 512 MiB of memory.
 
 use aist_client::chat::{ChatOptions, execute};
-use aist_client::{Cleanup, Result, Task, Tool, ToolOutput};
+use aist_client::{Cleanup, Result, Task, Tool, ToolContext, ToolOutput};
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use wiremock::matchers::{method, path};
 use wiremock::{Mock, ResponseTemplate};
 
-use crate::support::chat::{hello, provider_for};
+use crate::support::chat::{hello, provider_for, results};
 use crate::support::child::{assert_passes, is_child, this_test_in_512_mib};
 use crate::support::gzip::{encoded, gzip};
 use crate::support::*;
@@ -32,6 +32,10 @@ in_512_mib!(
     millions_of_strings_are_refused_and_the_task_is_canceled,
     a_call_that_is_just_within_the_limits_is_answered,
     large_calls_in_doubt_do_not_add_up,
+    a_streamed_call_with_millions_of_objects_is_refused,
+    the_calls_of_one_chat_reply_do_not_add_up,
+    strings_that_are_mended_into_lists_share_one_limit,
+    a_schema_that_doubles_at_each_step_still_refuses_a_call,
     a_stream_that_keeps_adding_values_is_refused,
     a_stream_that_never_ends_its_line_is_refused,
     a_long_stream_of_text_is_read,
@@ -95,6 +99,59 @@ async fn streamed(body: Vec<u8>) -> Result<usize> {
 
 fn event(delta: &Value) -> String {
     format!("data: {}\n\n", json!({ "choices": [{ "delta": delta }] }))
+}
+
+/// What the model reads after it has streamed so many `calls`, each with a list of so many `thousands` of objects.
+async fn results_of_streamed_calls(calls: usize, thousands: usize) -> Vec<String> {
+    let mut body = Vec::new();
+    for id in 0..calls {
+        let piece = |mut function: Value| {
+            function = json!([{ "id": id.to_string(), "function": function }]);
+            gzip(event(&json!({ "tool_calls": function })))
+        };
+        body.extend(piece(json!({ "name": "work", "arguments": r#"{"list":["# })));
+        body.extend(piece(json!({ "arguments": r#"{"a":0},"#.repeat(1000) })).repeat(thousands));
+        body.extend(piece(json!({ "arguments": "0]}" })));
+    }
+    body.extend(gzip("data: [DONE]\n\n"));
+    let (server, _) = answering(encoded(body, "gzip", "text/event-stream")).await;
+    let tool = Tool::new("work", "", None, |_: IgnoredAny| async {});
+    let options = ChatOptions::new().tools([tool]).on_text(|_| ()).max_iterations(1);
+    let mut conversation = hello();
+    let outcome =
+        execute(&provider_for(&server).build().unwrap(), &mut conversation, options).await;
+    assert_kind!(outcome.map(drop).unwrap_err(), MaxIterations { .. });
+    results(&conversation)
+}
+
+async fn a_streamed_call_with_millions_of_objects_is_refused() {
+    assert_mentions(&results_of_streamed_calls(1, 3000).await[0], &["200,000 objects"]);
+}
+
+/// Parsed, each call takes about 75 MB.
+async fn the_calls_of_one_chat_reply_do_not_add_up() {
+    assert_eq!(results_of_streamed_calls(8, 100).await, ["ok"; 8]);
+}
+
+async fn strings_that_are_mended_into_lists_share_one_limit() {
+    let lists = json!({ "additionalProperties": { "type": "array" } });
+    let tool = Tool::new("work", "", lists, |_: IgnoredAny| async {});
+    let list = format!("[{}0]", r#"{"a":0},"#.repeat(150_000));
+    for (count, answer) in [(1, "ok"), (10, "200,000 objects")] {
+        let arguments = (0..count).map(|name| (name.to_string(), list.as_str())).collect();
+        let output = tool.call(arguments, ToolContext::new()).await.unwrap();
+        assert_mentions(output.text(), &[answer]);
+    }
+}
+
+async fn a_schema_that_doubles_at_each_step_still_refuses_a_call() {
+    let step = |number: u32| json!({ "$ref": format!("#/$defs/{number}") });
+    let union = |number: u32| json!({ "anyOf": [step(number + 1), step(number + 1)] });
+    let mut steps: Map<_, _> = (0..19).map(|number| (number.to_string(), union(number))).collect();
+    steps.insert("19".into(), json!({ "type": "integer" }));
+    let tool = echo_tool(json!({ "properties": { "q": step(0) }, "$defs": steps }));
+    let output = tool.call(json!({ "q": "x" }), ToolContext::new()).await.unwrap();
+    assert_mentions(output.text(), &["invalid arguments", "too complex"]);
 }
 
 async fn a_stream_that_keeps_adding_values_is_refused() {
