@@ -33,7 +33,7 @@ impl Journal {
     ///
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput), with nothing changed, if the prefix is empty,
     /// or one of the runs or an approval of theirs has not ended. The same kind, with all else erased, if
-    /// an approval begins meanwhile.
+    /// an approval, or the next task of a typed run, begins meanwhile.
     /// [`Journal`](crate::ErrorKind::Journal) if the database fails.
     pub async fn erase(&self, prefix: &str) -> Result<u64> {
         check_name("prefix", prefix)?;
@@ -48,7 +48,26 @@ impl Journal {
         }
         self.erase_deferred_calls(prefix, since).await?;
         self.scrub_file().await?;
+        self.check_no_key_is_half_erased(prefix).await?;
         Ok(count.unsigned_abs())
+    }
+
+    /// A typed run can begin its next task just before the first is erased. That task and the key's deferred
+    /// calls are then left whole.
+    async fn check_no_key_is_half_erased(&self, prefix: &str) -> Result<()> {
+        let half_erased = sql!(
+            "FROM aist_journal_runs WHERE {has_prefix} AND is_erased = 0 AND EXISTS (
+                 SELECT 1 FROM aist_journal_runs other WHERE other.account = {account}
+                 AND other.run_key = aist_journal_runs.run_key AND other.is_erased = 1) LIMIT 1",
+            has_prefix = has_prefix(prefix),
+        );
+        match self.job(Lane::Reads).select::<Key>(half_erased).await?.pop() {
+            Some(Key { run_key }) => Err(Error::invalid_input(format!(
+                "the typed run `{}` began another task during the erasure; wait for it, and erase again",
+                excerpt(&run_key)
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// Counts the runs that there are to erase.

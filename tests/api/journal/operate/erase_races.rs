@@ -15,6 +15,7 @@ use crate::support::*;
 on_both_stores!(
     an_approval_that_begins_at_any_step_is_left_whole,
     a_run_that_begins_at_any_step_is_left_whole,
+    a_typed_run_that_asks_again_at_any_step_is_not_reported_as_erased,
     a_denied_call_is_erased_while_another_process_holds_it,
 );
 
@@ -95,6 +96,29 @@ async fn a_run_that_begins_at_any_step_is_left_whole(store: &Store) {
         let is_erased = journal.find_runs("k/2").await.unwrap()[0].is_erased;
         let deferred = journal.deferred_calls().await.unwrap().len();
         assert_eq!((is_erased, deferred), (count == 2, usize::from(count == 1)), "{steps}");
+    }
+}
+
+async fn a_typed_run_that_asks_again_at_any_step_is_not_reported_as_erased(store: &Store) {
+    let (service, _) = fake(one_call()).await;
+    for steps in 0.. {
+        let journal = store.open().await.account(steps.to_string());
+        let client = on(&service, journal.clone()).build().unwrap();
+        let options = deferring(work_tool().0).key("k");
+        let ask =
+            |retries| client.run_typed::<u32>(request(), options.clone().answer_retries(retries));
+        ask(0).await.unwrap_err();
+        let mut erasure = pin!(journal.erase("k"));
+        if !pause_after(steps, erasure.as_mut()).await {
+            return assert!(steps > 2);
+        }
+        ask(1).await.unwrap_err();
+        if let Err(error) = erasure.await {
+            assert_mentions(error, &["`k`", "erase again"]);
+            journal.erase("k").await.unwrap();
+        }
+        assert!(journal.find_runs("k").await.unwrap().iter().all(|run| run.is_erased), "{steps}");
+        assert_eq!(journal.deferred_calls().await.unwrap(), []);
     }
 }
 
