@@ -3,9 +3,11 @@
 mod context;
 mod costly_input;
 mod declared_doubt;
+mod drawn_schemas;
 mod enum_arguments;
 mod execution;
 mod filled_in_properties;
+mod given_property;
 mod given_schemas;
 mod guards;
 mod likeness;

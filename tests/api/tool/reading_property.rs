@@ -1,5 +1,5 @@
 //! Over real argument types: however a value is spelled, the handler gets that value, and the call is a repeat.
-//! A call with another value never is.
+//! A call with another value never is. One that only adds a blank is refused.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::likeness::Calls;
+use super::likeness::{Calls, Likeness, compare, typed};
 use crate::support::chat::hello;
 use crate::support::*;
 
@@ -31,6 +31,18 @@ struct Line {
     #[serde(default)]
     gift_wrap: bool,
     free_text: Option<String>,
+    /// The schema does not show this default.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    label_list: Vec<String>,
+}
+
+/// The map always has the key `PATH`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+struct WithMap {
+    #[serde(flatten)]
+    line: Line,
+    #[serde(flatten)]
+    others: BTreeMap<String, Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -56,7 +68,7 @@ fn three() -> Option<u8> {
 }
 
 fn plain_line() -> Line {
-    Line { unit_price: 1.0, gift_wrap: false, free_text: None }
+    Line { unit_price: 1.0, gift_wrap: false, free_text: None, label_list: Vec::new() }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -107,7 +119,15 @@ impl Arguments for Line {
             unit_price: if rng.random_bool(0.8) { 1.0 } else { 2.5 },
             gift_wrap: rng.random_bool(0.2),
             free_text: rng.random_bool(0.2).then(|| "5".into()),
+            label_list: Vec::new(),
         }
+    }
+}
+
+impl Arguments for WithMap {
+    fn draw(rng: &mut SmallRng) -> Self {
+        let path = if rng.random_bool(0.8) { "/bin" } else { "/opt" };
+        Self { line: Line::draw(rng), others: [("PATH".into(), path.into())].into() }
     }
 }
 
@@ -191,12 +211,29 @@ fn respell_struct(fields: &Map<String, Value>, rng: &mut SmallRng) -> Map<String
         let names = [name.clone(), name.clone(), name.to_uppercase(), name.replace('_', "-")];
         respelled.insert(names.choose(rng).unwrap().clone(), field);
     }
-    // A property that no type has, or one of another variant.
+    // A property that no type has, or one of another variant. A map would take it for data.
     let stray = *["remark", "cent_count"].choose(rng).unwrap();
-    if rng.random_bool(0.3) && !fields.contains_key(stray) {
+    if rng.random_bool(0.3) && !fields.contains_key(stray) && !fields.contains_key("PATH") {
         respelled.insert(stray.into(), Value::Null);
     }
     respelled
+}
+
+/// Writes a blank in some of the places where `value` has nothing.
+fn add_blanks(value: &mut Value, rng: &mut SmallRng) {
+    match value {
+        Value::Object(fields) => {
+            fields.values_mut().for_each(|field| add_blanks(field, rng));
+            if fields.get("free_text").is_some_and(Value::is_null) && rng.random() {
+                fields.insert("free_text".into(), json!(""));
+            }
+            if fields.contains_key("unit_price") && rng.random() {
+                fields.insert("label_list".into(), json!([]));
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| add_blanks(item, rng)),
+        _ => {}
+    }
 }
 
 /// Every call is left in doubt, and the tool is idempotent. So each call runs, and a repeat has the earlier key.
@@ -230,12 +267,21 @@ async fn check_type<A: Arguments>() {
                 );
             }
         }
+
+        let plain = json!(values[0]);
+        let mut with_blanks = plain.clone();
+        add_blanks(&mut with_blanks, rng);
+        let expected = if with_blanks == plain { Likeness::Same } else { Likeness::Alike };
+        let [first, second] = [plain, with_blanks].map(|call| respell("", &call, rng));
+        assert_eq!(compare(&typed::<A>(), &first, &second).await, expected, "{first}, {second}");
     }
 }
 
 #[tokio::test]
 async fn structs_with_defaults_options_sets_maps_and_renamed_fields() {
     check_type::<Line>().await;
+    check_type::<WithMap>().await;
+    check_type::<Nested<WithMap>>().await;
     check_type::<Order>().await;
     check_type::<Nested<Order>>().await;
     check_type::<Flattened<Order>>().await;
