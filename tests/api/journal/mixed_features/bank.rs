@@ -20,6 +20,7 @@ pub(super) struct Payment {
     pub(super) task_uuid: String,
     pub(super) is_journaled: bool,
     pub(super) order: usize,
+    pub(super) memo: Option<String>,
     pub(super) tool: String,
     pub(super) idempotency_key: String,
     /// How many receipts for this order the task's model had been given by then.

@@ -127,6 +127,9 @@ impl Clerk {
         if self.job.has_tool_timeout {
             tool = tool.timeout(4 * TICK);
         }
+        if self.shop.matches_on_order {
+            tool = tool.repeats_match_on(["order"]);
+        }
         let clerk = Arc::clone(self);
         match kind {
             ToolKind::Plain => tool,
@@ -160,7 +163,7 @@ impl Clerk {
     ) -> HandlerResult<ToolOutput> {
         let planned = self.job.endings.get(self.handlers_started.fetch_add(1, Relaxed));
         let ending = planned.copied().unwrap_or(Ending::Answer);
-        assert_eq!((amount, memo, is_urgent), (10.0, None, false));
+        assert_eq!((amount, is_urgent), (10.0, false));
         let task_uuid = note.strip_prefix(&secret("")).unwrap();
         let idempotency_key = context.idempotency_key();
         let payment = Payment {
@@ -168,6 +171,7 @@ impl Clerk {
             task_uuid: task_uuid.into(),
             is_journaled: matches!(self.keyless, None | Some(Keyless::WithJournal)),
             order,
+            memo,
             tool: context.tool_name().into(),
             idempotency_key: idempotency_key.into(),
             receipts_heard: self.shop.receipts_heard(task_uuid, order),

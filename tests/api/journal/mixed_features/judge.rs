@@ -182,6 +182,7 @@ impl Judge {
     pub(super) async fn check(&self, busy: &[Option<&str>]) -> Result<(), String> {
         self.shop.wrong_reports.entries().into_iter().next().map_or(Ok(()), Err)?;
         self.check_paid_once()?;
+        self.check_each_key_has_one_call()?;
         self.check_each_receipt_was_paid()?;
         self.check_nothing_starts_after_a_cancel()?;
         self.check_no_denied_call_runs()?;
@@ -212,6 +213,18 @@ impl Judge {
                 && *tasks.entry(key).or_insert(&payment.task_uuid) != &payment.task_uuid
             {
                 return Err(format!("a second task of one key paid: {payment:?}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_each_key_has_one_call(&self) -> Result<(), String> {
+        let bank = self.shop.bank();
+        let mut calls = HashMap::new();
+        for attempt in &bank.attempts {
+            let values = (&attempt.task_uuid, attempt.order, &attempt.memo);
+            if *calls.entry(&attempt.idempotency_key).or_insert(values) != values {
+                return Err(format!("a call ran under the key of another: {attempt:?}"));
             }
         }
         Ok(())

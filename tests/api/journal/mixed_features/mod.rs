@@ -2,7 +2,8 @@
 //! with no journal, and in the chat loop. A stand-in bank judges them from outside:
 //!
 //! 1. Within a key, a run or a chat, nothing is paid twice unless the model was given the first answer, or a
-//!    person or a look-up said that it did not happen. Once it has that answer, it can pay again.
+//!    person or a look-up said that it did not happen. Once it has that answer, it can pay again. All tries
+//!    under one idempotency key have the same values.
 //! 2. With a journal, every payment is in `unknown_calls`, or its answer was stored.
 //! 3. Owner, canceler and replay agree. Nothing starts after a cancel or a denial.
 //! 4. Only a key or a detach keeps a task, and nothing of an erased prefix can be read.

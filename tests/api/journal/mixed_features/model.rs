@@ -44,6 +44,8 @@ fn rounds(request: &Request, task_uuid: &str) -> Vec<Vec<ToolCall>> {
             }
             Spelling::FloatAmount => arguments["amount"] = json!(10.0),
             Spelling::NullMemo => arguments["memo"] = json!(null),
+            Spelling::BlankMemo => arguments["memo"] = json!(""),
+            Spelling::Reworded => arguments["memo"] = json!(format!("try {round}")),
             Spelling::Respelled => {
                 arguments = json!({ "ORDER": order, "amount": 10, "note": secret(task_uuid), "is_urgent": false });
             }

@@ -12,6 +12,8 @@ pub(super) const KEYS: [&str; 3] = ["a/1", "a/2", "b/1"];
 #[derive(Clone, Debug)]
 pub(super) struct Plan {
     pub(super) slots: usize,
+    /// Whether the tools have `repeats_match_on(["order"])`. Only then does the model reword a call.
+    pub(super) matches_on_order: bool,
     /// One for each of [`KEYS`].
     pub(super) requests: [Request; 3],
     pub(super) steps: Vec<Step>,
@@ -30,7 +32,7 @@ pub(super) struct Request {
     pub(super) rounds: Vec<(&'static [usize], Spelling)>,
 }
 
-/// How the model writes the calls of one round. All of these are the same call.
+/// How the model writes the calls of one round. All of these ask for the same payment.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Spelling {
     Plain,
@@ -38,6 +40,10 @@ pub(super) enum Spelling {
     Sloppy,
     FloatAmount,
     NullMemo,
+    /// Its handler would get another value, so it is only alike to the others.
+    BlankMemo,
+    /// Each round has another memo.
+    Reworded,
     /// A property's name is in capitals, and a default is written out.
     Respelled,
     /// With a property that the tool's type does not have, so it never runs.
@@ -166,9 +172,11 @@ impl Plan {
             }
         }
         let first = Step { action: Action::Run(job), key: KEYS[0], ..Step::draw(rng) };
+        let matches_on_order = rng.random();
         Self {
             slots: rng.random_range(1..=2),
-            requests: [(); 3].map(|()| Request::draw(rng)),
+            matches_on_order,
+            requests: [(); 3].map(|()| Request::draw(rng, matches_on_order)),
             steps: [vec![first], later].concat(),
             last_job: Keyless::draw(rng),
         }
@@ -188,13 +196,23 @@ impl Request {
         orders.filter(|order| self.tools[**order] != ToolKind::ReadOnly).count()
     }
 
-    fn draw(rng: &mut SmallRng) -> Self {
-        use Spelling::{Commented, FloatAmount, NullMemo, Respelled, Sloppy};
+    fn draw(rng: &mut SmallRng, rewords: bool) -> Self {
+        use Spelling::{BlankMemo, Commented, FloatAmount, NullMemo, Respelled, Reworded, Sloppy};
         use ToolKind::{Idempotent, Plain, ReadOnly, Reconciling};
         let kinds = [Plain, Plain, Idempotent, Idempotent, Reconciling, Reconciling, ReadOnly];
         let round = |rng: &mut SmallRng| {
             let orders = one_of(rng, &[&[0][..], &[0], &[0, 1], &[1, 0]]);
-            let spellings = [Spelling::Plain, Sloppy, FloatAmount, NullMemo, Respelled, Commented];
+            let alike = if rewords { Reworded } else { BlankMemo };
+            let spellings = [
+                Spelling::Plain,
+                Sloppy,
+                FloatAmount,
+                NullMemo,
+                Respelled,
+                Commented,
+                alike,
+                alike,
+            ];
             (orders, one_of(rng, &spellings))
         };
         Self {
@@ -309,7 +327,11 @@ fn several<T>(
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "slots: {}, last job: {:?}", self.slots, self.last_job)?;
+        let Self { slots, matches_on_order, last_job, .. } = self;
+        writeln!(
+            f,
+            "slots: {slots}, matches on order: {matches_on_order}, last job: {last_job:?}"
+        )?;
         for key in KEYS.iter().filter(|key| self.steps.iter().any(|step| step.key == **key)) {
             writeln!(f, "{key}: {:?}", self.request(key))?;
         }

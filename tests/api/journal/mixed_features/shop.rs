@@ -12,6 +12,7 @@ use crate::support::*;
 
 pub(super) struct Shop {
     pub(super) service: FakeService,
+    pub(super) matches_on_order: bool,
     bank: Mutex<Bank>,
     chats: Mutex<Vec<Arc<ChatModel>>>,
     /// The tasks that runs with no key have kept for a resume.
@@ -24,10 +25,12 @@ pub(super) struct Shop {
 
 impl Shop {
     pub(super) async fn open(plan: &Plan) -> Arc<Self> {
+        let matches_on_order = plan.matches_on_order;
         let plan = plan.clone();
         let service = FakeService::start(Script::new().then(move |task| script(&plan, task))).await;
         Arc::new(Self {
             service,
+            matches_on_order,
             bank: Mutex::default(),
             chats: Mutex::default(),
             kept_tasks: Log::new(),
