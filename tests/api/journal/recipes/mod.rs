@@ -11,7 +11,7 @@ use crate::support::*;
 fn the_manual_has_exactly_these_recipes() {
     for (page, recipe) in [
         (include_str!("../../../../docs/tools.md"), include_str!("idempotent.rs")),
-        (include_str!("../../../../docs/operating.md"), include_str!("once_per_order.rs")),
+        (include_str!("../../../../docs/tools.md"), include_str!("once_per_order.rs")),
         (include_str!("../../../../docs/operating.md"), include_str!("approve.rs")),
         (include_str!("../../../../docs/recipes.md"), include_str!("start_or_resume.rs")),
         (include_str!("../../../../docs/recipes.md"), include_str!("wrap_up.rs")),
@@ -28,29 +28,44 @@ mod idempotent {
 
     include!("idempotent.rs");
 
-    static KEYS_SENT: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    /// The order and the key of each request.
+    static REQUESTS: Mutex<Vec<(u32, String)>> = Mutex::new(Vec::new());
 
-    /// The first confirmation never arrives.
-    async fn bank_refund(key: &str) -> std::io::Result<String> {
-        KEYS_SENT.lock().unwrap().push(key.into());
-        if KEYS_SENT.lock().unwrap().len() == 1 {
-            std::future::pending().await
-        } else {
-            Ok("paid".into())
-        }
+    fn keys_sent(order: u32) -> Vec<String> {
+        let requests = REQUESTS.lock().unwrap();
+        requests.iter().filter(|(own, _)| *own == order).map(|(_, key)| key.clone()).collect()
+    }
+
+    /// The first confirmation of an order never arrives.
+    async fn bank_refund(key: &str, order: u32, _reason: &str) -> std::io::Result<String> {
+        REQUESTS.lock().unwrap().push((order, key.into()));
+        if keys_sent(order).len() == 1 { std::future::pending().await } else { Ok("paid".into()) }
     }
 
     #[tokio::test]
-    async fn the_bank_sees_one_key() {
+    async fn the_bank_sees_one_key_after_a_crash() {
         let store = Store::sqlite();
-        let (_service, client) = store.start(Script::new().call("refund", json!({}))).await;
+        let script = Script::new().call("refund", json!({ "order": 1, "reason": "late" }));
+        let (_service, client) = store.start(script).await;
         tokio::select! {
             outcome = client.run_task(request(), keyed(&refund_tool())) => panic!("{outcome:?}"),
-            () = until(|| !KEYS_SENT.lock().unwrap().is_empty()) => {}
+            () = until(|| !keys_sent(1).is_empty()) => {}
         }
         client.run_task(request(), keyed(&refund_tool())).await.unwrap();
-        let keys = KEYS_SENT.lock().unwrap();
-        assert_eq!((keys.len(), &keys[0]), (2, &keys[1]));
+        let [first, second] = keys_sent(1).try_into().unwrap();
+        assert_eq!(first, second);
+    }
+
+    #[tokio::test]
+    async fn a_reworded_repeat_is_refused_and_the_exact_one_finishes_the_payment() {
+        let calls = ["damaged", "it was damaged", "damaged"]
+            .map(|reason| json!({ "order": 2, "reason": reason }));
+        let script =
+            calls.into_iter().fold(Script::new(), |script, call| script.call("refund", call));
+        let (service, client) = fake(script).await;
+        client.run_task(request(), options().tools([refund_tool().timeout(TICK)])).await.unwrap();
+        let [first, second] = keys_sent(2).try_into().unwrap();
+        assert_eq!((first, service.tasks()[0].outputs()[2].text()), (second, "paid"));
     }
 }
 
