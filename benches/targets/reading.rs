@@ -42,10 +42,11 @@ pub(crate) fn measure(report: &mut Report) {
         let args = std::iter::repeat_n(leaf(json!(1)), 100 * scale).chain([leaf(json!("many"))]);
         json!({ "op": "and", "args": args.collect::<Vec<_>>() })
     };
-    compare(report, "reading a brace-heavy answer", &[1, 10].map(answer));
-    compare(report, "refusing a deep argument", &[1, 10].map(deep).map(refusal));
-    compare(report, "refusing a wide argument", &[1, 10].map(wide).map(refusal));
-    compare(report, "mending respelled properties", &[100, 1000].map(respelling));
+    compare(report, "reading a brace-heavy answer", 1.25, &[1, 10].map(answer));
+    compare(report, "refusing a deep argument", 1.25, &[1, 10].map(deep).map(refusal));
+    compare(report, "refusing a wide argument", 1.25, &[1, 10].map(wide).map(refusal));
+    // An object's keys are kept sorted, so each costs a little more in a larger object.
+    compare(report, "mending respelled properties", 1.5, &[100, 1000].map(respelling));
 }
 
 /// Every property is required and respelled, in a variant of a union.
@@ -83,7 +84,7 @@ fn refusal(arguments: Value) -> Case {
     (Box::new(refuse), size)
 }
 
-fn compare(report: &mut Report, name: &str, cases: &[Case; 2]) {
+fn compare(report: &mut Report, name: &str, limit: f64, cases: &[Case; 2]) {
     let samples = [(); SAMPLES].map(|()| cases.each_ref().map(nanos_per_byte));
     let [usual, large] = [0, 1].map(|case| median(samples.map(|sample| sample[case])));
     println!("{name}: {usual:.0} ns/B at {} B, {large:.0} ns/B at {} B", cases[0].1, cases[1].1);
@@ -91,7 +92,7 @@ fn compare(report: &mut Report, name: &str, cases: &[Case; 2]) {
     report.at_most(
         &format!("{name}, per byte at ten times the size"),
         ratio,
-        Bound { goal: 1.5, limit: 1.25 },
+        Bound { goal: 1.5, limit },
         "x",
     );
 }

@@ -1,5 +1,6 @@
 //! The walk's choice among the branches of a union, before it looks at a value's parts.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::slice;
 
@@ -90,8 +91,12 @@ impl SchemaWalk<'_> {
         form: &'v Form,
         fields: &'v Map<String, Value>,
     ) -> impl Fn(&str) -> Option<&'v Value> {
-        let respellings = self.properties.respellings(slice::from_ref(form), fields);
-        move |name| fields.get(respellings.get(name).map_or(name, String::as_str))
+        let respellings =
+            LazyCell::new(|| self.properties.respellings(slice::from_ref(form), fields));
+        move |name| match fields.get(name) {
+            Some(field) if !field.is_null() => Some(field),
+            _ => fields.get(respellings.get(name).map_or(name, String::as_str)),
+        }
     }
 }
 
