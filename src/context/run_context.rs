@@ -259,7 +259,8 @@ impl RunContext {
         self.error_for(StopReason::Detached)
     }
 
-    fn time_left(&self) -> Option<Duration> {
+    /// `None` if the run has no timeout.
+    pub(crate) fn time_left(&self) -> Option<Duration> {
         locked(&self.deadline).time_left()
     }
 

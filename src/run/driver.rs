@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::options::RunOptions;
+use super::polling::gap_before_deadline;
 use super::rounds::{Fingerprint, Handover, NextStep, Rounds};
 use super::state::Run;
 use crate::client::{Client, TaskRoutes};
@@ -43,6 +44,8 @@ pub(super) struct Driver<'a> {
     /// Whether to poll without waiting first. A new task needs time, while a resumed one may be
     /// ready.
     is_poll_due: bool,
+    /// Whether the latest poll was brought forward, since the usual one would have missed the deadline.
+    is_near_deadline: bool,
 }
 
 impl<'a> Driver<'a> {
@@ -55,19 +58,27 @@ impl<'a> Driver<'a> {
         let rounds = Rounds::new(run.options.grace, run.task == TaskState::Unread, &begun);
         let ledger = Ledger::take_over(begun, tools, &run.context, &*run.lease);
         let is_poll_due = run.task != TaskState::Absent;
-        Self { run, tools, ledger, rounds, last_status: None, waiting_since: None, is_poll_due }
+        Self {
+            run,
+            tools,
+            ledger,
+            rounds,
+            last_status: None,
+            waiting_since: None,
+            is_poll_due,
+            is_near_deadline: false,
+        }
     }
 
     /// Waits, and reads the task.
     pub(super) async fn poll(&mut self, routes: &TaskRoutes) -> Result<Polled> {
+        let gap = (!mem::take(&mut self.is_poll_due)).then(|| self.plan_next_poll());
+        self.waiting_since.get_or_insert_with(Instant::now);
         let Run { client, options, context, .. } = &*self.run;
-        let is_due = mem::take(&mut self.is_poll_due);
-        let waited = self.waiting_since.get_or_insert_with(Instant::now).elapsed();
-        let is_confirming = self.rounds.is_confirming(self.last_status.as_ref());
         let handover = self.rounds.handover();
         let read = async {
-            if !is_due {
-                wait_for_next_poll(options, context, waited, is_confirming).await;
+            if let Some(gap) = gap {
+                wait_for_next_poll(options, context, gap).await;
             }
             read_task(client, options, context, routes).await
         };
@@ -99,8 +110,32 @@ impl<'a> Driver<'a> {
         if is_doubted { Ok(Polled::NotFoundYet) } else { Err(error) }
     }
 
+    /// Returns the time until the next poll.
+    fn plan_next_poll(&mut self) -> Duration {
+        let Run { options, context, .. } = &*self.run;
+        let waited = self.waiting_since.map(|since| since.elapsed()).unwrap_or_default();
+        let was_rate_limited = context.was_rate_limited();
+        let mut gap = options.polling.gap(options.poll_interval, waited, was_rate_limited);
+        // A run that waits only for the grace to pass polls faster, to be through it sooner.
+        if self.rounds.is_confirming(self.last_status.as_ref()) {
+            gap = options.grace.gap(gap);
+        }
+        let time_left = context.time_left().filter(|_| !was_rate_limited);
+        let shorter = time_left.and_then(|time_left| gap_before_deadline(gap, time_left));
+        self.is_near_deadline = shorter.is_some();
+        shorter.unwrap_or(gap)
+    }
+
     pub(super) fn next_step(&mut self, task: &Task) -> NextStep {
-        self.rounds.after_poll(task, Instant::now().into_std(), |call| self.tools.only_reads(call))
+        let now = Instant::now().into_std();
+        let step = self.rounds.after_poll(task, now, |call| self.tools.only_reads(call));
+        let starts_handlers = match step {
+            NextStep::Answer(_) | NextStep::Continue => true,
+            NextStep::Send => !self.ledger.latest.is_finished(),
+            _ => false,
+        };
+        // The deadline would cut a handler short, and leave its call in doubt.
+        if starts_handlers && self.is_near_deadline { NextStep::Wait } else { step }
     }
 
     pub(super) fn begin_round(&mut self, round: Fingerprint, calls: Vec<ToolCall>) -> Result<()> {
@@ -229,22 +264,14 @@ async fn read_task(
     Ok(task)
 }
 
-/// A run that waits only for the grace to pass polls faster, to be through it sooner.
-async fn wait_for_next_poll(
-    options: &RunOptions,
-    context: &RunContext,
-    waited: Duration,
-    is_confirming: bool,
-) {
-    let usual = options.polling.gap(options.poll_interval, waited, context.was_rate_limited());
+/// A detach may have to wait for the grace to pass, so it shortens the gap.
+async fn wait_for_next_poll(options: &RunOptions, context: &RunContext, gap: Duration) {
     let hurried = async {
-        if !is_confirming {
-            context.detached().await;
-        }
-        sleep(options.grace.gap(usual)).await;
+        context.detached().await;
+        sleep(options.grace.gap(gap)).await;
     };
     tokio::select! {
-        () = sleep(usual) => {}
+        () = sleep(gap) => {}
         () = hurried => {}
     }
 }
