@@ -12,6 +12,7 @@ use crate::text::excerpt;
 pub(crate) struct Reporter {
     calls_begun: AtomicUsize,
     report: Mutex<SharedReport>,
+    completed: Mutex<Option<Box<Task>>>,
 }
 
 impl Reporter {
@@ -38,27 +39,35 @@ impl Reporter {
         locked(&self.report).clone()
     }
 
+    /// Keeps a task that has completed although its run fails. The run's error gets it as its last task.
+    pub(crate) fn keep_completed(&self, task: Task) {
+        *locked(&self.completed) = Some(task.into());
+    }
+
     /// Adds the task that has ended, if one has, and gives the report to the outcome.
     pub(crate) fn attach_to(&self, outcome: Result<Task>) -> Result<Task> {
         match outcome {
             Ok(mut task) => {
-                self.add_task(&task, task.cost().filter(|_| !task.is_replay()));
+                self.add_task(&task);
                 task.report = self.report();
                 Ok(task)
             }
-            Err(error) => {
-                // The journal has not confirmed this task's end, so the key's next use counts its cost.
+            Err(mut error) => {
+                if let Some(task) = locked(&self.completed).take() {
+                    error = error.with_last_task(*task);
+                }
                 if let Some(task) = error.last_task() {
-                    self.add_task(task, None);
+                    self.add_task(task);
                 }
                 Err(error.with_report(self.report()))
             }
         }
     }
 
-    fn add_task(&self, task: &Task, cost: Option<f64>) {
-        if let Some(turn) = task.turn.as_ref().filter(|_| task.status == TaskStatus::COMPLETED) {
-            locked(&self.report).get_mut().add_turn(turn.clone(), cost);
-        }
+    fn add_task(&self, task: &Task) {
+        let turn = task.turn.clone().filter(|_| task.status == TaskStatus::COMPLETED);
+        // Another caller counts the cost of a replay.
+        let cost = task.cost().filter(|_| !task.is_replay());
+        locked(&self.report).get_mut().add_task(turn, cost);
     }
 }

@@ -10,7 +10,7 @@ use std::{fmt, io};
 
 #[cfg(feature = "chat")]
 use crate::task::Usage;
-use crate::task::{RunReport, SharedReport, Task, ToolCall, ToolResult};
+use crate::task::{RunReport, SharedReport, Task, TaskStatus, ToolCall, ToolResult};
 use crate::text::excerpt;
 pub use cleanup::Cleanup;
 pub use kind::ErrorKind;
@@ -164,8 +164,12 @@ impl Error {
         &self.0.unfinished_calls
     }
 
-    /// The last task that [`run_typed`](crate::Client::run_typed) saw end before it failed, or the task of a
-    /// keyed run whose end the journal did not confirm.
+    /// A task that had ended although its run failed. Its answer was paid for, and you can still use it. It is
+    /// one of these:
+    ///
+    /// - A task that completed just as its run was stopped, or timed out.
+    /// - The last task that [`run_typed`](crate::Client::run_typed) saw end.
+    /// - The task of a keyed run whose end the journal did not confirm.
     pub fn last_task(&self) -> Option<&Task> {
         self.0.last_task.as_ref()
     }
@@ -423,7 +427,15 @@ impl fmt::Display for Error {
             let id = excerpt(&call.id);
             write!(f, " [tool `{tool}` may have had its effect on call `{id}`]")?;
         }
+        let has_unused_answer = |uuid| {
+            let is_it = |task: &Task| task.uuid == uuid && task.status == TaskStatus::COMPLETED;
+            self.last_task().is_some_and(is_it)
+                && !matches!(self.kind(), ErrorKind::InvalidAnswer { .. })
+        };
         match self.task_uuid() {
+            Some(uuid) if has_unused_answer(uuid) => {
+                write!(f, " [task {} had completed, and `last_task` has it]", excerpt(uuid))
+            }
             Some(uuid) => {
                 write!(f, " [task {}{}]", excerpt(uuid), self.cleanup().note(self.0.is_keyed))
             }

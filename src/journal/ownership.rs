@@ -210,13 +210,12 @@ impl Ownership {
         let status = Arc::clone(&self.status);
         let epoch = self.epoch;
         Box::pin(async move {
-            match written.await? {
-                Some(row) if row.is_revoked => status.revoke(),
-                // Once the name is gone from the row, only the epoch shows whose work this was (invariant 7).
-                Some(row) if row.epoch != epoch => return Err(Error::new(ErrorKind::TakenOver {})),
-                _ => {}
+            let Some(row) = written.await? else { return Ok(()) };
+            if row.is_revoked {
+                status.revoke();
             }
-            Ok(())
+            // Once the name is gone from the row, only the epoch shows whose work this was (invariant 7).
+            if row.epoch == epoch { Ok(()) } else { Err(Error::new(ErrorKind::TakenOver {})) }
         })
     }
 }

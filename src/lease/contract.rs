@@ -76,9 +76,10 @@ pub(crate) trait Lease: CallStore {
         Box::pin(ready(Ok(true)))
     }
 
-    /// Ends the lease after a cancel. `None` if that has failed.
-    fn end_cancel<'a>(&'a mut self, _outcome: Option<&'a CancelOutcome>) -> BoxFuture<'a, ()> {
-        Box::pin(ready(()))
+    /// Ends the lease after a cancel, whose outcome is `None` if it has failed. Returns whether the lease surely
+    /// held to its end, so that no other run can count the task's cost.
+    fn end_cancel<'a>(&'a mut self, _outcome: Option<&'a CancelOutcome>) -> BoxFuture<'a, bool> {
+        Box::pin(ready(true))
     }
 
     /// Ends the lease with no cancel.

@@ -11,8 +11,9 @@ use crate::client::Client;
 use crate::context::{Event, RunContext, StopReason};
 use crate::error::{Cleanup, Error, ErrorKind, Result};
 use crate::http::Request;
-use crate::lease::{Lease, TaskState};
+use crate::lease::{CancelOutcome, Lease, TaskState};
 use crate::recovery::catch_panic;
+use crate::task::TaskStatus;
 
 /// A run's lease, and what it knows of its task.
 pub(super) struct Run {
@@ -152,7 +153,15 @@ impl Run {
             .client
             .cancel_and_confirm(&uuid, reason, &self.context, self.options.cleanup_settings())
             .await;
-        self.lease.end_cancel(outcome.as_ref().ok()).await;
-        Ok(outcome?.cleanup())
+        let has_held = self.lease.end_cancel(outcome.as_ref().ok()).await;
+        let outcome = outcome?;
+        let cleanup = outcome.cleanup();
+        // The task has completed since the last poll, so its answer was paid for.
+        if let CancelOutcome::Ended(task) = outcome
+            && task.status == TaskStatus::COMPLETED
+        {
+            self.context.reporter.keep_completed(if has_held { *task } else { task.into_replay() });
+        }
+        Ok(cleanup)
     }
 }

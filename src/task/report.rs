@@ -94,7 +94,7 @@ impl RunReport {
         &self.turns
     }
 
-    /// The sum of the costs of those turns, or `None` if none is known. A task that a journal
+    /// The sum of the costs of the run's tasks, failed ones too, or `None` if none is known. A task that a journal
     /// [replays](crate::Task::is_replay) adds no cost.
     pub fn cost(&self) -> Option<f64> {
         self.cost
@@ -106,8 +106,8 @@ impl RunReport {
         self.calls.insert(index, call);
     }
 
-    pub(crate) fn add_turn(&mut self, turn: Turn, cost: Option<f64>) {
-        self.turns.push(turn);
+    pub(crate) fn add_task(&mut self, turn: Option<Turn>, cost: Option<f64>) {
+        self.turns.extend(turn);
         self.cost = self.cost.into_iter().chain(cost).reduce(|sum, more| sum + more);
     }
 }

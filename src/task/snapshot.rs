@@ -93,8 +93,9 @@ impl Task {
         self.report.get()
     }
 
-    /// Whether a journal returned this task as the stored outcome of a key. Of all the calls with one key, at
-    /// most one gets a task that is no replay, so count a task's [cost](Self::cost) only then.
+    /// Whether a journal returned this task as the stored outcome of a key, or may have given it to another caller.
+    /// Of all the calls with one key, at most one gets a task that is no replay, so count its [cost](Self::cost)
+    /// only then.
     pub fn is_replay(&self) -> bool {
         self.is_replay.0
     }
@@ -104,7 +105,6 @@ impl Task {
         &self.extra
     }
 
-    #[cfg(any(feature = "sqlite", feature = "postgres"))]
     pub(crate) fn into_replay(self) -> Self {
         Self { is_replay: ReplayMark(true), ..self }
     }

@@ -137,14 +137,20 @@ impl RunLease {
         if status.is_revoked() {
             let was_canceled = task.status == TaskStatus::CANCELED;
             let cleanup = if was_canceled { Cleanup::Confirmed } else { Cleanup::NotNeeded };
-            return Err(Error::new(REVOKED)
+            let error = Error::new(REVOKED)
                 .about_task(&task.uuid)
                 .with_cleanup(cleanup)
-                .with_key_spent(true));
+                .with_key_spent(true);
+            return Err(match stored {
+                _ if task.status != TaskStatus::COMPLETED => error,
+                Ok(()) => error.with_last_task(task),
+                Err(_) => error.with_last_task(task.into_replay()),
+            });
         }
         match stored {
+            // The key's next use counts the task's cost.
             Err(error) if status.is_keyed() => {
-                Err(error.about_task(&task.uuid).with_last_task(task))
+                Err(error.about_task(&task.uuid).with_last_task(task.into_replay()))
             }
             // The run's new owner is the one that counts the task's cost.
             Err(error) if StopReason::of(&error) == StopReason::TakenOver => Ok(task.into_replay()),
@@ -232,7 +238,7 @@ impl Lease for RunLease {
         })
     }
 
-    fn end_cancel<'a>(&'a mut self, outcome: Option<&'a CancelOutcome>) -> BoxFuture<'a, ()> {
+    fn end_cancel<'a>(&'a mut self, outcome: Option<&'a CancelOutcome>) -> BoxFuture<'a, bool> {
         let change = match outcome {
             Some(_) if self.is_uuid_refused => Change::Withdrawn,
             None if self.is_uuid_refused => Change::CreateLost,
@@ -248,7 +254,7 @@ impl Lease for RunLease {
         if matches!(change, Change::Failed(_) | Change::Released) {
             self.spend_key();
         }
-        self.claim.end(change).map(drop).boxed()
+        self.claim.end(change).map(|stored| stored.is_ok()).boxed()
     }
 
     fn release(&mut self, how: Release) -> BoxFuture<'_, ()> {

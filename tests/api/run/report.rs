@@ -166,6 +166,17 @@ async fn a_handler_is_in_doubt_if_its_task_is_canceled_while_a_siblings_guard_wa
 }
 
 #[tokio::test]
+async fn a_failed_or_canceled_task_adds_its_cost_but_not_its_turn() {
+    for status in ["failed", "canceled"] {
+        let mut ended = task(status);
+        ended["turn"] = json!({ "metadata": { "cost": { "total": 0.5 } } });
+        let (_server, client) = polled_as([ended]).await;
+        let task = client.run_task(request(), options()).await.unwrap();
+        assert_eq!((task.report().turns().len(), task.report().cost()), (0, Some(0.5)));
+    }
+}
+
+#[tokio::test]
 async fn an_answer_that_cannot_be_read_passes_the_report_on() {
     let (_service, client) = fake(one_call()).await;
     let task = client.run_task(request(), options().tools([work_tool().0])).await.unwrap();

@@ -218,6 +218,16 @@ pub(crate) fn with_events(options: RunOptions) -> (RunOptions, Log<Event>) {
     (options.on_event(move |event| log.push(event.clone())), events)
 }
 
+/// Stops the run as soon as it has sent its results, and so before its next poll.
+pub(crate) fn stopping_after_a_round(options: RunOptions) -> RunOptions {
+    let token = CancellationToken::new();
+    options.cancellation_token(token.clone()).on_event(move |event| {
+        if matches!(event, Event::ResultsSent { .. }) {
+            token.cancel();
+        }
+    })
+}
+
 /// The statuses of the service's tasks, oldest first.
 pub(crate) fn statuses(service: &FakeService) -> Vec<String> {
     service.tasks().iter().map(|task| task.status.to_string()).collect()
