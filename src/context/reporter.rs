@@ -34,6 +34,13 @@ impl Reporter {
         locked(&self.report).get_mut().add_call(call);
     }
 
+    /// Adds a call of a run that has ended. That run has logged it already.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub(crate) fn add_replayed_call(&self, call: ReportedCall) {
+        let call = ReportedCall { number: self.next_number(), ..call };
+        locked(&self.report).get_mut().add_call(call);
+    }
+
     /// The report as it stands.
     pub(crate) fn report(&self) -> SharedReport {
         locked(&self.report).clone()

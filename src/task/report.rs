@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
-use super::{ToolOutcome, ToolOutput, Turn};
+use super::{ToolCall, ToolOutcome, ToolOutput, Turn};
 
 /// What a run did, however it ended: its calls, its turns and its cost.
 ///
@@ -70,11 +70,33 @@ pub struct ReportedCall {
     pub(crate) number: usize,
 }
 
+impl ReportedCall {
+    /// The entry for a call of which nothing more is known.
+    pub(crate) fn abandoned(call: &ToolCall, round: u32, idempotency_key: String) -> Self {
+        let mut arguments = serde_json::to_string(&call.arguments).unwrap_or_default();
+        // The report is kept for long, and a string that has grown can have room for twice its text.
+        arguments.shrink_to_fit();
+        Self {
+            id: call.id.clone(),
+            tool: call.name.clone(),
+            arguments,
+            round,
+            outcome: ToolOutcome::Abandoned,
+            output: None,
+            idempotency_key,
+            is_in_doubt: false,
+            fault: None,
+            number: 0,
+        }
+    }
+}
+
 impl RunReport {
     /// Every call that the run began to answer, in the model's order, over all its rounds and tasks.
     ///
     /// The calls that it took over in doubt, from a journal or a conversation, come first, with the outcome
-    /// [`Abandoned`](ToolOutcome::Abandoned). An outcome that a journal replays has no calls: ask the journal.
+    /// [`Abandoned`](ToolOutcome::Abandoned). An outcome that a journal replays has only the calls that are still
+    /// in doubt, with their arguments as the model wrote them.
     pub fn calls(&self) -> &[ReportedCall] {
         &self.calls
     }

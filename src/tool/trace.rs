@@ -8,7 +8,7 @@ use super::ledger::CallRecord;
 use super::reading::Reading;
 use super::store::CallStore;
 use crate::context::{Event, RunContext, telemetry};
-use crate::task::{ReportedCall, ToolCall, ToolOutcome};
+use crate::task::{ReportedCall, ToolCall};
 
 /// A call from its start to its end.
 pub(super) struct CallTrace<'a> {
@@ -50,19 +50,6 @@ pub(super) fn reported_call(
     reading: &Reading<'_>,
     store: &dyn CallStore,
 ) -> ReportedCall {
-    let mut arguments = serde_json::to_string(&reading.call.arguments).unwrap_or_default();
-    // The report is kept for long, and a string that has grown can have room for twice its text.
-    arguments.shrink_to_fit();
-    ReportedCall {
-        id: record.call.id.clone(),
-        tool: reading.call.name.clone(),
-        arguments,
-        round: record.position.round,
-        outcome: ToolOutcome::Abandoned,
-        output: None,
-        idempotency_key: store.idempotency_key(record.first_try()),
-        is_in_doubt: false,
-        fault: None,
-        number,
-    }
+    let key = store.idempotency_key(record.first_try());
+    ReportedCall { number, ..ReportedCall::abandoned(&reading.call, record.position.round, key) }
 }

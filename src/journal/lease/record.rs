@@ -14,7 +14,7 @@ use crate::journal::names::{has_key, key_lock, task_lock};
 use crate::journal::ownership::Ownership;
 use crate::journal::queue::{QueuePlace, Watcher, note_unfinished_run};
 use crate::journal::states::{RunState, run};
-use crate::journal::stored::{CallRow, Id, RunRow, read_rounds};
+use crate::journal::stored::{CallRow, Id, RunRow, is_call_in_doubt, read_rounds};
 use crate::journal::transitions::{columns, new_row};
 use crate::lease::{Grant, TaskState};
 use crate::task::Task;
@@ -274,6 +274,20 @@ impl Claim {
         };
         self.status().set_key(key);
         Grant { task, task_uuid, ..Grant::default() }
+    }
+
+    /// The calls in doubt of the record that has given the subject its outcome.
+    pub(super) async fn calls_in_doubt(&self) -> Result<Vec<CallRow>> {
+        // A typed run can get its outcome from the record of an earlier task, whose calls it has already.
+        let calls = sql!(
+            "FROM aist_journal_calls WHERE {in_doubt}
+             AND run_id = (SELECT id FROM aist_journal_runs WHERE id = {id} AND turn >= {task_number})
+             ORDER BY round, place",
+            in_doubt = is_call_in_doubt(),
+            id = self.record_id,
+            task_number = self.writer.subject.task_number,
+        );
+        self.watcher.journal.job(Lane::Reads).select(calls).await
     }
 
     /// Records that the task is to be canceled. Returns `false` if it is another owner's by now.

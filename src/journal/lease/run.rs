@@ -70,7 +70,7 @@ impl RunLease {
                     self.is_granted = true;
                     return Ok(grant);
                 }
-                ClaimAnswer::Stored(outcome) => return Ok(self.replay(outcome)),
+                ClaimAnswer::Stored(outcome) => return Ok(Box::pin(self.replay(outcome)).await),
                 ClaimAnswer::Wait(obstacle) => obstacle,
             };
             let is_queued = matches!(obstacle, Obstacle::Slot { .. });
@@ -109,7 +109,13 @@ impl RunLease {
         self.claim.try_to_own().await
     }
 
-    fn replay(&self, outcome: Result<Task>) -> Grant {
+    async fn replay(&self, outcome: Result<Task>) -> Grant {
+        // The outcome stands, even if its calls cannot be read.
+        if let Ok(Ok(calls)) = self.context.while_waiting(self.claim.calls_in_doubt()).await {
+            for call in calls {
+                self.context.reporter.add_replayed_call(call.to_reported_call());
+            }
+        }
         let uuid = outcome.as_ref().map_or_else(Error::task_uuid, |task| Some(&task.uuid));
         self.context.set_task_uuid(uuid.map(Into::into));
         self.context.emit(|origin| Event::Replayed { origin });

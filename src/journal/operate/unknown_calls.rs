@@ -200,9 +200,7 @@ impl Found {
         match self {
             Self::OfRun(CallOfRun { call, run_key, .. }) => UnknownCall {
                 idempotency_key: call.idempotency_key(),
-                call: call
-                    .to_stored_call()
-                    .map_or_else(|_| ToolCall::new("", "", json!({})), |stored| stored.call),
+                call: call.call_or_stand_in(),
                 key: run_key,
             },
             Self::Approved(row) => {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::from_json;
 use crate::error::Result;
 use crate::journal::database::{Sql, row, sql};
-use crate::task::{ToolCall, ToolOutcome, ToolOutput};
+use crate::task::{ReportedCall, ToolCall, ToolOutcome, ToolOutput};
 use crate::tool::{CallPosition, CallRecord, LedgerRound, RepeatLink, Stage};
 
 /// How far a call has come.
@@ -138,9 +138,23 @@ impl CallRow {
         })
     }
 
+    /// The call under its tool's own name. If the row cannot be read, a stand-in with no name.
+    pub(in crate::journal) fn call_or_stand_in(&self) -> ToolCall {
+        self.to_stored_call()
+            .map_or_else(|_| ToolCall::new("", "", json!({})), |stored| stored.call)
+    }
+
+    /// What the report of a replay says of a call that is in doubt.
+    pub(in crate::journal) fn to_reported_call(&self) -> ReportedCall {
+        let call = self.call_or_stand_in();
+        let abandoned =
+            ReportedCall::abandoned(&call, self.position().round, self.idempotency_key());
+        ReportedCall { is_in_doubt: true, ..abandoned }
+    }
+
     /// The column `tool_call` with nothing but the tool's name, and what the idempotency key is made from.
     pub(in crate::journal) fn erased_column(&self) -> Value {
-        let name = self.to_stored_call().map(|stored| stored.call.name).unwrap_or_default();
+        let name = self.call_or_stand_in().name;
         column(
             NamedCall { meant_tool: None, call: ToolCall::new("", name, json!({})) },
             self.repeat(),
