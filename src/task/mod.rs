@@ -22,6 +22,7 @@ pub use outcome::ToolOutcome;
 pub(crate) use report::SharedReport;
 pub use report::{ReportedCall, RunReport};
 pub use request::TaskRequest;
+pub(crate) use result::Doubt;
 pub use result::{Resolution, ToolOutput, ToolResult};
 pub use snapshot::Task;
 pub use status::TaskStatus;

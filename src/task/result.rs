@@ -24,21 +24,36 @@ pub struct ToolOutput {
     text: String,
     is_error: bool,
     reason: Option<String>,
-    /// Only a handler's own output has this. From there on, the call's record has the doubt.
-    is_in_doubt: bool,
+    doubt: Doubt,
+}
+
+/// Whether the call that gave an output may have had its effect. It is no part of the output's JSON or equality.
+#[derive(Clone, Copy, Debug, Eq)]
+pub(crate) enum Doubt {
+    None,
+    /// It may have, and the text does not say so yet.
+    Declared,
+    /// It may have, and the text says so. [`Tool::call`](crate::Tool::call) returns such an output.
+    Explained,
+}
+
+impl PartialEq for Doubt {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl ToolOutput {
     /// A successful result. Blank text becomes `(no output)`, since the service may refuse it.
     pub fn content(text: impl Into<String>) -> Self {
         let text = or_placeholder(text.into(), "(no output)");
-        Self { text, is_error: false, reason: None, is_in_doubt: false }
+        Self { text, is_error: false, reason: None, doubt: Doubt::None }
     }
 
     /// A tool error. Blank text becomes `(no details)`, since the service may refuse it.
     pub fn error(text: impl Into<String>) -> Self {
         let text = or_placeholder(text.into(), "(no details)");
-        Self { text, is_error: true, reason: None, is_in_doubt: false }
+        Self { text, is_error: true, reason: None, doubt: Doubt::None }
     }
 
     /// A tool error for a call that may have had its effect, as when the handler's own request timed out.
@@ -60,7 +75,7 @@ impl ToolOutput {
     /// }
     /// ```
     pub fn in_doubt(text: impl Into<String>) -> Self {
-        Self { is_in_doubt: true, ..Self::error(text) }
+        Self::error(text).with_doubt(Doubt::Declared)
     }
 
     /// Gives a tool error a short code, such as `not_found`. Content has none, and ignores this.
@@ -84,9 +99,13 @@ impl ToolOutput {
         self.reason.as_deref()
     }
 
-    /// Whether this was made with [`in_doubt`](Self::in_doubt). It is a plain tool error afterwards.
-    pub(crate) fn take_doubt(&mut self) -> bool {
-        std::mem::take(&mut self.is_in_doubt)
+    /// Returns the doubt, and leaves an ordinary output. In a run, the call's record keeps the doubt from then on.
+    pub(crate) fn take_doubt(&mut self) -> Doubt {
+        std::mem::replace(&mut self.doubt, Doubt::None)
+    }
+
+    pub(crate) fn with_doubt(self, doubt: Doubt) -> Self {
+        Self { doubt, ..self }
     }
 
     pub(crate) fn cut_to(&mut self, max_bytes: usize) {

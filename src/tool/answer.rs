@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::ledger::Stage;
 use super::repeats::{PossibleEffects, RepeatPolicy};
 use super::store::Deferral;
-use crate::task::{ToolOutcome, ToolOutput};
+use crate::task::{Doubt, ToolOutcome, ToolOutput};
 
 pub(super) struct CallAnswer {
     pub(super) outcome: ToolOutcome,
@@ -21,8 +21,10 @@ impl CallAnswer {
     /// A handler's own output.
     pub(super) fn given(mut output: ToolOutput) -> Self {
         let outcome = if output.is_error() { ToolOutcome::ToolError } else { ToolOutcome::Content };
-        let may_have_had_effect = output.take_doubt();
-        Self { outcome, output, deferral: None, has_warning: false, may_have_had_effect }
+        let doubt = output.take_doubt();
+        let has_warning = matches!(doubt, Doubt::Explained);
+        let may_have_had_effect = !matches!(doubt, Doubt::None);
+        Self { outcome, output, deferral: None, has_warning, may_have_had_effect }
     }
 
     pub(super) fn timed_out(limit: Duration) -> Self {

@@ -15,7 +15,7 @@ use super::repeats::PossibleEffects;
 use super::schema::{Schema, full_schema, portable};
 use super::{Handler, HandlerResult, ToolContext, Verdict, guard};
 use crate::error::Result;
-use crate::task::{Resolution, ToolCall, ToolDefinition, ToolOutput};
+use crate::task::{Doubt, Resolution, ToolCall, ToolDefinition, ToolOutput};
 
 /// A definition with its handler. Cheap to clone.
 ///
@@ -257,6 +257,9 @@ impl Tool {
 
     /// Calls the tool as a run would, through its validation, guards and timeout, with no server.
     ///
+    /// A handler that wraps this tool must return the output unchanged. If the call is in doubt, the output
+    /// carries that, and one that is rebuilt from its text does not.
+    ///
     /// ```
     /// use aist_client::{Tool, ToolContext, ToolOutput};
     /// use serde_json::json;
@@ -287,7 +290,10 @@ impl Tool {
         };
         let effects =
             PossibleEffects { of_earlier_try: false, of_this_try: answer.may_have_had_effect };
-        Ok(answer.with_any_warning(self.handler.repeat_policy(), effects).output)
+        let policy = self.handler.repeat_policy();
+        let is_in_doubt = policy.leaves_doubt(answer.outcome, effects);
+        let output = answer.with_any_warning(policy, effects).output;
+        Ok(if is_in_doubt { output.with_doubt(Doubt::Explained) } else { output })
     }
 
     /// The server validates its own arguments, so a schema that cannot be compiled is still sent, and is

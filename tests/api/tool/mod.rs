@@ -23,3 +23,4 @@ mod same_call;
 mod typed_schemas;
 mod unlisted_properties;
 mod validation;
+mod wrapped_tools;
