@@ -110,8 +110,7 @@ impl Attempt<'_, '_> {
         }
         let history = link_repeat(&mut self.round.ledger(), &mut self.record);
         self.effects.of_earlier_try = self.record.stage == Stage::Started;
-        if self.effects.of_earlier_try || self.record.was_reopened || self.round.store.is_approval()
-        {
+        if self.effects.of_earlier_try || self.record.was_reopened {
             self.reading.allow_unlisted();
         }
         history

@@ -130,6 +130,14 @@ impl<'a> Dispatcher<'a> {
         }))
     }
 
+    /// What the model would be told, if the schema or serde refuses the call's arguments.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub(crate) async fn problem_with(&self, call: &Arc<ToolCall>) -> Result<Option<String>> {
+        let reading = self.read(call);
+        let Some(handler) = self.handler_for(&reading.call.name) else { return Ok(None) };
+        Ok(handler.deny_if_invalid(&reading).await?.map(|denial| denial.output.text().into()))
+    }
+
     fn names(&self) -> Vec<String> {
         self.settings.tools.entries().iter().map(|entry| entry.name.clone()).collect()
     }

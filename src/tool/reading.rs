@@ -31,7 +31,7 @@ impl<'a> Reading<'a> {
         Self { call, problem, schema }
     }
 
-    /// For a call that was admitted before, perhaps by an earlier release or under another schema. Refusing it
+    /// For a call that has started before, perhaps under an earlier release or another schema. Refusing it
     /// now would leave it unsettled for good.
     pub(super) fn allow_unlisted(&mut self) {
         self.problem.take_if(|problem| matches!(problem, Problem::Unlisted(_)));

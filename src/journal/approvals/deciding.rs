@@ -16,7 +16,7 @@ impl Client {
     ///
     /// The handler runs at most once, however many processes approve: the others wait, and get the
     /// stored output. Validation and guards run again first, since the world may have changed. A
-    /// `defer` then counts as `allow`, and a refusal is the call's output.
+    /// `defer` then counts as `allow`, and a guard's refusal is the call's output.
     ///
     /// # Errors
     ///
@@ -24,7 +24,8 @@ impl Client {
     /// - [`OutcomeUnknown`](ErrorKind::OutcomeUnknown) if the call is in doubt, as after a timeout. It then
     ///   has no output, and the next approval runs it only if the tool is idempotent or
     ///   [reconciles](crate::Tool::reconcile) it.
-    /// - [`InvalidInput`](ErrorKind::InvalidInput) for an unknown id, or a client with no journal.
+    /// - [`InvalidInput`](ErrorKind::InvalidInput) for an unknown id, or a client with no journal. Also if the
+    ///   arguments no longer fit the tool, as after a field was renamed. The call then stays undecided.
     /// - [`Erased`](ErrorKind::Erased) if the call is in doubt, and its data was erased.
     /// - The errors that a call has in [`run_task`](Self::run_task). If its handler has not started,
     ///   the call is still undecided. A fault is an error even with `report_faults_to_model`,
@@ -79,9 +80,14 @@ async fn answer(
     context: &RunContext,
 ) -> Result<ToolOutput> {
     let (round, is_for_fallback) = context.while_waiting(lease.acquire()).await??;
-    // Otherwise "there is no such tool" could be stored as the call's output, for good.
+    // Otherwise "there is no such tool" or "invalid arguments" could be stored as the call's output, for good.
     for record in round.records.iter().filter(|record| record.stage == Stage::Waiting) {
         tools.check_has_handler(&record.call, is_for_fallback)?;
+        if let Some(problem) = tools.problem_with(&record.call).await? {
+            return Err(Error::invalid_input(format!(
+                "the call no longer fits its tool, and stays undecided; deny it, or approve it with a tool that takes it: {problem}"
+            )));
+        }
     }
     let mut ledger = Ledger::take_over(vec![round], tools, context, lease);
     let round = Round::new(tools, context, lease, &mut ledger, None);

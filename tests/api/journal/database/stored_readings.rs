@@ -1,5 +1,5 @@
-//! A stored call that has unlisted properties can still be approved, reconciled and finished. Its repeat is
-//! still the same call.
+//! A stored call that has unlisted properties can still be reconciled and finished, once it has started. Its
+//! repeat is still the same call. One that never started is validated as a new call is.
 
 use aist_client::testing::{FakeService, Script};
 use aist_client::{Client, HandlerResult, Resolution, Task, Tool, ToolContext};
@@ -17,7 +17,7 @@ struct Refund {
 }
 
 on_both_stores!(
-    an_approval_runs_as_it_was_asked_for,
+    an_approval_runs_only_with_a_tool_that_takes_all_its_properties,
     a_call_that_had_started_runs_again_or_is_reconciled,
     a_repeat_of_a_stored_call_is_the_same_call,
 );
@@ -55,12 +55,23 @@ fn outputs(task: &Task) -> Vec<&str> {
     task.report().calls().iter().filter_map(|call| Some(call.output.as_ref()?.text())).collect()
 }
 
-async fn an_approval_runs_as_it_was_asked_for(store: &Store) {
+async fn an_approval_runs_only_with_a_tool_that_takes_all_its_properties(store: &Store) {
     let (_service, client) = load(store, &[]).await;
-    let calls = store.open().await.deferred_calls().await.unwrap();
+    let journal = store.open().await;
+    let calls = journal.deferred_calls().await.unwrap();
     let call = calls.iter().find(|call| call.key.as_deref() == Some("deferred")).unwrap();
-    let output = client.approve_call(&call.id, deferring(refund())).await.unwrap();
-    assert_eq!(output.text(), format!("Some(5) for 1 under {}", call.idempotency_key));
+    let given = |takes_others: bool| {
+        let schema = json!({ "properties": { "order": {} }, "additionalProperties": takes_others });
+        Tool::new("refund", "", schema, |arguments: Value| async { arguments })
+    };
+    for closed in [refund(), given(false)] {
+        let error = client.approve_call(&call.id, deferring(closed)).await.unwrap_err();
+        assert_kind!(error, InvalidInput { .. });
+        assert_mentions(error, &["why: ", "undecided"]);
+        assert_eq!(journal.deferred_calls().await.unwrap(), calls);
+    }
+    let output = client.approve_call(&call.id, deferring(given(true))).await.unwrap();
+    assert_eq!(echoed(&output), Ok(stored_arguments()));
 }
 
 async fn a_call_that_had_started_runs_again_or_is_reconciled(store: &Store) {
