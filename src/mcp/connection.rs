@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rmcp::ServiceError;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, DEFAULT_MRTR_MAX_ROUNDS, ErrorCode,
 };
+use rmcp::{ErrorData, ServiceError};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
@@ -15,6 +15,7 @@ use super::listing::{ListedTool, list_tools};
 use super::request_failure::{Delivery, RequestFailure};
 use super::session::{Diagnostics, Session, Target};
 use crate::error::{Error, Result};
+use crate::task::ToolOutput;
 
 const MAX_RESTARTS: usize = 5;
 const RESTART_WINDOW: Duration = Duration::from_secs(60);
@@ -23,12 +24,19 @@ const RESTART_WINDOW: Duration = Duration::from_secs(60);
 const PAUSE_BETWEEN_PARTS: Duration = Duration::from_millis(100);
 
 /// The codes with which a server says that it has not taken a request.
-const NOT_TAKEN: [ErrorCode; 4] = [
+const NOT_TAKEN: [ErrorCode; 6] = [
     ErrorCode::PARSE_ERROR,
     ErrorCode::INVALID_REQUEST,
     ErrorCode::METHOD_NOT_FOUND,
     ErrorCode::INVALID_PARAMS,
+    ErrorCode::HEADER_MISMATCH,
+    ErrorCode::UNSUPPORTED_PROTOCOL_VERSION,
 ];
+
+/// The TypeScript SDK also sends `INVALID_PARAMS` after a tool has run, if its result is malformed. Only these
+/// words show that.
+const MALFORMED_RESULT: [&str; 3] =
+    ["Invalid tools/call result", "Invalid structured content", "no structured content"];
 
 pub(super) struct Connection {
     pub(super) target: Target,
@@ -45,10 +53,8 @@ struct State {
 /// A server's answer to a call.
 pub(super) enum Reply {
     Result(CallToolResult),
-    /// A protocol error, which is how many servers refuse arguments that the model can correct.
-    Refusal(String),
-    /// Any other error, which a server can send after the call has had its effect.
-    Failure(String),
+    /// A protocol error, as the tool error that the model reads.
+    Error(ToolOutput),
 }
 
 impl Connection {
@@ -149,10 +155,11 @@ async fn call_in_parts(
                 wanted.request_state
             }
             Ok(Ok(_)) => return Err(ServiceError::UnexpectedResponse.into()),
-            Ok(Err(error)) if part == 0 && NOT_TAKEN.contains(&error.code) => {
-                return Ok(Reply::Refusal(error.message.into()));
+            // This is how many servers refuse arguments that the model can correct.
+            Ok(Err(error)) if part == 0 && was_not_taken(&error) => {
+                return Ok(Reply::Error(ToolOutput::error(error.message)));
             }
-            Ok(Err(error)) => return Ok(Reply::Failure(error.message.into())),
+            Ok(Err(error)) => return Ok(Reply::Error(ToolOutput::in_doubt(error.message))),
             Err(failure) if part == 0 => return Err(failure),
             // The parts before this one have run.
             Err(failure) => {
@@ -165,4 +172,9 @@ async fn call_in_parts(
         Delivery::MayHaveRun,
         format!("it has no result after {DEFAULT_MRTR_MAX_ROUNDS} requests"),
     ))
+}
+
+fn was_not_taken(error: &ErrorData) -> bool {
+    NOT_TAKEN.contains(&error.code)
+        && !MALFORMED_RESULT.iter().any(|words| error.message.contains(words))
 }

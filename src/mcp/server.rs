@@ -114,8 +114,7 @@ impl McpServer {
         telemetry::record_mcp_call();
         let result = match connection.call(request).await? {
             Reply::Result(result) => json!(result),
-            Reply::Refusal(message) => return Ok(ToolOutput::error(message)),
-            Reply::Failure(message) => return Ok(ToolOutput::in_doubt(message)),
+            Reply::Error(output) => return Ok(output),
         };
         if let Some(on_result) = &settings.on_result {
             ignore_panic(|| on_result(&result, context));

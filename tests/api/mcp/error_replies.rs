@@ -8,10 +8,20 @@ use crate::support::*;
 
 #[tokio::test]
 async fn only_a_call_that_was_refused_or_answered_runs_again() {
-    let error = |code: i32| format!(r#""error":{{"code":{code},"message":"no luck"}}"#);
+    let error = |code: i32, words: &str| {
+        format!(r#""error":{{"code":{code},"message":"{words}: no luck"}}"#)
+    };
     let answer = r#""result":{"isError":true,"content":[{"type":"text","text":"no luck"}]}"#;
-    let in_doubt = [-32603, -32001, 7].map(|code| (error(code), true));
-    let not_taken = [-32700, -32600, -32601, -32602].map(|code| (error(code), false));
+    let failed = [-32603, -32001, 7].map(|code| (error(code, "Error"), true));
+    // The TypeScript SDK says these after the tool has run.
+    let malformed = [
+        "MCP error -32602: Invalid tools/call result",
+        "Output validation error: Invalid structured content for tool act",
+        "Tool act has an output schema but no structured content was provided",
+    ];
+    let in_doubt = [failed, malformed.map(|words| (error(-32602, words), true))].concat();
+    let not_taken = [-32700, -32600, -32601, -32602, -32020, -32022];
+    let not_taken = not_taken.map(|code| (error(code, "Invalid arguments"), false));
     for transport in TRANSPORTS {
         let mut server = RawServer::new("");
         let options = options().tools([server.tool(transport).await]);
