@@ -3,15 +3,17 @@
 use serde::de::value::Error;
 use serde::de::{DeserializeOwned, Deserializer, Error as _, Visitor};
 
-/// Whether `T` is a struct with named fields.
-pub(super) fn is_struct<T: DeserializeOwned>() -> bool {
-    let mut asked_for_struct = false;
-    let _ = T::deserialize(Probe(&mut asked_for_struct));
-    asked_for_struct
+pub(super) type Fields = &'static [&'static str];
+
+/// The names of `T`'s fields, if it is a plain struct.
+pub(super) fn struct_fields<T: DeserializeOwned>() -> Option<Fields> {
+    let mut fields = None;
+    let _ = T::deserialize(Probe(&mut fields));
+    fields
 }
 
 /// Gives no data, and only notes what it was asked for.
-struct Probe<'a>(&'a mut bool);
+struct Probe<'a>(&'a mut Option<Fields>);
 
 impl<'de> Deserializer<'de> for Probe<'_> {
     type Error = Error;
@@ -23,10 +25,10 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     fn deserialize_struct<V: Visitor<'de>>(
         self,
         _: &'static str,
-        _: &'static [&'static str],
+        fields: Fields,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        *self.0 = true;
+        *self.0 = Some(fields);
         self.deserialize_any(visitor)
     }
 

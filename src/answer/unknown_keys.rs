@@ -14,9 +14,8 @@ use serde::de::{
 };
 use serde_json::{Error, Value, json, map};
 
+use super::shape::Fields;
 use crate::text::{exact_integer, excerpt, name_spelled};
-
-type Fields = &'static [&'static str];
 
 pub(super) enum Keys<T> {
     Known,

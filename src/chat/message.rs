@@ -72,7 +72,7 @@ impl Message {
     ///
     /// [`InvalidAnswer`](crate::ErrorKind::InvalidAnswer), whose source says why.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        read_answer(&self.text(), &|_| Ok(()))
+        read_answer(&self.text(), None)
     }
 
     /// Why the model declined to answer, if it said so in the field meant for that.

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::options::RunOptions;
 use super::run_task::{prepare, run_to_end};
+use crate::answer::Asked;
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
 use crate::task::{Item, Task, TaskRequest, text_input};
@@ -87,7 +88,8 @@ impl Client {
                 Some(task) => error.with_last_task(task),
                 None => error,
             })?;
-            let error = match task.checked_json(&|value| compiled.read_answer(value)) {
+            let check = &|value: &mut Value| compiled.read_answer(value);
+            let error = match task.checked_json(Some(&Asked { schema: &schema, check })) {
                 Ok(value) => return Ok(TypedAnswer { value, task }),
                 Err(error) => error,
             };

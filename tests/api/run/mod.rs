@@ -2,9 +2,11 @@
 
 mod answer_bounds;
 mod cleanup;
+mod echoed_schemas;
 mod events;
 mod fault_property;
 mod handover;
+mod late_answers;
 mod nested_runs;
 mod polling;
 mod report;
