@@ -33,8 +33,8 @@ const MAX_DEPTH: usize = 128;
 pub(super) enum Purpose {
     Check,
     Mend,
-    /// Mends only the names of properties, and reports only ranges, lengths and patterns. Serde judges the
-    /// rest of an answer, and knows more spellings than the schema does.
+    /// Mends only the names of properties, and a `null` that stands for "left out". Reports only ranges, lengths
+    /// and patterns. Serde judges the rest of an answer, and knows more spellings than the schema does.
     ReadAnswer,
     /// Turns a mended call into its normal form, and reports nothing.
     NormalForm,
@@ -261,8 +261,12 @@ impl<'a> SchemaWalk<'a> {
 
     /// Whether the field is a `null` that only stands for "left out".
     fn is_left_out(&self, forms: &[Form], name: &str, field: &Value, field_forms: &[Form]) -> bool {
-        self.purpose == Purpose::Mend
-            && (field.is_null() || field == "null")
+        let is_null = match self.purpose {
+            Purpose::Mend => field.is_null() || field == "null",
+            Purpose::ReadAnswer => field.is_null(),
+            _ => false,
+        };
+        is_null
             && forms.iter().any(|form| self.properties.lists(form, name))
             && !forms.iter().all(|form| self.properties.requires(form, name))
             && !self.accepts(field_forms, field)

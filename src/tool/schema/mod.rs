@@ -97,7 +97,7 @@ impl Schema {
         Err(self.explain(value, &self.walk(Purpose::Check).over(&mut value.clone())))
     }
 
-    /// Mends the names of an answer's properties, and checks its ranges, lengths and patterns.
+    /// Mends the names and the `null`s of an answer's properties, and checks its ranges, lengths and patterns.
     pub(crate) fn read_answer(&self, value: &mut Value) -> Result<(), String> {
         let problems = self.walk(Purpose::ReadAnswer).over(value);
         if problems.is_empty() { Ok(()) } else { Err(problems.join("; ")) }

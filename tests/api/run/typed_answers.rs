@@ -102,3 +102,24 @@ async fn a_respelled_key_is_its_field_even_where_serde_hides_the_fields() {
         client.run_typed::<Filed>(request(), options()).await.unwrap().value.paper;
     assert_eq!(due_date.as_deref(), Some("2027-01-05"));
 }
+
+#[tokio::test]
+async fn a_null_for_a_field_with_a_default_is_taken_as_left_out_at_any_depth() {
+    #[derive(Debug, Default, Deserialize, JsonSchema, PartialEq)]
+    struct Section {
+        number: u32,
+        #[serde(default)]
+        tags: Vec<String>,
+        #[serde(default)]
+        parts: Vec<Section>,
+    }
+    let answer = r#"{"number": 0, "tags": null, "parts": [{"number": 0, "parts": null}]}"#;
+    let (service, client) = fake(Script::new().reply(answer)).await;
+    let value = client.run_typed::<Section>(request(), options()).await.unwrap().value;
+    assert_eq!(value, Section { parts: vec![Section::default()], ..Section::default() });
+    assert_eq!(service.tasks().len(), 1);
+
+    let (_service, client) = fake(Script::new().reply(r#"{"number": null}"#)).await;
+    let error = client.run_typed::<Section>(request(), options()).await.unwrap_err();
+    assert_kind!(error, InvalidAnswer { .. });
+}
