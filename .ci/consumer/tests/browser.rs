@@ -3,29 +3,41 @@
 use std::time::Duration;
 
 use aist_client::testing::{FakeService, Script};
-use aist_client::{RunOptions, TaskStatus, Tool, ToolCall};
+use aist_client::{Cleanup, ErrorKind, Result, RunOptions, Task, Tool, ToolOutcome};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-async fn ask(script: Script) -> (FakeService, reqwest::Response) {
-    let clock = Tool::typed("get_time", "The current time.", |(): ()| async { "12:00" });
-    ask_with(script, clock.read_only()).await
+const HOUR: Duration = Duration::from_secs(3600);
+
+struct Asked {
+    _aist: FakeService,
+    reply: reqwest::Response,
+    outcomes: UnboundedReceiver<Result<Task>>,
 }
 
-async fn ask_with(script: Script, tool: Tool) -> (FakeService, reqwest::Response) {
-    let aist = FakeService::start(script).await;
+/// The model calls the tool `work`, and then answers.
+async fn ask(tool: Tool, limit: Duration) -> Asked {
+    let aist = FakeService::start(Script::new().call("work", json!({})).reply("Noon.")).await;
     let options = RunOptions::new().tools([tool]).poll_interval(Duration::from_millis(10));
-    let router = shop::browser::router(aist.client_builder().build().unwrap(), options);
+    let (hook, outcomes) = unbounded_channel();
+    let client = aist.client_builder().build().unwrap();
+    let router = shop::browser::router(client, options, limit, move |end| drop(hook.send(end)));
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/ask", listener.local_addr().unwrap());
     tokio::spawn(axum::serve(listener, router).into_future());
-    (aist, reqwest::Client::new().post(url).body("Time?").send().await.unwrap())
+    let reply = reqwest::Client::new().post(url).body("Time?").send().await.unwrap();
+    Asked { _aist: aist, reply, outcomes }
+}
+
+fn work_that_takes(time: Duration) -> Tool {
+    Tool::typed("work", "", move |(): ()| tokio::time::sleep(time))
 }
 
 #[tokio::test]
 async fn the_events_arrive_and_then_the_answer() {
-    let (_aist, reply) = ask(Script::new().call("get_time", json!({})).reply("Noon.")).await;
-    let stream = reply.text().await.unwrap();
+    let mut asked = ask(work_that_takes(Duration::ZERO), HOUR).await;
+    let stream = asked.reply.text().await.unwrap();
     let (events, answer) = stream.split_once("event: answer\n").unwrap();
     let types: Vec<_> = events
         .lines()
@@ -34,34 +46,24 @@ async fn the_events_arrive_and_then_the_answer() {
         .collect();
     assert_eq!(types, ["created", "tool_started", "tool_finished", "results_sent"]);
     assert_eq!(answer, "data: \"Noon.\"\n\n");
+    assert_eq!(asked.outcomes.recv().await.unwrap().unwrap().text(), "Noon.");
 }
 
 #[tokio::test]
-async fn a_browser_that_leaves_cancels_its_task() {
-    let (aist, mut reply) = ask(Script::new().think(Duration::MAX)).await;
-    reply.chunk().await.unwrap();
-    drop(reply);
-    aist.wait_for_status(0, TaskStatus::CANCELED).await.unwrap();
+async fn the_run_goes_on_without_the_browser_and_its_report_reaches_the_hook() {
+    // Long enough for the server to notice the closed connection.
+    let mut asked = ask(work_that_takes(Duration::from_secs(2)), HOUR).await;
+    drop(asked.reply);
+    let task = asked.outcomes.recv().await.unwrap().unwrap();
+    assert_eq!(task.report().calls()[0].outcome, ToolOutcome::Content);
+    assert_eq!(task.report().turns().len(), 1);
 }
 
 #[tokio::test]
-async fn a_browser_that_leaves_during_a_refund_lets_it_finish_and_starts_no_other() {
-    let (steps, mut log) = tokio::sync::mpsc::unbounded_channel();
-    let refund = Tool::typed("refund", "", move |(): ()| {
-        let steps = steps.clone();
-        async move {
-            steps.send("started").unwrap();
-            // Long enough for the server to notice the closed connection.
-            tokio::time::sleep(Duration::from_secs(2)).await;
-            steps.send("finished").unwrap();
-        }
-    });
-    let round = ["a", "b"].map(|id| ToolCall::new(id, "refund", json!({})));
-    let script = Script::new().calls(round).call("refund", json!({}));
-    let (aist, reply) = ask_with(script, refund).await;
-    assert_eq!(log.recv().await, Some("started"));
-    drop(reply);
-
-    aist.wait_for_status(0, TaskStatus::CANCELED).await.unwrap();
-    assert_eq!((log.try_recv(), log.is_empty()), (Ok("finished"), true));
+async fn a_handler_that_hangs_frees_its_slot_at_the_limit_and_is_reported_in_doubt() {
+    let mut asked = ask(work_that_takes(HOUR), Duration::from_secs(5)).await;
+    drop(asked.reply);
+    let error = asked.outcomes.recv().await.unwrap().unwrap_err();
+    assert!(matches!(error.kind(), ErrorKind::Timeout { .. }), "{error:?}");
+    assert_eq!((error.cleanup(), error.report().calls_in_doubt().count()), (Cleanup::Confirmed, 1));
 }

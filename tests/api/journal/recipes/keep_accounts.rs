@@ -1,8 +1,11 @@
-use aist_client::{Client, Error, Result, RunOptions, Task, TaskRequest, Turn, text_input};
+use aist_client::{Client, Error, Item, ReportedCall, Result, RunOptions, Task, TaskRequest};
+use aist_client::{ToolOutcome, ToolOutput, Turn, text_input};
 
 #[derive(Default)]
 struct Chat {
     history: Vec<Turn>,
+    /// What the model has done that is in no turn yet.
+    notes: Vec<Item>,
     spent: f64,
     /// The idempotency keys that a person must look up.
     to_check: Vec<String>,
@@ -14,12 +17,32 @@ async fn ask(
     chat: &mut Chat,
     question: &str,
 ) -> Result<String> {
-    let request = TaskRequest::new(1, [text_input(question)]).turns(chat.history.clone());
+    let input = chat.notes.iter().cloned().chain([text_input(question)]);
+    let request = TaskRequest::new(1, input).turns(chat.history.clone());
     let outcome = client.run_task(request, options).await;
 
     let report = outcome.as_ref().map_or_else(Error::report, Task::report);
-    chat.history.extend_from_slice(report.turns());
     chat.spent += report.cost().unwrap_or_default();
     chat.to_check.extend(report.calls_in_doubt().map(|call| call.idempotency_key.clone()));
-    Ok(outcome?.error_for_status()?.text())
+    if report.turns().is_empty() {
+        chat.notes.extend(report.calls().iter().map(note));
+    } else {
+        chat.history.extend_from_slice(report.turns());
+        chat.notes.clear();
+    }
+
+    // A run that was stopped can still have its answer.
+    let task = outcome.or_else(|error| error.last_task().cloned().ok_or(error))?;
+    Ok(task.error_for_status()?.text())
+}
+
+fn note(call: &ReportedCall) -> Item {
+    let outcome = match call.outcome {
+        _ if call.is_in_doubt => "it may have had its effect",
+        ToolOutcome::Content => "it succeeded",
+        other => other.as_str(),
+    };
+    let ReportedCall { tool, arguments, output, .. } = call;
+    let result = output.as_ref().map_or("none", ToolOutput::text);
+    text_input(format!("Earlier you called {tool} with {arguments}: {outcome}. Result: {result}"))
 }

@@ -235,41 +235,65 @@ mod start_or_resume {
 }
 
 mod wrap_up {
-    use aist_client::ToolCall;
+    use aist_client::{ToolCall, ToolOutcome, ToolOutput};
 
     use super::*;
 
     include!("wrap_up.rs");
 
-    /// A model that makes the same round of calls until it is told to answer.
+    /// An empty text stands for a mail server that is down.
+    async fn send_to_customer(text: &str) -> std::io::Result<()> {
+        tokio::task::yield_now().await;
+        if text.is_empty() { Err(std::io::Error::other("no connection")) } else { Ok(()) }
+    }
+
+    /// A model that calls these tools in each round, but does what a refusal tells it.
     fn eager(tools: Vec<&'static str>) -> Script {
         Script::new().then(move |task| {
-            if task.last_output().is_some_and(|output| output.text() == "answer now") {
-                return Script::new().reply("Done.").cost(0.5);
-            }
+            let round = match task.last_output().map(ToolOutput::text) {
+                Some("call send_reply now") => &vec!["send_reply"],
+                Some("the reply is sent; call no more tools") => {
+                    return Script::new().reply("Done.").cost(0.5);
+                }
+                _ => &tools,
+            };
             let call = |(index, tool): (usize, &&str)| {
-                ToolCall::new(format!("{}-{index}", task.rounds.len()), *tool, json!({}))
+                let id = format!("{}-{index}", task.rounds.len());
+                ToolCall::new(id, *tool, json!({ "text": "Hello" }))
             };
             let next = tools.clone();
             Script::new()
-                .calls(tools.iter().enumerate().map(call))
+                .calls(round.iter().enumerate().map(call))
                 .then(move |_| eager(next.clone()))
         })
     }
 
+    fn successes(task: &aist_client::Task, tool: &str) -> usize {
+        let calls = task.report().calls().iter();
+        calls.filter(|call| call.tool == tool && call.outcome == ToolOutcome::Content).count()
+    }
+
     #[tokio::test]
-    async fn the_run_ends_with_an_answer_and_its_cost_at_each_of_the_three_limits() {
-        for (round, calls_run) in
-            [(vec!["work"], 8), (vec!["work"; 7], 20), (vec!["work", "send_reply", "work"], 2)]
-        {
+    async fn one_reply_is_sent_and_the_turn_is_kept_at_each_of_the_three_limits() {
+        for (round, calls_run) in [
+            (vec!["work"], 7),
+            (vec!["work"; 7], 20),
+            (vec!["work", "send_reply", "send_reply"], 1),
+        ] {
             let (_service, client) = fake(eager(round)).await;
-            let tools = ["work", "send_reply"].map(|name| Tool::typed(name, "", |(): ()| async {}));
-            let task = client.run_task(request(), wrap_up(options().tools(tools))).await.unwrap();
-            let report = task.report();
-            let ran = report.calls().iter().filter(|call| call.outcome.as_str() == "content");
-            assert_eq!((ran.count(), task.text()), (calls_run, "Done.".into()));
-            assert_eq!((report.turns().len(), report.cost()), (1, Some(0.5)));
+            let options = wrap_up(options().tools([work_tool().0]));
+            let task = client.run_task(request(), options).await.unwrap();
+            assert_eq!((successes(&task, "work"), successes(&task, "send_reply")), (calls_run, 1));
+            assert_eq!((task.report().turns().len(), task.report().cost()), (1, Some(0.5)));
         }
+    }
+
+    #[tokio::test]
+    async fn a_reply_that_failed_can_be_sent_again() {
+        let reply = |script: Script, text| script.call("send_reply", json!({ "text": text }));
+        let (_service, client) = fake(["", "Hello"].into_iter().fold(Script::new(), reply)).await;
+        let options = wrap_up(options().report_faults_to_model(true));
+        assert_eq!(successes(&client.run_task(request(), options).await.unwrap(), "send_reply"), 1);
     }
 }
 
@@ -290,5 +314,45 @@ mod keep_accounts {
 
         assert_eq!(service.tasks()[1].request.turns, chat.history);
         assert_eq!((chat.history.len(), chat.spent, chat.to_check), (1, 0.5, tries.entries()));
+        assert_mentions(chat.notes[0].text().unwrap(), &["work", "may have had its effect"]);
+    }
+
+    #[tokio::test]
+    async fn a_refund_of_a_run_that_failed_is_told_until_a_turn_has_it() {
+        const TOLD: &str = r#"work with {"order":7}: it succeeded. Result: receipt"#;
+        // The model pays unless it has been told that it did, in this question or in a turn.
+        let script = Script::new().then(|task| {
+            let mut earlier = task.request.turns.iter().flat_map(Turn::input);
+            let is_told = task.question().contains(TOLD)
+                || earlier.any(|item| item.text().unwrap().contains(TOLD));
+            let script = if is_told {
+                Script::new()
+            } else {
+                Script::new().call("work", json!({ "order": 7 }))
+            };
+            match task.question().lines().last() {
+                Some("Break.") => script.call("missing", json!({})),
+                Some("Fail.") => script.fail("out of credit"),
+                _ => script.reply("done"),
+            }
+        });
+        let (service, client) = fake(script).await;
+        let (tool, tries) = paying_tool(&[]);
+        let mut chat = Chat::default();
+        for question in ["Break.", "Fail.", "Answer.", "Answer."] {
+            let answer = ask(&client, options().tools([tool.clone()]), &mut chat, question).await;
+            assert_eq!(answer.is_ok(), question == "Answer.");
+        }
+        assert_eq!(tries.entries().len(), 1);
+        assert_eq!(service.tasks()[3].question(), "Answer.");
+    }
+
+    #[tokio::test]
+    async fn the_user_gets_the_answer_of_a_task_that_completed_as_its_run_stopped() {
+        let (_service, client) = fake(one_call().cost(0.5)).await;
+        let options = stopping_after_a_round(options().tools([work_tool().0]));
+        let mut chat = Chat::default();
+        assert_eq!(ask(&client, options, &mut chat, "Pay.").await.unwrap(), "done");
+        assert_eq!((chat.history.len(), chat.notes.len(), chat.spent), (1, 0, 0.5));
     }
 }
