@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 use super::bank::{Payment, secret};
 use super::plan::{Ending, Guarding, Job, Keyless, Moment, Stop, ToolKind};
-use super::reports::check_report;
+use super::reports::{check_costs, check_report};
 use super::shop::Shop;
 use crate::support::*;
 
@@ -39,6 +39,8 @@ pub(super) struct Clerk {
     paid: Log<String>,
     /// The ids of those calls.
     paid_calls: Log<String>,
+    /// The tasks that its polls or its clean-up have found to be over.
+    seen_ended: Log<String>,
     guards_asked: AtomicUsize,
     handlers_started: AtomicUsize,
 }
@@ -72,6 +74,7 @@ impl Clerk {
             stops: Stops::default(),
             paid: Log::new(),
             paid_calls: Log::new(),
+            seen_ended: Log::new(),
             guards_asked: AtomicUsize::new(0),
             handlers_started: AtomicUsize::new(0),
         })
@@ -88,6 +91,9 @@ impl Clerk {
             .guard(move |call, _| Arc::clone(&guard).verdict(call))
             .on_event(move |event| listener.hear(event))
             .on_status(move |task| {
+                if task.status.is_terminal() {
+                    observer.seen_ended.push(task.uuid.clone());
+                }
                 observer.reach(task.status.is_terminal().then_some(Moment::TaskEnded));
             })
     }
@@ -103,13 +109,16 @@ impl Clerk {
             .on_event(move |event| listener.hear(event))
     }
 
-    /// Holds the report of the job's outcome against the bank's ledger.
+    /// Holds the report of the job's outcome against the bank's ledger and the service's record.
     pub(super) fn hand_in<T>(&self, outcome: &Result<T>, report_of: fn(&T) -> &RunReport) {
         self.hand_in_report(outcome.as_ref().map_or_else(Error::report, report_of));
     }
 
     pub(super) fn hand_in_report(&self, report: &RunReport) {
-        if let Err(breach) = check_report(report, &self.paid.entries(), &self.shop.bank()) {
+        let costs = check_costs(report, &self.seen_ended.entries(), &self.shop);
+        if let Err(breach) =
+            costs.and(check_report(report, &self.paid.entries(), &self.shop.bank()))
+        {
             self.shop.wrong_reports.push(format!("{breach}: {report:?}"));
         }
     }
@@ -217,6 +226,9 @@ impl Clerk {
             && self.keyless.is_some()
         {
             self.shop.kept_tasks.push(uuid.clone());
+        }
+        if let Event::Cleanup { uuid: Some(uuid), outcome: Cleanup::NotNeeded, .. } = event {
+            self.seen_ended.push(uuid.clone());
         }
         // A run that is dropped has no other witness.
         if let Event::ToolFinished { call, outcome, is_in_doubt: false, .. } = event

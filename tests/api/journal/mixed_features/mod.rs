@@ -9,6 +9,7 @@
 //! 4. Only a key or a detach keeps a task, and nothing of an erased prefix can be read.
 //! 5. Each payment is either answered or in doubt, in its run's report and in its event.
 //! 6. Each receipt has a payment, and a job in which nothing goes wrong pays all that it is asked to.
+//! 7. Each task that a run or its clean-up saw completed is in that run's report, and no cost is in two reports.
 //!
 //! `MIXED_SEQUENCES` sets how many sequences run, and `MIXED_SEED` the seed of the first.
 

@@ -19,12 +19,19 @@ pub(super) struct ChatModel {
 
 /// A task's first input is the key whose request it plays.
 pub(super) fn script(plan: &Plan, task: &FakeTask) -> Script {
+    let priced = Script::new().cost(f64::from(price_of(&task.uuid)));
     if !task.request.turns.is_empty() {
-        return Script::new().reply(r#"{"is_done": true}"#);
+        return priced.reply(r#"{"is_done": true}"#);
     }
     let request = plan.request(task.request.input[0].text().unwrap());
-    let script = rounds(request, &task.uuid).into_iter().fold(Script::new(), Script::calls);
+    let script = rounds(request, &task.uuid).into_iter().fold(priced, Script::calls);
     script.reply(format!("Done with {}.", secret(&task.uuid)))
+}
+
+/// Each task costs another power of two, so a sum shows which tasks are in it.
+pub(super) fn price_of(task_uuid: &str) -> u32 {
+    let number: u32 = task_uuid.rsplit('-').next().unwrap().parse().unwrap();
+    1 << number
 }
 
 /// Whether the call with this id asks for `order`.

@@ -1,8 +1,12 @@
-//! Holds one run's report against the bank's ledger.
+//! Holds one run's report against the bank's ledger, and against the service's record of its tasks.
 
-use aist_client::{ReportedCall, RunReport, ToolOutput};
+use std::sync::atomic::Ordering::Relaxed;
+
+use aist_client::{ReportedCall, RunReport, TaskStatus, ToolOutput};
 
 use super::bank::Bank;
+use super::model::price_of;
+use super::shop::Shop;
 
 /// `paid` has the idempotency keys under which the run's own handlers have paid.
 pub(super) fn check_report(report: &RunReport, paid: &[String], bank: &Bank) -> Result<(), String> {
@@ -24,6 +28,30 @@ pub(super) fn check_report(report: &RunReport, paid: &[String], bank: &Bank) -> 
         Some(call) => Err(format!("{} only reads, and is in doubt", call.id)),
         None => Ok(()),
     }
+}
+
+/// `seen_ended` has the uuids of the tasks that the run or its clean-up has found to be over.
+pub(super) fn check_costs(
+    report: &RunReport,
+    seen_ended: &[String],
+    shop: &Shop,
+) -> Result<(), String> {
+    let counted: u32 = report.cost().unwrap_or_default().to_string().parse().unwrap();
+    let twice = shop.costs_counted.fetch_or(counted, Relaxed) & counted;
+    if twice != 0 {
+        return Err(format!("the cost {twice} is in two reports"));
+    }
+    let mut expected = 0;
+    for task in shop.service.tasks() {
+        if task.status == TaskStatus::COMPLETED && seen_ended.contains(&task.uuid) {
+            let price = price_of(&task.uuid);
+            if !report.turns().iter().any(|turn| turn.cost() == Some(price.into())) {
+                return Err(format!("{} was seen completed, and its turn is lost", task.uuid));
+            }
+            expected += price;
+        }
+    }
+    if counted == expected { Ok(()) } else { Err(format!("the cost should be {expected}")) }
 }
 
 fn has_receipt(call: &ReportedCall) -> bool {

@@ -1,6 +1,6 @@
 //! What all jobs of a sequence share: the service, the bank and the chats.
 
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use aist_client::testing::{FakeService, Script};
@@ -19,6 +19,8 @@ pub(super) struct Shop {
     pub(super) kept_tasks: Log<String>,
     /// What was wrong with the reports of the jobs that have ended.
     pub(super) wrong_reports: Log<String>,
+    /// The sum of the costs in those reports.
+    pub(super) costs_counted: AtomicU32,
     /// Goes up with each event and each poll, so it stands still once all jobs have ended or are stuck.
     pub(super) activity: AtomicUsize,
 }
@@ -35,6 +37,7 @@ impl Shop {
             chats: Mutex::default(),
             kept_tasks: Log::new(),
             wrong_reports: Log::new(),
+            costs_counted: AtomicU32::new(0),
             activity: AtomicUsize::new(0),
         })
     }
