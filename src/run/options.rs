@@ -100,6 +100,8 @@ impl RunOptions {
 
     /// The time between polls, or the longest such time if polling is adaptive. Default: 1500 ms.
     /// Less than 10 ms counts as 10 ms.
+    ///
+    /// A poll that would miss the [timeout](Self::timeout) comes early. It can end the run, but starts no handler.
     pub fn poll_interval(mut self, interval: Duration) -> Self {
         self.poll_interval = interval.max(Duration::from_millis(10));
         self

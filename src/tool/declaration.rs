@@ -57,8 +57,8 @@ impl Tool {
     /// A tool whose schema is derived from the argument type, doc comments included.
     ///
     /// `A` is a struct with named fields, a tagged enum, or `()` for no arguments. An optional field may be
-    /// left out or `null`. A property that is no field is refused, so that nothing the model meant is dropped. To
-    /// take other properties too, add a `#[serde(flatten)]` map.
+    /// left out or `null`. A property that is no field is refused. To take other properties too, add a
+    /// `#[serde(flatten)]` map.
     pub fn typed<A, Shape>(
         name: impl Into<String>,
         description: impl Into<String>,
