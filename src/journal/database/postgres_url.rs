@@ -155,6 +155,8 @@ pub(super) fn parse(location: &str) -> Result<Server> {
     let mode = ssl_mode(mode.as_deref(), root_certificate.as_deref())?;
     let address = setting(&["hostaddr"], "PGHOSTADDR");
     let in_url = url.host_str().filter(|host| *host != NO_HOST).map(Into::into);
+    let has_only_a_socket =
+        in_url.is_none() && setting(&["host"], "").is_some_and(|host| host.starts_with('/'));
     let host = setting(&["host"], "").or(in_url).or_else(|| variable_value("PGHOST"));
     if let Some(address) = &address {
         // Sqlx would prefer a socket, even one that it has only found on this machine. To libpq the address
@@ -163,6 +165,9 @@ pub(super) fn parse(location: &str) -> Result<Server> {
         kept.retain(|(parameter, _)| *parameter != "host");
         kept.extend([("host", name.as_str()), ("hostaddr", address.as_str())]);
         let _ = url.set_host(Some(NO_HOST));
+    } else if has_only_a_socket {
+        // Sqlx still connects to the socket, but looks this name up in `.pgpass`.
+        let _ = url.set_host(Some("localhost"));
     }
     url.query_pairs_mut().clear().extend_pairs(&kept);
     let options = PgConnectOptions::from_url(&url).map_err(|error| {

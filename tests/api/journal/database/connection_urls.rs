@@ -4,6 +4,7 @@ use aist_client::journal::Journal;
 use reqwest::Url;
 
 use crate::journal::store::Store;
+use crate::support::child::{assert_passes, is_child, this_test};
 use crate::support::socket::closed_port;
 use crate::support::*;
 
@@ -62,6 +63,34 @@ async fn on_postgres_a_socket_folder_and_harmless_parameters_work() {
                 .unwrap()
                 .is_empty()
         );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a server from .ci/postgres: set TEST_POSTGRES_URL"]
+async fn on_postgres_the_password_for_a_socket_is_found_under_localhost() {
+    if !is_child() {
+        let passwords = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&passwords, "localhost:*:*:needs_password:hunter2\n").unwrap();
+        let mut command = this_test("on_postgres_the_password_for_a_socket_is_found");
+        command.arg("--ignored").env("PGPASSFILE", passwords.path()).env("PGHOST", "db.invalid");
+        return assert_passes(command).await;
+    }
+    let store = Store::postgres().await;
+    let create_role = "DO $$ BEGIN CREATE ROLE needs_password LOGIN SUPERUSER PASSWORD 'hunter2';
+        EXCEPTION WHEN duplicate_object THEN NULL; END $$";
+    store.execute(create_role).await;
+    let folder = store.texts("SHOW unix_socket_directories").await.remove(0);
+    let port = Url::parse(&store.location).unwrap().port().unwrap();
+    let place = format!("{}?host={folder}&port={port}", store.database_name());
+    let wrong = Journal::open(format!("postgres://needs_password:wrong@/{place}")).await;
+    assert_mentions(wrong.unwrap_err(), &["password"]);
+    for location in [
+        format!("postgres://needs_password@/{place}"),
+        format!("postgres:///{place}&user=needs_password"),
+    ] {
+        let journal = Journal::open(&location).await.expect(&location);
+        assert!(journal.find_runs("k").await.unwrap().is_empty());
     }
 }
 
