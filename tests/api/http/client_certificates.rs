@@ -1,47 +1,15 @@
 //! A gateway that requires a client certificate gets it, and any fault in it is named and never quoted.
 
-use std::sync::Arc;
-
 use aist_client::chat::{ChatOptions, OpenAiCompatible, execute};
 use aist_client::{Cleanup, ClientBuilder};
-use rcgen::KeyPair;
 use tokio::io::AsyncWriteExt;
-use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
-use tokio_rustls::rustls::server::WebPkiClientVerifier;
+use tokio_rustls::rustls::SupportedProtocolVersion;
 use tokio_rustls::rustls::version::{TLS12, TLS13};
-use tokio_rustls::rustls::{RootCertStore, SupportedProtocolVersion};
 
 use crate::support::chat::hello;
 use crate::support::socket::{listen, read_head};
-use crate::support::tls::{certificate_for, self_signed_with};
+use crate::support::tls::Identity;
 use crate::support::*;
-
-/// A client's certificate and key, as PEM.
-struct Identity {
-    certificate: String,
-    key: String,
-    trusted: RootCertStore,
-}
-
-impl Identity {
-    fn new() -> Self {
-        let key = KeyPair::generate().unwrap();
-        let certificate = certificate_for("client.example").self_signed(&key).unwrap();
-        let mut trusted = RootCertStore::empty();
-        trusted.add(certificate.der().clone()).unwrap();
-        Self { certificate: certificate.pem(), key: key.serialize_pem(), trusted }
-    }
-
-    fn pem(&self) -> String {
-        [&*self.certificate, &self.key].concat()
-    }
-
-    #[track_caller]
-    fn assert_not_quoted_in(&self, text: &str) {
-        let secret_lines = self.key.lines().filter(|line| !line.starts_with("-----"));
-        assert!(secret_lines.into_iter().all(|line| !text.contains(line)), "{text}");
-    }
-}
 
 /// A server that takes only `client`. Its one reply is both a completed task and a chat's answer. Returns its
 /// URL and its certificate.
@@ -49,12 +17,7 @@ async fn gateway(
     client: &Identity,
     version: &'static SupportedProtocolVersion,
 ) -> (String, String) {
-    let clients = WebPkiClientVerifier::builder_with_provider(
-        Arc::new(client.trusted.clone()),
-        Arc::new(default_provider()),
-    );
-    let (acceptor, pem) =
-        self_signed_with(&certificate_for("127.0.0.1"), &[version], clients.build().unwrap());
+    let (acceptor, pem) = client.acceptor(version);
     let port = listen(move |stream| {
         let handshake = acceptor.accept(stream);
         async move {
