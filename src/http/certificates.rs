@@ -60,7 +60,7 @@ pub(super) fn set_up_failure(error: reqwest::Error) -> Error {
 }
 
 /// `None` unless the handshake failed over a certificate. The server has then read no request.
-pub(super) fn advice_on_certificate(error: &reqwest::Error) -> Option<String> {
+pub(crate) fn advice_on_certificate(error: &reqwest::Error) -> Option<String> {
     match tls_cause(error)? {
         rustls::Error::InvalidCertificate(problem) => Some(advice_on_servers(problem)),
         rustls::Error::AlertReceived(alert) => {

@@ -21,6 +21,8 @@ mod url;
 
 #[cfg(feature = "mcp")]
 pub(crate) use body::{Body, lossy_text};
+#[cfg(feature = "mcp")]
+pub(crate) use certificates::advice_on_certificate;
 pub(crate) use credentials::TokenProvider;
 #[cfg(feature = "chat")]
 pub(crate) use event_stream::{EventOutcome, EventReader};
@@ -34,7 +36,7 @@ pub(crate) use sender::Http;
 pub(crate) use sender::NO_TIME_LIMIT;
 #[cfg(feature = "mcp")]
 pub(crate) use settings::parse_header;
-pub(crate) use settings::{Settings, connection_setters};
+pub(crate) use settings::{Settings, certificate_setters, connection_setters};
 pub(crate) use token::Token;
 pub use transfer::Progress;
 pub(crate) use transfer::{FilePart, OnProgress};

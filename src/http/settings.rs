@@ -122,6 +122,14 @@ macro_rules! connection_setters {
             self
         }
 
+        crate::http::certificate_setters!();
+    };
+}
+pub(crate) use connection_setters;
+
+/// Those of the setters that an MCP server's builder has too.
+macro_rules! certificate_setters {
+    () => {
         /// Trusts the certificates in this PEM text, besides the system's.
         pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
             self.http.root_certificates.push(pem.into());
@@ -136,4 +144,4 @@ macro_rules! connection_setters {
         }
     };
 }
-pub(crate) use connection_setters;
+pub(crate) use certificate_setters;

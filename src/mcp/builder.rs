@@ -14,7 +14,7 @@ use super::http::Endpoint;
 use super::server::{McpServer, ToolSettings};
 use super::session::{Target, Transport};
 use crate::error::Result;
-use crate::http::{BaseUrl, Token};
+use crate::http::{BaseUrl, NO_TIME_LIMIT, Settings, Token, certificate_setters};
 use crate::text::unquoted;
 use crate::tool::ToolContext;
 
@@ -36,7 +36,7 @@ use crate::tool::ToolContext;
 #[must_use]
 pub struct McpServerBuilder {
     token: SecretString,
-    headers: Vec<(String, SecretString)>,
+    http: Settings,
     startup_timeout: Duration,
     restarts: bool,
     tools: ToolSettings,
@@ -46,7 +46,11 @@ impl Default for McpServerBuilder {
     fn default() -> Self {
         Self {
             token: SecretString::default(),
-            headers: Vec::new(),
+            http: Settings {
+                request_timeout: NO_TIME_LIMIT,
+                follows_own_redirects: true,
+                ..Settings::default()
+            },
             startup_timeout: Duration::from_secs(20),
             restarts: false,
             tools: ToolSettings::default(),
@@ -89,9 +93,11 @@ impl McpServerBuilder {
     /// Sends this header, such as `X-Api-Key`, to a server over HTTP. Its value stays out of logs and
     /// errors. A second call with the same name replaces the first.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.headers.push((name.into(), value.into().into()));
+        self.http.headers.push((name.into(), value.into().into()));
         self
     }
+
+    certificate_setters!();
 
     /// Whether the next call starts a child again once it has died, up to five times a minute. A call
     /// that was under way is never sent again. Default: `false`, since a new child has lost its state.
@@ -158,14 +164,14 @@ impl McpServerBuilder {
     ///
     /// # Errors
     ///
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for a URL, token or header that cannot be used, and
-    /// [`Mcp`](crate::ErrorKind::Mcp) if the server refuses or stays silent.
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for a URL, token, header or certificate that cannot be
+    /// used, and [`Mcp`](crate::ErrorKind::Mcp) if the server refuses or stays silent.
     pub async fn connect(self, url: impl AsRef<str>) -> Result<McpServer> {
         let token = Token::parse(self.token.expose_secret())?;
         let url = unquoted(url.as_ref());
         // Only for the name: a base URL loses its last slash, and a server may need that.
         let name = format!("{:?}", BaseUrl::parse(url, "MCP server's URL")?);
-        let endpoint = Endpoint::new(url, token.as_ref(), &self.headers)?;
+        let endpoint = Endpoint::new(url, token.as_ref(), &self.http)?;
         self.open(name, Transport::Http(endpoint)).await
     }
 

@@ -16,13 +16,13 @@ use rmcp::transport::common::client_side_sse::{BoxedSseResponse, ExponentialBack
 use rmcp::transport::streamable_http_client::{
     StreamableHttpClient, StreamableHttpClientTransportConfig, StreamableHttpPostResponse as Posted,
 };
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
 
 use super::inbox::Inbox;
 use super::post::{Event, SESSION_HEADER, post};
 use super::request_failure::{HttpError, TooLarge};
 use crate::error::{Error, Result, with_causes};
-use crate::http::{NO_TIME_LIMIT, Pools, Settings, Token, parse_header};
+use crate::http::{Pools, Settings, Token, parse_header};
 
 /// With waits that double, a dead server fails its calls after about four seconds.
 const RESUME_ATTEMPTS: usize = 4;
@@ -50,16 +50,12 @@ pub(super) struct CheckedClient {
 }
 
 impl Endpoint {
-    pub(super) fn new(
-        url: &str,
-        token: Option<&Token>,
-        given: &[(String, SecretString)],
-    ) -> Result<Self> {
+    pub(super) fn new(url: &str, token: Option<&Token>, settings: &Settings) -> Result<Self> {
         let url = Url::parse(url).map_err(|error| {
             Error::invalid_input("the MCP server's URL is not valid").caused_by(error)
         })?;
         let mut headers = Headers::from_iter(token.map(|token| (AUTHORIZATION, token.header())));
-        for (name, value) in given {
+        for (name, value) in &settings.headers {
             let (name, value) = parse_header(name, value.expose_secret())?;
             if PROTOCOL_HEADERS.contains(&name.as_str()) {
                 return Err(Error::invalid_input(format!(
@@ -68,12 +64,7 @@ impl Endpoint {
             }
             headers.insert(name, value);
         }
-        let settings = Settings {
-            request_timeout: NO_TIME_LIMIT,
-            follows_own_redirects: true,
-            ..Settings::default()
-        };
-        let pools = Pools::new(&settings)?;
+        let pools = Pools::new(settings)?;
         Ok(Self { client: pools.for_url(&url)?, proxy_hint: pools.proxy_hint(&url), url, headers })
     }
 

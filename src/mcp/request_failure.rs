@@ -10,6 +10,7 @@ use rmcp::transport::async_rw::DEFAULT_MAX_LINE_LENGTH;
 use rmcp::transport::streamable_http_client::StreamableHttpError;
 
 use crate::error::{BoxError, with_causes};
+use crate::http::advice_on_certificate;
 
 pub(super) type HttpError = StreamableHttpError<reqwest::Error>;
 
@@ -134,13 +135,20 @@ impl From<DynamicTransportError> for RequestFailure {
     }
 }
 
+impl From<reqwest::Error> for RequestFailure {
+    fn from(error: reqwest::Error) -> Self {
+        match advice_on_certificate(&error) {
+            Some(problem) => Self { problem, ..Self::caused_by(Delivery::NotDelivered, error) },
+            None if error.is_connect() => Self::caused_by(Delivery::NotDelivered, error),
+            None => Self::caused_by(Delivery::MayHaveRun, error),
+        }
+    }
+}
+
 impl From<HttpError> for RequestFailure {
     fn from(error: HttpError) -> Self {
         match error {
-            HttpError::Client(error) if error.is_connect() => {
-                Self::caused_by(Delivery::NotDelivered, error.without_url())
-            }
-            HttpError::Client(error) => Self::caused_by(Delivery::MayHaveRun, error.without_url()),
+            HttpError::Client(error) => error.without_url().into(),
             HttpError::Io(error) => match error.downcast::<RefusalStatus>() {
                 Ok(refusal) => refusal.into(),
                 Err(other) => Self::caused_by(Delivery::MayHaveRun, other),

@@ -1,6 +1,7 @@
 //! The tools of MCP servers.
 
 mod calls;
+mod certificates;
 #[cfg(unix)]
 mod environment;
 mod error_replies;
