@@ -7,12 +7,12 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::answer::CallAnswer;
 use super::checked_handler::{Admission, CheckedHandler};
 use super::context::ToolContext;
 use super::ledger::{CallRecord, Stage};
 use super::reading::Reading;
 use super::repeats::{Action, History, PossibleEffects, RepeatPolicy, link_repeat};
+use super::response::Response;
 use super::round::{Flow, Round};
 use super::settings::OnFault;
 use super::trace::{CallTrace, reported_call};
@@ -40,7 +40,7 @@ struct Attempt<'a, 'round> {
 }
 
 enum Tried {
-    Answer(CallAnswer),
+    Answer(Response),
     /// The task ended while a guard waited, so the handler did not run.
     TaskEnded(Box<Task>),
 }
@@ -126,7 +126,7 @@ impl Attempt<'_, '_> {
     async fn apply_repeat_rule(
         &mut self,
         handler: Option<&CheckedHandler>,
-    ) -> Result<Option<CallAnswer>> {
+    ) -> Result<Option<Response>> {
         let history = self.find_history();
         let mut action = self.policy.action(&history);
         let mut reconcile_failure = None::<BoxError>;
@@ -143,7 +143,7 @@ impl Attempt<'_, '_> {
         }
         match action {
             Action::Run => Ok(None),
-            Action::Answer(output) => Ok(Some(CallAnswer::found(output))),
+            Action::Answer(output) => Ok(Some(Response::found(output))),
             Action::Refuse => {
                 let advice = match (self.policy, handler) {
                     _ if reconcile_failure.is_some() => "its `reconcile` failed; see to that",
@@ -155,7 +155,7 @@ impl Attempt<'_, '_> {
                     tool,
                     "refused to repeat a call that may have had its effect: {advice}"
                 );
-                Ok(Some(CallAnswer::warning(ToolOutcome::Refused, REPEAT_REFUSED)))
+                Ok(Some(Response::warning(ToolOutcome::Refused, REPEAT_REFUSED)))
             }
             Action::RefuseAlike(earlier) => {
                 // The model must hear what is wrong with its arguments, or it could never correct them.
@@ -166,7 +166,7 @@ impl Attempt<'_, '_> {
                 }
                 let tool = excerpt(&self.record.tool);
                 tracing::warn!(tool, "refused a call that nearly repeats an earlier one");
-                Ok(Some(CallAnswer::alike_to(&earlier)))
+                Ok(Some(Response::alike_to(&earlier)))
             }
             Action::ReportUnknown | Action::Reconcile => {
                 let error = self.round.outcome_unknown(&self.record);
@@ -217,7 +217,7 @@ impl Attempt<'_, '_> {
     }
 
     /// Notes that the handler has returned. An MCP tool's error also tells how far its request came.
-    async fn record_end(&mut self, outcome: Result<CallAnswer>) -> Result<CallAnswer> {
+    async fn record_end(&mut self, outcome: Result<Response>) -> Result<Response> {
         self.record.is_running = false;
         self.round.update(&self.record);
         let error = match outcome {
@@ -254,7 +254,7 @@ impl Attempt<'_, '_> {
     }
 
     /// Turns a fault into a tool error, if the model is to be told of faults.
-    fn answer_fault(&mut self, error: Error) -> Result<CallAnswer> {
+    fn answer_fault(&mut self, error: Error) -> Result<Response> {
         let on_fault = self.round.tools.settings.on_fault;
         let answer = match error.kind() {
             ErrorKind::Handler { .. } if !self.is_lost(&error) => {
@@ -262,10 +262,10 @@ impl Attempt<'_, '_> {
                     OnFault::ShowMessage => excerpt(&error.cause_message()),
                     OnFault::TellModel | OnFault::EndRun => "the tool failed".into(),
                 };
-                CallAnswer::failure(ToolOutcome::Fault, message)
+                Response::failure(ToolOutcome::Fault, message)
             }
             ErrorKind::Handler { .. } | ErrorKind::OutcomeUnknown { .. } => {
-                CallAnswer::warning(ToolOutcome::Fault, NO_RESULT)
+                Response::warning(ToolOutcome::Fault, NO_RESULT)
             }
             _ => return Err(error),
         };
@@ -288,8 +288,8 @@ impl Attempt<'_, '_> {
         self.policy.leaves_doubt(self.outcome, self.effects)
     }
 
-    async fn finish(&mut self, answer: CallAnswer) -> Result<()> {
-        let CallAnswer { outcome, mut output, deferral, .. } =
+    async fn finish(&mut self, answer: Response) -> Result<()> {
+        let Response { outcome, mut output, deferral, .. } =
             answer.with_any_warning(self.policy, self.effects);
         self.outcome = outcome;
         let is_in_doubt = self.is_in_doubt();

@@ -8,13 +8,13 @@ use serde_json::Value;
 use tokio::time::timeout;
 use tokio_util::sync::DropGuard;
 
-use super::answer::CallAnswer;
 use super::context::ToolContext;
 use super::guard::{Decision, Guard};
 use super::handler::{BoundHandler, PreparedCall};
 use super::output::HandlerResult;
 use super::reading::Reading;
 use super::repeats::RepeatPolicy;
+use super::response::Response;
 use super::schema::Schema;
 use super::store::Deferral;
 use crate::error::{BoxError, Error, ErrorKind, Result};
@@ -27,7 +27,7 @@ use crate::text::excerpt;
 pub(super) struct CheckedHandler {
     pub(super) bound: BoundHandler,
     pub(super) input_schema: Option<Schema>,
-    pub(super) output_schema: Option<(Schema, OutputForm)>,
+    pub(super) output_schema: Option<(Schema, ContentKind)>,
     pub(super) guards: Vec<Guard>,
     pub(super) timeout: Option<Duration>,
     pub(super) is_read_only: bool,
@@ -45,8 +45,9 @@ pub(super) type Reconcile = Arc<
     dyn Fn(ToolCall, ToolContext) -> BoxFuture<'static, HandlerResult<Resolution>> + Send + Sync,
 >;
 
+/// How a handler's content is read, to check it against the output schema.
 #[derive(Clone, Copy)]
-pub(super) enum OutputForm {
+pub(super) enum ContentKind {
     Text,
     Json,
 }
@@ -64,7 +65,7 @@ pub(super) struct RunChecks<'a> {
 /// Whether a call has passed validation and its guards.
 pub(super) enum Admission {
     Granted(Admitted),
-    Denied(CallAnswer),
+    Denied(Response),
 }
 
 /// A call that may run.
@@ -157,17 +158,14 @@ impl CheckedHandler {
     }
 
     /// The answer that denies the call, if the schema or serde refuses its arguments. No guard is asked.
-    pub(super) async fn deny_if_invalid(
-        &self,
-        reading: &Reading<'_>,
-    ) -> Result<Option<CallAnswer>> {
+    pub(super) async fn deny_if_invalid(&self, reading: &Reading<'_>) -> Result<Option<Response>> {
         let checked = catch_panic(async { Ok(self.prepare(reading).err()) }).await;
         checked.map_err(|cause| handler_fault(&reading.call, cause))
     }
 
-    fn prepare(&self, reading: &Reading<'_>) -> Result<PreparedCall, CallAnswer> {
+    fn prepare(&self, reading: &Reading<'_>) -> Result<PreparedCall, Response> {
         reading.valid_call().and_then(&*self.bound).map_err(|problem| {
-            CallAnswer::failure(
+            Response::failure(
                 ToolOutcome::InvalidArguments,
                 format!("invalid arguments: {problem}"),
             )
@@ -180,7 +178,7 @@ impl CheckedHandler {
         reading: &Reading<'_>,
         context: &ToolContext,
         checks: &RunChecks<'_>,
-    ) -> HandlerResult<Result<PreparedCall, CallAnswer>> {
+    ) -> HandlerResult<Result<PreparedCall, Response>> {
         let handler = match self.prepare(reading) {
             Ok(handler) => handler,
             Err(denial) => return Ok(Err(denial)),
@@ -191,7 +189,7 @@ impl CheckedHandler {
             let answer = match verdict.0 {
                 Decision::Allow => continue,
                 Decision::Defer { .. } if context.is_approved => continue,
-                Decision::Refuse(message) => CallAnswer::failure(ToolOutcome::Refused, message),
+                Decision::Refuse(message) => Response::failure(ToolOutcome::Refused, message),
                 Decision::Defer { message, data } if checks.can_defer => {
                     deferred(call.clone(), message, data, context, checks.is_fallback)
                 }
@@ -208,7 +206,7 @@ impl CheckedHandler {
     }
 
     /// Runs the handler within its time limit, and validates its output.
-    pub(super) async fn run(&self, admitted: Admitted) -> Result<CallAnswer> {
+    pub(super) async fn run(&self, admitted: Admitted) -> Result<Response> {
         let Admitted { call, handler, context, abandonment } = admitted;
         let context = ToolContext { has_output_schema: self.output_schema.is_some(), ..context };
         let work = catch_panic(async { handler(context).await });
@@ -216,7 +214,7 @@ impl CheckedHandler {
             None => work.await,
             Some(limit) => match timeout(limit, work).await {
                 Ok(outcome) => outcome,
-                Err(_) => return Ok(CallAnswer::timed_out(limit)),
+                Err(_) => return Ok(Response::timed_out(limit)),
             },
         };
         let output = outcome.map_err(|cause| handler_fault(&call, cause))?;
@@ -225,13 +223,13 @@ impl CheckedHandler {
                 .map_err(|cause| handler_fault(&call, BrokenOutput(cause).into()))?;
         }
         abandonment.disarm();
-        Ok(CallAnswer::given(output))
+        Ok(Response::given(output))
     }
 
     fn check_output(&self, text: &str) -> Result<(), BoxError> {
         match &self.output_schema {
-            Some((schema, OutputForm::Text)) => schema.check(&text.into())?,
-            Some((schema, OutputForm::Json)) => schema.check(&serde_json::from_str(text)?)?,
+            Some((schema, ContentKind::Text)) => schema.check(&text.into())?,
+            Some((schema, ContentKind::Json)) => schema.check(&serde_json::from_str(text)?)?,
             None => {}
         }
         Ok(())
@@ -252,7 +250,7 @@ fn deferred(
     data: Option<Value>,
     context: &ToolContext,
     is_for_fallback: bool,
-) -> CallAnswer {
+) -> Response {
     let deferral = Deferral {
         call,
         message: message.clone(),
@@ -262,7 +260,7 @@ fn deferred(
         idempotency_key: context.idempotency_key.clone(),
         is_for_fallback,
     };
-    let mut answer = CallAnswer::failure(ToolOutcome::Deferred, message);
+    let mut answer = Response::failure(ToolOutcome::Deferred, message);
     answer.deferral = Some(Box::new(deferral));
     answer
 }

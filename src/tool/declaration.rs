@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::checked_handler::{Admission, CheckedHandler, OutputForm, RunChecks};
+use super::checked_handler::{Admission, CheckedHandler, ContentKind, RunChecks};
 use super::handler::{BoundHandler, bind_arguments};
 use super::reading::Reading;
 use super::repeats::PossibleEffects;
@@ -112,8 +112,8 @@ impl Tool {
     pub fn output_schema(mut self, schema: impl Into<Value>) -> Self {
         let schema = schema.into();
         let is_text = schema.get("type").is_some_and(|kind| kind == "string");
-        let form = if is_text { OutputForm::Text } else { OutputForm::Json };
-        self.handler.output_schema = self.compile(&schema, "output").map(|schema| (schema, form));
+        let kind = if is_text { ContentKind::Text } else { ContentKind::Json };
+        self.handler.output_schema = self.compile(&schema, "output").map(|schema| (schema, kind));
         self
     }
 

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::answer::CallAnswer;
 use super::checked_handler::{CheckedHandler, RunChecks};
 use super::ledger::{CallPosition, CallRecord, LedgerRound};
-use super::mend::{resolve_name, undecorated};
+use super::names::{resolve_name, undecorated};
 use super::reading::Reading;
 use super::repeats::RepeatPolicy;
+use super::response::Response;
 use super::schema::{CallForms, Schema};
 use super::settings::LoopSettings;
 use super::store::CallStore;
@@ -87,11 +87,11 @@ impl<'a> Dispatcher<'a> {
         }
     }
 
-    pub(super) fn unknown_tool(&self, call: &ToolCall) -> CallAnswer {
+    pub(super) fn unknown_tool(&self, call: &ToolCall) -> Response {
         let name = excerpt(&call.name);
         let known = self.names().join(", ");
         let message = format!("there is no tool `{name}`; the tools are: {known}");
-        CallAnswer::failure(ToolOutcome::UnknownTool, message)
+        Response::failure(ToolOutcome::UnknownTool, message)
     }
 
     fn named_handler(&self, name: &str) -> Option<&CheckedHandler> {

@@ -1,11 +1,13 @@
-//! The one reading of a call. Its schema alone decides what it means, and whether it equals another. No I/O.
+//! Mends and validates a call's arguments, once for each try. No I/O.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::mend::as_object;
+use serde_json::Value;
+
 use super::schema::{CallForms, Problem, Schema};
 use crate::task::ToolCall;
+use crate::text::{has_rounded_integer, read_lenient};
 
 /// A call as its guards, its handler and the report see it.
 pub(super) struct Reading<'a> {
@@ -49,4 +51,25 @@ impl<'a> Reading<'a> {
     pub(super) fn forms(&self, tool: &str, match_on: &[String]) -> CallForms {
         Schema::call_forms(self.schema, tool, &self.call.arguments, match_on)
     }
+}
+
+/// Returns the arguments as an object. Those that were not strict JSON arrive here as a string.
+pub(crate) fn as_object(arguments: &Value) -> Result<Cow<'_, Value>, String> {
+    const RULE: &str = "they must be one complete JSON object";
+    let value = match arguments {
+        Value::String(text) if has_rounded_integer(text) => {
+            return Err("an integer in them does not fit 64 bits, and would be rounded; write it as a string".into());
+        }
+        Value::String(text) => {
+            Cow::Owned(read_lenient(unfenced(text)).map_err(|cause| format!("{RULE}: {cause}"))?)
+        }
+        other => Cow::Borrowed(other),
+    };
+    if value.is_object() { Ok(value) } else { Err(RULE.into()) }
+}
+
+fn unfenced(text: &str) -> &str {
+    let text = text.trim_start_matches('\u{feff}').trim();
+    let inside = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    inside.map_or(text, |inside| inside.trim_start_matches(char::is_alphabetic))
 }

@@ -3,13 +3,13 @@
 mod dialect;
 mod explain;
 mod keywords;
-mod mend;
 mod outline;
 mod pattern;
 mod portable;
 mod properties;
 mod spelling;
 mod union;
+mod walk;
 
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
@@ -21,13 +21,13 @@ use serde_json::Value;
 use crate::recovery::locked;
 use crate::text::has_float;
 use explain::{explain, located};
-pub(crate) use mend::CallForms;
-use mend::{Purpose, SchemaWalk};
 use outline::Outline;
 #[cfg(feature = "mcp")]
 pub(crate) use portable::with_explicit_containers;
 pub(super) use portable::{full_schema, portable};
 use properties::Properties;
+pub(crate) use walk::CallForms;
+use walk::{Purpose, SchemaWalk};
 
 const MAX_CACHED_SCHEMAS: usize = 1024;
 

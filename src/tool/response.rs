@@ -1,4 +1,4 @@
-//! What came of a call, and the tool errors that the crate returns in a handler's place.
+//! What the model is told of a call: the handler's output, or a tool error that the crate writes in its place.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use super::repeats::{PossibleEffects, RepeatPolicy};
 use super::store::Deferral;
 use crate::task::{Doubt, ToolOutcome, ToolOutput};
 
-pub(super) struct CallAnswer {
+pub(super) struct Response {
     pub(super) outcome: ToolOutcome,
     pub(super) output: ToolOutput,
     pub(super) deferral: Option<Box<Deferral>>,
@@ -17,7 +17,7 @@ pub(super) struct CallAnswer {
     pub(super) may_have_had_effect: bool,
 }
 
-impl CallAnswer {
+impl Response {
     /// A handler's own output.
     pub(super) fn given(mut output: ToolOutput) -> Self {
         let outcome = if output.is_error() { ToolOutcome::ToolError } else { ToolOutcome::Content };

@@ -1,10 +1,6 @@
-//! Mends what no schema is needed for: the name of a tool, and the syntax of its arguments. No I/O.
+//! Finds the tool that the model meant, despite its spelling. No I/O.
 
-use std::borrow::Cow;
-
-use serde_json::Value;
-
-use crate::text::{has_rounded_integer, is_spelled_alike, read_lenient};
+use crate::text::is_spelled_alike;
 
 /// What models put before a tool's name.
 const NAMESPACES: [&str; 5] = ["functions", "function", "tools", "tool", "default_api"];
@@ -37,25 +33,4 @@ pub(super) fn undecorated(name: &str) -> &str {
         Some((namespace, stem)) if NAMESPACES.contains(&namespace) => stem,
         _ => name,
     }
-}
-
-/// Returns the arguments as an object. Those that were not strict JSON arrive here as a string.
-pub(crate) fn as_object(arguments: &Value) -> Result<Cow<'_, Value>, String> {
-    const RULE: &str = "they must be one complete JSON object";
-    let value = match arguments {
-        Value::String(text) if has_rounded_integer(text) => {
-            return Err("an integer in them does not fit 64 bits, and would be rounded; write it as a string".into());
-        }
-        Value::String(text) => {
-            Cow::Owned(read_lenient(unfenced(text)).map_err(|cause| format!("{RULE}: {cause}"))?)
-        }
-        other => Cow::Borrowed(other),
-    };
-    if value.is_object() { Ok(value) } else { Err(RULE.into()) }
-}
-
-fn unfenced(text: &str) -> &str {
-    let text = text.trim_start_matches('\u{feff}').trim();
-    let inside = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
-    inside.map_or(text, |inside| inside.trim_start_matches(char::is_alphabetic))
 }
