@@ -61,7 +61,7 @@ pub async fn execute(
     let span = telemetry::chat_span(provider.provider_name());
     let mut usage = None;
     let (store, in_doubt) = ConversationStore::open(conversation, &tools, context.id);
-    let mut ledger = span.in_scope(|| Ledger::take_over(vec![in_doubt], &tools, &context, &store));
+    let mut ledger = span.in_scope(|| tools.take_over(vec![in_doubt], &context, &store));
     let cycle = cycle(provider, &store, &tools, &options, &context, &mut ledger, &mut usage);
     let outcome = context.until_stopped(cycle).instrument(span.clone()).await;
     telemetry::record_usage(&span, usage);

@@ -56,7 +56,7 @@ impl<'a> Driver<'a> {
         begun: Vec<LedgerRound>,
     ) -> Self {
         let rounds = Rounds::new(run.options.grace, run.task == TaskState::Unread, &begun);
-        let ledger = Ledger::take_over(begun, tools, &run.context, &*run.lease);
+        let ledger = tools.take_over(begun, &run.context, &*run.lease);
         let is_poll_due = run.task != TaskState::Absent;
         Self {
             run,

@@ -55,12 +55,13 @@ struct UndoStart<'a, 'round> {
 /// Answers the call, and stores its output.
 pub(super) async fn answer_call(round: &Round<'_>, record: CallRecord) -> Result<Flow> {
     round.run_context.check()?;
+    let reading = round.tools.read(&record.call);
     let mut attempt = Attempt {
         round,
         under_way: None,
         trace: CallTrace::start(round.run_context, &record.call, record.position.round),
-        reading: round.tools.read(&record.call),
-        policy: round.tools.repeat_policy(&record.call),
+        policy: round.tools.repeat_policy(&reading.call.name),
+        reading,
         effects: PossibleEffects::default(),
         outcome: ToolOutcome::Abandoned,
         fault: None,

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::checked_handler::{CheckedHandler, RunChecks};
-use super::ledger::{CallPosition, CallRecord, LedgerRound};
+use super::ledger::{CallPosition, CallRecord, Ledger, LedgerRound};
 use super::names::{resolve_name, undecorated};
 use super::reading::Reading;
 use super::repeats::RepeatPolicy;
@@ -12,8 +12,10 @@ use super::response::Response;
 use super::schema::{CallForms, Schema};
 use super::settings::LoopSettings;
 use super::store::CallStore;
+use super::trace::reported_call;
+use crate::context::RunContext;
 use crate::error::{Error, ErrorKind, Result};
-use crate::task::{ToolCall, ToolDefinition, ToolOutcome};
+use crate::task::{ReportedCall, ToolCall, ToolDefinition, ToolOutcome};
 use crate::text::{excerpt, letters};
 
 /// A run's tools, checked and ready.
@@ -50,6 +52,32 @@ impl<'a> Dispatcher<'a> {
         };
         let records = calls.into_iter().enumerate().map(record).collect();
         LedgerRound { number, records }
+    }
+
+    /// The ledger after `rounds` of earlier runs, oldest first. Their calls in doubt join this run's report.
+    pub(crate) fn take_over(
+        &self,
+        rounds: Vec<LedgerRound>,
+        run_context: &RunContext,
+        store: &dyn CallStore,
+    ) -> Ledger {
+        let mut ledger = Ledger::default();
+        for mut round in rounds {
+            let may_be_repeated = |record: &&mut CallRecord| {
+                record.is_open() || record.stage.is_in_doubt() || record.repeat.is_some()
+            };
+            for record in round.records.iter_mut().filter(may_be_repeated) {
+                let reading = self.read(&record.call);
+                record.forms = Some(self.forms_of(record, &reading));
+                if record.stage.is_in_doubt() {
+                    let number = run_context.reporter.next_number();
+                    let call = reported_call(number, record, &reading, store);
+                    run_context.reporter.add_call(ReportedCall { is_in_doubt: true, ..call });
+                }
+            }
+            ledger.push(round);
+        }
+        ledger
     }
 
     pub(super) fn read(&self, call: &Arc<ToolCall>) -> Reading<'_> {
@@ -103,13 +131,12 @@ impl<'a> Dispatcher<'a> {
         self.named_handler(name).or(self.settings.fallback.as_deref())
     }
 
-    pub(super) fn repeat_policy(&self, call: &ToolCall) -> RepeatPolicy {
-        let handler = self.handler_for(self.name_meant(&call.name));
-        handler.map_or(RepeatPolicy::Never, CheckedHandler::repeat_policy)
+    pub(super) fn repeat_policy(&self, name: &str) -> RepeatPolicy {
+        self.handler_for(name).map_or(RepeatPolicy::Never, CheckedHandler::repeat_policy)
     }
 
     pub(crate) fn only_reads(&self, call: &ToolCall) -> bool {
-        self.repeat_policy(call) == RepeatPolicy::ReadOnly
+        self.repeat_policy(self.name_meant(&call.name)) == RepeatPolicy::ReadOnly
     }
 
     /// The handler's own schema, or else that of the request's definition.

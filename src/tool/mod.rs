@@ -26,7 +26,6 @@ mod response;
 mod round;
 mod schedule;
 mod store;
-mod takeover;
 mod trace;
 
 // Schemas.

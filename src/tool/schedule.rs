@@ -53,8 +53,10 @@ impl Round<'_> {
     /// A fault that is certain to come ends the round before any handler has an effect.
     fn check_for_certain_faults(&self, records: &[CallRecord]) -> Result<()> {
         for record in records {
-            let action = self.tools.repeat_policy(&record.call).action(&History::CutShort);
-            if record.stage == Stage::Started && matches!(action, Action::ReportUnknown) {
+            let policy = || self.tools.repeat_policy(self.tools.name_meant(&record.call.name));
+            if record.stage == Stage::Started
+                && matches!(policy().action(&History::CutShort), Action::ReportUnknown)
+            {
                 return Err(self.outcome_unknown(record));
             }
             self.tools.check_has_handler(&record.call, true)?;

@@ -6,7 +6,7 @@ use crate::context::{RunContext, current_runtime};
 use crate::error::{Error, ErrorKind, Result};
 use crate::run::RunOptions;
 use crate::task::ToolOutput;
-use crate::tool::{Dispatcher, Ledger, Round, Stage};
+use crate::tool::{Dispatcher, Round, Stage};
 
 impl Client {
     /// Runs a [deferred call](crate::journal::Journal::deferred_calls) with the tools and state in
@@ -89,7 +89,7 @@ async fn answer(
             )));
         }
     }
-    let mut ledger = Ledger::take_over(vec![round], tools, context, lease);
+    let mut ledger = tools.take_over(vec![round], context, lease);
     let round = Round::new(tools, context, lease, &mut ledger, None);
     let answered = context.until_stopped(round.answer()).await;
     match (answered, ledger.latest.results().pop()) {
