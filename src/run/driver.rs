@@ -156,13 +156,13 @@ impl<'a> Driver<'a> {
         let after_guards: AfterGuards<'_> = &|guard_time| {
             Box::pin(async move {
                 if guard_time <= options.poll_interval {
-                    return Ok(Flow::GoOn);
+                    return Ok(Flow::GoOn(()));
                 }
                 let read = read_task(client, options, context, routes).await;
                 let task =
                     read.inspect_err(|_| has_failed_to_read.store(true, Ordering::Relaxed))?;
                 if !task.status.is_terminal() {
-                    return Ok(Flow::GoOn);
+                    return Ok(Flow::GoOn(()));
                 }
                 // The run may have been told to drain, and then the calls under way may still finish.
                 lease.check().await?;
@@ -178,7 +178,7 @@ impl<'a> Driver<'a> {
         let flow = answered?;
         // Results may be sent only while the lease holds. Saving an output checks that too, so this check is
         // needed only if nothing was saved, or if a listener has run since, which can take any time.
-        if matches!(flow, Flow::GoOn) && (was_finished || self.run.context.has_listener()) {
+        if matches!(flow, Flow::GoOn(())) && (was_finished || self.run.context.has_listener()) {
             self.run.lease.check().await?;
         }
         Ok(flow)

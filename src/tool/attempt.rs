@@ -18,7 +18,7 @@ use super::settings::OnFault;
 use super::trace::{CallTrace, reported_call};
 use crate::context::CallUnderWay;
 use crate::error::{BoxError, Error, ErrorKind, Result, with_causes};
-use crate::task::{ReportedCall, Task, ToolOutcome};
+use crate::task::{ReportedCall, ToolOutcome};
 use crate::text::excerpt;
 
 const REPEAT_REFUSED: &str = "this call was made before and may have had its effect, so it was not run again; do not repeat it";
@@ -37,12 +37,6 @@ struct Attempt<'a, 'round> {
     trace: CallTrace<'a>,
     /// Set once the handler starts.
     under_way: Option<CallUnderWay<'a>>,
-}
-
-enum Tried {
-    Answer(Response),
-    /// The task ended while a guard waited, so the handler did not run.
-    TaskEnded(Box<Task>),
 }
 
 /// Takes a call's "started" back when it is dropped. Otherwise a run that stops just before a handler
@@ -69,39 +63,39 @@ pub(super) async fn answer_call(round: &Round<'_>, record: CallRecord) -> Result
     };
     let span = attempt.trace.span.clone();
     let answer = match attempt.try_call().instrument(span).await {
-        Ok(Tried::Answer(answer)) => answer,
-        Ok(Tried::TaskEnded(task)) => return Ok(Flow::TaskEnded(task)),
+        Ok(Flow::GoOn(answer)) => answer,
+        Ok(Flow::TaskEnded(task)) => return Ok(Flow::TaskEnded(task)),
         Err(error) => attempt.answer_fault(error)?,
     };
-    attempt.finish(answer).await.map(|()| Flow::GoOn)
+    attempt.finish(answer).await.map(Flow::GoOn)
 }
 
 impl Attempt<'_, '_> {
-    async fn try_call(&mut self) -> Result<Tried> {
+    async fn try_call(&mut self) -> Result<Flow<Response>> {
         let Round { tools, store, after_guards, .. } = *self.round;
         let handler = tools.handler_for(&self.reading.call.name);
         let checks = tools.checks_for(&self.reading.call.name, store);
         if let Some(answer) = self.apply_repeat_rule(handler).await? {
-            return Ok(Tried::Answer(answer));
+            return Ok(Flow::GoOn(answer));
         }
         let Some(handler) = handler else {
-            return Ok(Tried::Answer(tools.unknown_tool(&self.record.call)));
+            return Ok(Flow::GoOn(tools.unknown_tool(&self.record.call)));
         };
 
         let asked = Instant::now();
         let admitted = match handler.admit(&self.reading, self.context(), &checks).await? {
-            Admission::Denied(answer) => return Ok(Tried::Answer(answer)),
+            Admission::Denied(answer) => return Ok(Flow::GoOn(answer)),
             Admission::Granted(admitted) => admitted,
         };
         self.round.run_context.check()?;
         if let Some(after_guards) = after_guards.filter(|_| handler.has_guards(&checks))
             && let Flow::TaskEnded(task) = after_guards(asked.elapsed()).await?
         {
-            return Ok(Tried::TaskEnded(task));
+            return Ok(Flow::TaskEnded(task));
         }
         self.record_start().await?;
         let outcome = handler.run(admitted).await;
-        self.record_end(outcome).await.map(Tried::Answer)
+        self.record_end(outcome).await.map(Flow::GoOn)
     }
 
     /// Finds what has come before this try, and what that means for it.

@@ -16,8 +16,8 @@ use crate::task::Task;
 use crate::text::excerpt;
 
 /// How a step of a round came out.
-pub(crate) enum Flow {
-    GoOn,
+pub(crate) enum Flow<T = ()> {
+    GoOn(T),
     /// The task ended while a guard waited, so no further handler runs.
     TaskEnded(Box<Task>),
 }

@@ -18,7 +18,7 @@ impl Round<'_> {
     pub(crate) async fn answer(&self) -> Result<Flow> {
         let unanswered = self.records_where(|record| record.stage.output().is_none());
         if unanswered.is_empty() {
-            return self.mark_outputs_as_read().await.map(|()| Flow::GoOn);
+            return self.mark_outputs_as_read().await.map(Flow::GoOn);
         }
         self.run_context.check_detach()?;
         if self.tools.settings.on_fault == OnFault::EndRun {
@@ -38,7 +38,7 @@ impl Round<'_> {
                 answered = running.next() => answered,
             };
             match answered {
-                Some(Ok(Flow::GoOn)) => {}
+                Some(Ok(Flow::GoOn(()))) => {}
                 Some(Err(error)) if self.run_context.is_draining() => {
                     outcome = outcome.and(Err(error));
                 }
@@ -47,7 +47,7 @@ impl Round<'_> {
             }
         }
         outcome.and(self.run_context.check())?;
-        self.mark_outputs_as_read().await.map(|()| Flow::GoOn)
+        self.mark_outputs_as_read().await.map(Flow::GoOn)
     }
 
     /// A fault that is certain to come ends the round before any handler has an effect.
