@@ -25,7 +25,6 @@ use outline::Outline;
 #[cfg(feature = "mcp")]
 pub(crate) use portable::with_explicit_containers;
 pub(super) use portable::{full_schema, portable};
-use properties::Properties;
 pub(crate) use walk::CallForms;
 use walk::{Purpose, SchemaWalk};
 
@@ -53,8 +52,9 @@ struct Compiled {
     source: Value,
     /// Decides whether a value is valid.
     validator: Validator,
-    /// Built when it is first needed.
-    outline: OnceLock<Outline>,
+    /// Each is built when it is first needed. One tool can give the schema that another has derived.
+    given_outline: OnceLock<Outline>,
+    derived_outline: OnceLock<Outline>,
 }
 
 impl Schema {
@@ -73,7 +73,8 @@ impl Schema {
         let validator = validator.map_err(|error| {
             format!("its {side} schema is invalid: {}", located(&error, &error))
         })?;
-        let compiled = Arc::new(Compiled { source, validator, outline: OnceLock::new() });
+        let (given_outline, derived_outline) = Default::default();
+        let compiled = Arc::new(Compiled { source, validator, given_outline, derived_outline });
         let mut cache = cache();
         if cache.len() >= MAX_CACHED_SCHEMAS {
             // At random, so that a program with a few schemas too many still finds most of them.
@@ -106,11 +107,10 @@ impl Schema {
     /// Turns `value` into the one valid value that it stands for. If there is none, it is mended as far as it
     /// can be, and the problem is worded as by [`check`](Self::check).
     pub(super) fn mend(&self, value: &mut Cow<'_, Value>) -> Option<Problem> {
-        let properties = self.properties();
         // The validator takes `30.0` for an integer, and a handler may not.
         if self.compiled.validator.is_valid(value)
             && !has_float(value, |float| float.fract() == 0.0)
-            && properties.are_all_known(properties.outline.root(), value)
+            && self.outline().are_all_known(self.outline().root(), value)
         {
             return None;
         }
@@ -129,25 +129,23 @@ impl Schema {
         match_on: &[String],
     ) -> CallForms {
         static ANYTHING: LazyLock<Outline> =
-            LazyLock::new(|| Outline::new(&true.into(), Draft::default()));
-        let free_form = Properties { outline: &ANYTHING, is_derived: false };
-        CallForms::new(tool, arguments, match_on, schema.map_or(free_form, Self::properties))
+            LazyLock::new(|| Outline::new(&true.into(), Draft::default(), false));
+        CallForms::new(tool, arguments, match_on, schema.map_or(&ANYTHING, Self::outline))
     }
 
     /// The properties that it lists at the top level, in any variant.
     pub(super) fn listed(&self) -> BTreeSet<&str> {
-        let properties = self.properties();
-        properties.listed(properties.outline.root()).collect()
+        self.outline().listed(self.outline().root()).collect()
     }
 
     fn walk(&self, purpose: Purpose) -> SchemaWalk<'_> {
-        SchemaWalk::new(self.properties(), purpose)
+        SchemaWalk::new(self.outline(), purpose)
     }
 
-    fn properties(&self) -> Properties<'_> {
-        let Compiled { source, validator, outline } = &*self.compiled;
-        let outline = outline.get_or_init(|| Outline::new(source, validator.draft()));
-        Properties { outline, is_derived: self.is_derived }
+    fn outline(&self) -> &Outline {
+        let Compiled { source, validator, given_outline, derived_outline } = &*self.compiled;
+        let outline = if self.is_derived { derived_outline } else { given_outline };
+        outline.get_or_init(|| Outline::new(source, validator.draft(), self.is_derived))
     }
 
     fn explain(&self, value: &Value, problems: &[String]) -> String {

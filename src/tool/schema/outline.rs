@@ -47,6 +47,8 @@ pub(super) struct Outline {
     nodes: Vec<Node>,
     /// The forms of each node, with its references and unions written out.
     forms: Vec<Vec<Form>>,
+    /// Serde drops an unknown field in silence, so all objects of a derived schema are closed.
+    pub(super) is_derived: bool,
 }
 
 #[derive(Default)]
@@ -82,7 +84,7 @@ impl Node {
 }
 
 impl Outline {
-    pub(super) fn new(root: &Value, draft: Draft) -> Self {
+    pub(super) fn new(root: &Value, draft: Draft, is_derived: bool) -> Self {
         let mut reader = Reader { root, draft, queue: Vec::new(), ids: HashMap::new() };
         reader.id_of(root);
         let mut nodes = Vec::new();
@@ -91,7 +93,7 @@ impl Outline {
         }
         let mut known = HashMap::new();
         let forms = (0..nodes.len()).map(|id| expand(id, &nodes, &mut known)).collect();
-        Self { nodes, forms }
+        Self { nodes, forms, is_derived }
     }
 
     pub(super) fn root(&self) -> &[Form] {

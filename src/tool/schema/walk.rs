@@ -16,7 +16,6 @@ use jsonschema::error::ValidationErrorKind;
 use serde_json::{Map, Value};
 
 use super::outline::{Form, Node, Outline};
-use super::properties::Properties;
 use super::spelling::readings;
 use crate::text::{SharedLimit, exact_integer, excerpt, prefix};
 pub(crate) use call_forms::CallForms;
@@ -45,7 +44,6 @@ pub(super) enum Purpose {
 /// One pass over a value and its schema.
 pub(super) struct SchemaWalk<'a> {
     outline: &'a Outline,
-    properties: Properties<'a>,
     purpose: Purpose,
     path: String,
     depth: usize,
@@ -56,10 +54,9 @@ pub(super) struct SchemaWalk<'a> {
 }
 
 impl<'a> SchemaWalk<'a> {
-    pub(super) fn new(properties: Properties<'a>, purpose: Purpose) -> Self {
+    pub(super) fn new(outline: &'a Outline, purpose: Purpose) -> Self {
         Self {
-            outline: properties.outline,
-            properties,
+            outline,
             purpose,
             path: String::new(),
             depth: 0,
@@ -73,7 +70,7 @@ impl<'a> SchemaWalk<'a> {
     pub(super) fn over(mut self, value: &mut Value) -> Vec<String> {
         if let Value::Object(fields) = value
             && self.purpose == Purpose::Mend
-            && self.properties.is_derived
+            && self.outline.is_derived
         {
             self.drop_placeholders_of_other_variants(fields);
         }
@@ -123,15 +120,15 @@ impl<'a> SchemaWalk<'a> {
         forms: &[Form],
         fitting: &mut Vec<Form>,
     ) {
-        let properties = self.properties;
+        let outline = self.outline;
         if matches!(self.purpose, Purpose::Mend | Purpose::ReadAnswer) {
-            properties.respell(forms, fields);
+            outline.respell(forms, fields);
         }
         fields.retain(|name, field| {
-            if self.is_done() || !forms.iter().any(|form| properties.knows(form, name)) {
+            if self.is_done() || !forms.iter().any(|form| outline.knows(form, name)) {
                 return true;
             }
-            let field_forms = properties.forms_of(forms, name);
+            let field_forms = outline.known_property(forms, name);
             if self.is_left_out(forms, name, field, &field_forms) {
                 return false;
             }
@@ -140,31 +137,29 @@ impl<'a> SchemaWalk<'a> {
             if let Some(problem) = self.problems.get_mut(problems_before)
                 && self.purpose == Purpose::Mend
                 && is_placeholder(field)
-                && !forms.iter().any(|form| properties.requires(form, name))
+                && !forms.iter().any(|form| outline.requires(form, name))
             {
                 let _ = write!(problem, " (if you have no value for it, {WAY_OUT})");
             }
             fits.sort_unstable();
             fitting.retain(|form| {
-                !properties.knows(form, name)
-                    || overlap(&fits, &self.outline.property([form], name))
+                !outline.knows(form, name) || overlap(&fits, &self.outline.property([form], name))
             });
             true
         });
-        fitting
-            .retain(|form| fields.iter().all(|(name, field)| properties.allows(form, name, field)));
+        fitting.retain(|form| fields.iter().all(|(name, field)| outline.allows(form, name, field)));
         self.visit_unlisted(fields, if fitting.is_empty() { forms } else { fitting });
     }
 
     /// A closed object refuses a property that it does not list. One that is `null` says nothing, and is dropped.
     fn visit_unlisted(&mut self, fields: &mut Map<String, Value>, forms: &[Form]) {
-        let properties = self.properties;
-        let is_closed = !forms.is_empty() && forms.iter().all(|form| properties.is_closed(form));
+        let outline = self.outline;
+        let is_closed = !forms.is_empty() && forms.iter().all(|form| outline.is_closed(form));
         if !is_closed || !matches!(self.purpose, Purpose::Check | Purpose::Mend) {
             return;
         }
         fields.retain(|name, field| {
-            let is_listed = forms.iter().any(|form| properties.lists(form, name));
+            let is_listed = forms.iter().any(|form| outline.lists(form, name));
             let is_dropped = !is_listed && field.is_null() && self.purpose == Purpose::Mend;
             if !is_listed && !is_dropped && !self.is_done() {
                 let problem = self.refusal_of(name, forms);
@@ -176,7 +171,7 @@ impl<'a> SchemaWalk<'a> {
 
     /// What the model is told of a property that `forms` do not list.
     fn refusal_of(&self, key: &str, forms: &[Form]) -> String {
-        let listed: BTreeSet<_> = self.properties.listed(forms).collect();
+        let listed: BTreeSet<_> = self.outline.listed(forms).collect();
         let is_of_other_variant = self.purpose == Purpose::Mend
             && self.depth == 0
             && self.name_at_root(key).is_some_and(|name| !listed.contains(name));
@@ -267,8 +262,8 @@ impl<'a> SchemaWalk<'a> {
             _ => false,
         };
         is_null
-            && forms.iter().any(|form| self.properties.lists(form, name))
-            && !forms.iter().all(|form| self.properties.requires(form, name))
+            && forms.iter().any(|form| self.outline.lists(form, name))
+            && !forms.iter().all(|form| self.outline.requires(form, name))
             && !self.accepts(field_forms, field)
             && !self.accepts(field_forms, &Value::Null)
     }

@@ -27,8 +27,7 @@ use serde_json::{Map, Value};
 
 use super::{Purpose, SchemaWalk};
 use crate::text::canonical;
-use crate::tool::schema::outline::{Form, NodeId};
-use crate::tool::schema::properties::Properties;
+use crate::tool::schema::outline::{Form, NodeId, Outline};
 use crate::tool::schema::spelling::{is_blank, numbers};
 
 /// Filling in defaults can make a value much larger. Past this, the rest of a call is compared as it was written.
@@ -66,14 +65,14 @@ impl CallForms {
         tool: &str,
         arguments: &Value,
         match_on: &[String],
-        properties: Properties<'_>,
+        outline: &Outline,
     ) -> Self {
         let mut value = arguments.clone();
         value.sort_all_objects();
-        SchemaWalk::new(properties, Purpose::NormalForm).over(&mut value);
+        SchemaWalk::new(outline, Purpose::NormalForm).over(&mut value);
         let normal: Arc<str> = format!("{tool:?}{}", canonical(&value)).into();
 
-        let mut walk = SchemaWalk::new(properties, Purpose::LooseForm);
+        let mut walk = SchemaWalk::new(outline, Purpose::LooseForm);
         walk.state.fills_in_root = !match_on.is_empty();
         walk.over(&mut value);
         if let Value::Object(fields) = &mut value
@@ -125,7 +124,7 @@ impl SchemaWalk<'_> {
     /// A Rust type cannot tell `null` from an absent property, or one order of a set from another. A handler with
     /// a given schema can, so for it only the loose form ignores them.
     fn ignores_what_serde_does(&self) -> bool {
-        self.properties.is_derived || self.purpose == Purpose::LooseForm
+        self.outline.is_derived || self.purpose == Purpose::LooseForm
     }
 
     fn ignores_order(&self, forms: &[Form]) -> bool {
@@ -137,20 +136,19 @@ impl SchemaWalk<'_> {
     }
 
     fn rewrite_fields(&mut self, fields: &mut Map<String, Value>, forms: &[Form], fills_in: bool) {
-        let properties = self.properties;
+        let outline = self.outline;
         // Of several variants that fit, a handler takes the first that has a place for the most values.
         let mut variants: Vec<_> = forms.iter().collect();
         variants.sort_by_cached_key(|form| {
-            let is_placed = |(name, field): &(&String, &Value)| {
-                !field.is_null() && properties.lists(form, name)
-            };
+            let is_placed =
+                |(name, field): &(&String, &Value)| !field.is_null() && outline.lists(form, name);
             Reverse(fields.iter().filter(is_placed).count())
         });
         if self.purpose == Purpose::NormalForm {
             variants.truncate(1);
         }
         fields.retain(|name, field| {
-            if forms.iter().any(|form| properties.lists(form, name)) {
+            if forms.iter().any(|form| outline.lists(form, name)) {
                 self.keeps_listed(&variants, name, field)
             } else {
                 self.keeps_unlisted(forms, field)
@@ -163,7 +161,7 @@ impl SchemaWalk<'_> {
 
     fn keeps_listed(&mut self, variants: &[&Form], name: &str, field: &Value) -> bool {
         // Even if it is blank, since its name can be what chooses the variant, as in `{"Stop": {}}`.
-        if variants.iter().all(|form| self.properties.requires(form, name)) {
+        if variants.iter().all(|form| self.outline.requires(form, name)) {
             return true;
         }
         match variants.iter().find_map(|form| self.default_of(form, name)) {
@@ -173,7 +171,7 @@ impl SchemaWalk<'_> {
     }
 
     fn keeps_unlisted(&self, forms: &[Form], field: &Value) -> bool {
-        let is_data = forms.iter().any(|form| self.properties.is_free(form));
+        let is_data = forms.iter().any(|form| self.outline.is_free(form));
         if self.purpose == Purpose::LooseForm {
             is_data && !field.is_null()
         } else {

@@ -36,7 +36,7 @@ impl SchemaWalk<'_> {
             for (name, id) in self.outline.nodes(form).flat_map(|node| &node.properties) {
                 let is_fixed = |form| self.outline.nodes(form).any(|node| node.choices.len() == 1);
                 if matches!(self.outline.forms_of(*id), [only] if is_fixed(only))
-                    && self.properties.requires(form, name)
+                    && self.outline.requires(form, name)
                     && find(name).is_some_and(|tag| !tag.is_null())
                 {
                     tags.insert(name.clone());
@@ -53,8 +53,8 @@ impl SchemaWalk<'_> {
         fields: &Map<String, Value>,
         tags: &BTreeSet<String>,
     ) -> bool {
-        let has_place = |tag: &String| self.properties.lists(form, tag);
-        (!self.properties.is_closed(form) || tags.iter().all(has_place))
+        let has_place = |tag: &String| self.outline.lists(form, tag);
+        (!self.outline.is_closed(form) || tags.iter().all(has_place))
             && self.allows_choices(form, fields)
     }
 
@@ -80,8 +80,8 @@ impl SchemaWalk<'_> {
 
     fn has_no_others(&self, form: &Form, fields: &Map<String, Value>) -> bool {
         fields.iter().all(|(key, field)| {
-            self.properties.allows(form, key, field)
-                || !self.properties.names_spelled(slice::from_ref(form), key).is_empty()
+            self.outline.allows(form, key, field)
+                || !self.outline.names_spelled(slice::from_ref(form), key).is_empty()
         })
     }
 
@@ -91,8 +91,7 @@ impl SchemaWalk<'_> {
         form: &'v Form,
         fields: &'v Map<String, Value>,
     ) -> impl Fn(&str) -> Option<&'v Value> {
-        let respellings =
-            LazyCell::new(|| self.properties.respellings(slice::from_ref(form), fields));
+        let respellings = LazyCell::new(|| self.outline.respellings(slice::from_ref(form), fields));
         move |name| match fields.get(name) {
             Some(field) if !field.is_null() => Some(field),
             _ => fields.get(respellings.get(name).map_or(name, String::as_str)),

@@ -26,8 +26,8 @@ impl SchemaWalk<'_> {
             return;
         }
         fields.retain(|key, field| {
-            let is_own = chosen.iter().any(|form| self.properties.knows(form, key))
-                || !self.properties.names_spelled(&chosen, key).is_empty();
+            let is_own = chosen.iter().any(|form| self.outline.knows(form, key))
+                || !self.outline.names_spelled(&chosen, key).is_empty();
             is_own || !self.says_nothing(key, field)
         });
     }
@@ -45,9 +45,9 @@ impl SchemaWalk<'_> {
     /// The property that `key` stands for, in any variant of the root.
     pub(super) fn name_at_root<'k>(&'k self, key: &'k str) -> Option<&'k str> {
         let root = self.outline.root();
-        match self.properties.names_spelled(root, key)[..] {
+        match self.outline.names_spelled(root, key)[..] {
             [name] => Some(name),
-            _ => root.iter().any(|form| self.properties.lists(form, key)).then_some(key),
+            _ => root.iter().any(|form| self.outline.lists(form, key)).then_some(key),
         }
     }
 }
