@@ -1,8 +1,11 @@
 //! A schema's structure, laid out so that a value can be followed through it without backtracking.
 //!
-//! A *node* is one subschema. A *form* is one way for a value to be valid: a set of nodes whose own
-//! rules must all hold. Each branch of a union gives a form. What the outline does not follow, such
-//! as `if` or `not`, it takes to allow anything, so it errs only towards leaving a value alone.
+//! A *node* is one subschema. A *variant* is one way for a value to be valid: a set of nodes whose own rules must
+//! all hold. A schema with no union has one variant. `{"minimum": 1, "anyOf": [A, B]}` has two: its own node
+//! with that of `A`, and its own node with that of `B`.
+//!
+//! The outline does not follow every keyword. It takes `if` or `not` to allow anything, so a value that only
+//! they refuse is left alone.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::iter::once;
@@ -15,8 +18,8 @@ use super::keywords::referenced;
 use super::spelling::type_names;
 use crate::text::letters;
 
-/// With more forms than this in one place, the outline takes that place to allow anything.
-const MAX_FORMS: usize = 1024;
+/// With more variants than this in one place, the outline takes that place to allow anything.
+const MAX_VARIANTS: usize = 1024;
 
 /// The keywords that judge a value without a subschema.
 const OWN_RULES: [&str; 18] = [
@@ -41,12 +44,12 @@ const OWN_RULES: [&str; 18] = [
 ];
 
 pub(super) type NodeId = usize;
-pub(super) type Form = Vec<NodeId>;
+pub(super) type Variant = Vec<NodeId>;
 
 pub(super) struct Outline {
     nodes: Vec<Node>,
-    /// The forms of each node, with its references and unions written out.
-    forms: Vec<Vec<Form>>,
+    /// The variants of each node, with its references and unions written out.
+    variants: Vec<Vec<Variant>>,
     /// Serde drops an unknown field in silence, so all objects of a derived schema are closed.
     pub(super) is_derived: bool,
 }
@@ -92,45 +95,48 @@ impl Outline {
             nodes.push(reader.read(schema));
         }
         let mut known = HashMap::new();
-        let forms = (0..nodes.len()).map(|id| expand(id, &nodes, &mut known)).collect();
-        Self { nodes, forms, is_derived }
+        let variants = (0..nodes.len()).map(|id| expand(id, &nodes, &mut known)).collect();
+        Self { nodes, variants, is_derived }
     }
 
-    pub(super) fn root(&self) -> &[Form] {
-        self.forms_of(0)
+    pub(super) fn root(&self) -> &[Variant] {
+        self.variants_of(0)
     }
 
-    pub(super) fn forms_of(&self, id: NodeId) -> &[Form] {
-        self.forms.get(id).map_or(&[], Vec::as_slice)
+    pub(super) fn variants_of(&self, id: NodeId) -> &[Variant] {
+        self.variants.get(id).map_or(&[], Vec::as_slice)
     }
 
-    pub(super) fn nodes<'a>(&'a self, form: &'a Form) -> impl Iterator<Item = &'a Node> + Clone {
-        form.iter().filter_map(|id| self.nodes.get(*id))
+    pub(super) fn nodes<'a>(
+        &'a self,
+        variant: &'a Variant,
+    ) -> impl Iterator<Item = &'a Node> + Clone {
+        variant.iter().filter_map(|id| self.nodes.get(*id))
     }
 
-    pub(super) fn has_type_of(&self, form: &Form, value: &Value) -> bool {
+    pub(super) fn has_type_of(&self, variant: &Variant, value: &Value) -> bool {
         // The validator takes `1.0` for an integer.
         let is_whole = value.as_f64().is_some_and(|number| number.fract() == 0.0);
         let stand_in = if is_whole { &Value::from(0) } else { value };
-        self.nodes(form).all(|node| node.types.is_empty() || node.names_type_of(stand_in))
+        self.nodes(variant).all(|node| node.types.is_empty() || node.names_type_of(stand_in))
     }
 
     /// The node of the property `name`, and the `default` that it has or refers to.
-    pub(super) fn default_of(&self, form: &Form, name: &str) -> Option<(NodeId, &Value)> {
-        self.nodes(form).filter_map(|node| node.properties.get(name)).find_map(|property| {
-            let mut ids = once(property).chain(self.forms_of(*property).iter().flatten());
+    pub(super) fn default_of(&self, variant: &Variant, name: &str) -> Option<(NodeId, &Value)> {
+        self.nodes(variant).filter_map(|node| node.properties.get(name)).find_map(|property| {
+            let mut ids = once(property).chain(self.variants_of(*property).iter().flatten());
             let default = ids.find_map(|id| self.nodes.get(*id)?.default.as_ref())?;
             Some((*property, default))
         })
     }
 
-    /// The forms of the property `name` of an object that has one of `forms`.
+    /// The variants of the property `name` of an object that has one of `variants`.
     pub(super) fn property<'f>(
         &self,
-        forms: impl IntoIterator<Item = &'f Form>,
+        variants: impl IntoIterator<Item = &'f Variant>,
         name: &str,
-    ) -> Vec<Form> {
-        self.children(forms, |node| {
+    ) -> Vec<Variant> {
+        self.children(variants, |node| {
             let patterns = node.pattern_properties.iter();
             let matching = patterns.filter(|(pattern, _)| pattern.is_valid(&name.into()));
             let mut ids: Vec<_> = matching.map(|(_, id)| *id).collect();
@@ -139,67 +145,67 @@ impl Outline {
         })
     }
 
-    /// The forms of the item at `index` of an array that has one of `forms`.
+    /// The variants of the item at `index` of an array that has one of `variants`.
     pub(super) fn item<'f>(
         &self,
-        forms: impl IntoIterator<Item = &'f Form>,
+        variants: impl IntoIterator<Item = &'f Variant>,
         index: usize,
-    ) -> Vec<Form> {
-        self.children(forms, |node| {
+    ) -> Vec<Variant> {
+        self.children(variants, |node| {
             Vec::from_iter(node.first_items.get(index).copied().or(node.other_items))
         })
     }
 
     fn children<'f>(
         &self,
-        forms: impl IntoIterator<Item = &'f Form>,
+        variants: impl IntoIterator<Item = &'f Variant>,
         ids_in: impl Fn(&Node) -> Vec<NodeId>,
-    ) -> Vec<Form> {
-        either(forms.into_iter().flat_map(|form| {
-            let ids = self.nodes(form).flat_map(&ids_in);
-            ids.fold(anything(), |forms, id| both(&forms, self.forms_of(id)))
+    ) -> Vec<Variant> {
+        either(variants.into_iter().flat_map(|variant| {
+            let ids = self.nodes(variant).flat_map(&ids_in);
+            ids.fold(anything(), |variants, id| both(&variants, self.variants_of(id)))
         }))
     }
 }
 
-fn expand(id: NodeId, nodes: &[Node], known: &mut HashMap<NodeId, Vec<Form>>) -> Vec<Form> {
-    if let Some(forms) = known.get(&id) {
-        return forms.clone();
+fn expand(id: NodeId, nodes: &[Node], known: &mut HashMap<NodeId, Vec<Variant>>) -> Vec<Variant> {
+    if let Some(variants) = known.get(&id) {
+        return variants.clone();
     }
     // A reference back to this node allows anything, which ends the recursion.
     known.insert(id, anything());
-    let mut forms = vec![vec![id]];
+    let mut variants = vec![vec![id]];
     for union in nodes.get(id).into_iter().flat_map(|node| &node.unions) {
         let branches = either(union.iter().flat_map(|branch| expand(*branch, nodes, known)));
-        forms = both(&forms, &branches);
+        variants = both(&variants, &branches);
     }
-    known.insert(id, forms.clone());
-    forms
+    known.insert(id, variants.clone());
+    variants
 }
 
-fn anything() -> Vec<Form> {
-    vec![Form::new()]
+fn anything() -> Vec<Variant> {
+    vec![Variant::new()]
 }
 
 /// Keeps the order of the schema, since a handler takes the first variant that fits.
-fn either(forms: impl Iterator<Item = Form>) -> Vec<Form> {
-    let mut forms: Vec<_> = forms.take(MAX_FORMS + 1).collect();
-    if forms.len() > MAX_FORMS {
+fn either(variants: impl Iterator<Item = Variant>) -> Vec<Variant> {
+    let mut variants: Vec<_> = variants.take(MAX_VARIANTS + 1).collect();
+    if variants.len() > MAX_VARIANTS {
         return anything();
     }
-    if forms.len() > 1 {
+    if variants.len() > 1 {
         let mut seen = HashSet::new();
-        forms.retain(|form| seen.insert(form.clone()));
+        variants.retain(|variant| seen.insert(variant.clone()));
     }
-    forms
+    variants
 }
 
-fn both(left: &[Form], right: &[Form]) -> Vec<Form> {
-    let joined = |one: &Form, other: &Form| {
-        let mut form = [one.as_slice(), other].concat();
-        form.sort_unstable();
-        form.dedup();
-        form
+fn both(left: &[Variant], right: &[Variant]) -> Vec<Variant> {
+    let joined = |one: &Variant, other: &Variant| {
+        let mut variant = [one.as_slice(), other].concat();
+        variant.sort_unstable();
+        variant.dedup();
+        variant
     };
     either(left.iter().flat_map(|one| right.iter().map(move |other| joined(one, other))))
 }

@@ -8,47 +8,51 @@ use std::slice;
 
 use serde_json::{Map, Value};
 
-use super::outline::{Form, Node, Outline};
+use super::outline::{Node, Outline, Variant};
 use crate::text::{has_several_words, letters};
 
 impl Outline {
-    pub(super) fn is_free(&self, form: &Form) -> bool {
+    pub(super) fn is_free(&self, variant: &Variant) -> bool {
         // A struct with no fields lists none, but unlike a `Value` it says that it is an object.
         let is_struct =
             |node: &Node| self.is_derived && node.types.iter().any(|name| name == "object");
-        self.nodes(form).any(|node| node.describes_others)
-            || self.nodes(form).all(|node| node.listed.is_empty() && !is_struct(node))
+        self.nodes(variant).any(|node| node.describes_others)
+            || self.nodes(variant).all(|node| node.listed.is_empty() && !is_struct(node))
     }
 
-    pub(super) fn is_closed(&self, form: &Form) -> bool {
-        !self.is_free(form) && (self.is_derived || self.nodes(form).any(|node| node.forbids_others))
+    pub(super) fn is_closed(&self, variant: &Variant) -> bool {
+        !self.is_free(variant)
+            && (self.is_derived || self.nodes(variant).any(|node| node.forbids_others))
     }
 
-    /// Whether `name` means something in an object of this form.
-    pub(super) fn knows(&self, form: &Form, name: &str) -> bool {
-        self.lists(form, name) || self.is_free(form)
+    /// Whether `name` means something in an object of this variant.
+    pub(super) fn knows(&self, variant: &Variant, name: &str) -> bool {
+        self.lists(variant, name) || self.is_free(variant)
     }
 
-    pub(super) fn lists(&self, form: &Form, name: &str) -> bool {
-        self.nodes(form).any(|node| node.listed.contains(name))
+    pub(super) fn lists(&self, variant: &Variant, name: &str) -> bool {
+        self.nodes(variant).any(|node| node.listed.contains(name))
     }
 
-    /// Whether an object of this form may have the property, or can do without it.
-    pub(super) fn allows(&self, form: &Form, name: &str, field: &Value) -> bool {
-        field.is_null() || self.lists(form, name) || !self.is_closed(form)
+    /// Whether this variant takes the field. Even a closed one takes an unlisted `null`, since that is dropped.
+    pub(super) fn allows(&self, variant: &Variant, name: &str, field: &Value) -> bool {
+        field.is_null() || self.lists(variant, name) || !self.is_closed(variant)
     }
 
-    pub(super) fn requires(&self, form: &Form, name: &str) -> bool {
-        self.nodes(form).any(|node| node.required.contains(name))
+    pub(super) fn requires(&self, variant: &Variant, name: &str) -> bool {
+        self.nodes(variant).any(|node| node.required.contains(name))
     }
 
-    /// The forms of the property `name`, in those of `forms` that know it.
-    pub(super) fn known_property(&self, forms: &[Form], name: &str) -> Vec<Form> {
-        self.property(forms.iter().filter(|form| self.knows(form, name)), name)
+    /// The variants of the property `name`, in those of `variants` that know it.
+    pub(super) fn known_property(&self, variants: &[Variant], name: &str) -> Vec<Variant> {
+        self.property(variants.iter().filter(|variant| self.knows(variant, name)), name)
     }
 
-    pub(super) fn listed<'a>(&'a self, forms: &'a [Form]) -> impl Iterator<Item = &'a str> + Clone {
-        let nodes = forms.iter().flat_map(move |form| self.nodes(form));
+    pub(super) fn listed<'a>(
+        &'a self,
+        variants: &'a [Variant],
+    ) -> impl Iterator<Item = &'a str> + Clone {
+        let nodes = variants.iter().flat_map(move |variant| self.nodes(variant));
         nodes.flat_map(|node| &node.listed).map(String::as_str)
     }
 
@@ -56,16 +60,18 @@ impl Outline {
     ///
     /// In a free-form object `dryRun` is surely `dry_run`, but `PATH` beside a listed `path` may well be data.
     /// So there only a name of several words has other spellings.
-    pub(super) fn names_spelled<'a>(&'a self, forms: &'a [Form], key: &str) -> Vec<&'a str> {
-        if self.listed(forms).next().is_none() || forms.iter().any(|form| self.lists(form, key)) {
+    pub(super) fn names_spelled<'a>(&'a self, variants: &'a [Variant], key: &str) -> Vec<&'a str> {
+        if self.listed(variants).next().is_none()
+            || variants.iter().any(|variant| self.lists(variant, key))
+        {
             return Vec::new();
         }
         let may_be_meant = |name: &&str| {
-            let mut free = forms.iter().filter(|form| self.is_free(form));
-            free.all(|form| self.lists(form, name) && has_several_words(name))
+            let mut free = variants.iter().filter(|variant| self.is_free(variant));
+            free.all(|variant| self.lists(variant, name) && has_several_words(name))
         };
         let letters: String = letters(key).collect();
-        let nodes = forms.iter().flat_map(|form| self.nodes(form));
+        let nodes = variants.iter().flat_map(|variant| self.nodes(variant));
         let names = nodes.filter_map(|node| node.spellings.get(&letters)).flatten();
         let names: BTreeSet<_> = names.map(String::as_str).filter(may_be_meant).collect();
         names.into_iter().collect()
@@ -74,12 +80,12 @@ impl Outline {
     /// For each listed property that is absent or `null`, the one key of `fields` that spells it differently.
     pub(super) fn respellings<'a>(
         &'a self,
-        forms: &'a [Form],
+        variants: &'a [Variant],
         fields: &Map<String, Value>,
     ) -> HashMap<&'a str, String> {
         let mut keys: HashMap<_, Vec<_>> = HashMap::new();
         for key in fields.keys() {
-            let mut names = self.names_spelled(forms, key);
+            let mut names = self.names_spelled(variants, key);
             names.retain(|name| fields.get(*name).is_none_or(Value::is_null));
             if let [name] = names[..] {
                 keys.entry(name).or_default().push(key);
@@ -91,8 +97,8 @@ impl Outline {
     }
 
     /// Gives each of the [respellings](Self::respellings) its listed name.
-    pub(super) fn respell(&self, forms: &[Form], fields: &mut Map<String, Value>) {
-        for (name, key) in self.respellings(forms, fields) {
+    pub(super) fn respell(&self, variants: &[Variant], fields: &mut Map<String, Value>) {
+        for (name, key) in self.respellings(variants, fields) {
             if let Some(field) = fields.remove(&key) {
                 fields.insert(name.into(), field);
             }
@@ -101,18 +107,19 @@ impl Outline {
 
     /// Whether a valid `value` surely has no key to respell or refuse, at any depth. This spares most calls
     /// the walk, and leaves unions to it.
-    pub(super) fn are_all_known(&self, forms: &[Form], value: &Value) -> bool {
+    pub(super) fn are_all_known(&self, variants: &[Variant], value: &Value) -> bool {
         let is_scalar = |value: &Value| !value.is_object() && !value.is_array();
-        let mut of_its_type = forms.iter().filter(|form| self.has_type_of(form, value));
+        let mut of_its_type = variants.iter().filter(|variant| self.has_type_of(variant, value));
         match (value, of_its_type.next(), of_its_type.next()) {
-            (Value::Object(fields), Some(form), None) => fields.iter().all(|(name, field)| {
-                self.knows(form, name)
-                    && self.names_spelled(slice::from_ref(form), name).is_empty()
-                    && (is_scalar(field) || self.are_all_known(&self.property([form], name), field))
+            (Value::Object(fields), Some(variant), None) => fields.iter().all(|(name, field)| {
+                self.knows(variant, name)
+                    && self.names_spelled(slice::from_ref(variant), name).is_empty()
+                    && (is_scalar(field)
+                        || self.are_all_known(&self.property([variant], name), field))
             }),
-            (Value::Array(items), Some(form), None) => {
+            (Value::Array(items), Some(variant), None) => {
                 items.iter().enumerate().all(|(index, item)| {
-                    is_scalar(item) || self.are_all_known(&self.item([form], index), item)
+                    is_scalar(item) || self.are_all_known(&self.item([variant], index), item)
                 })
             }
             _ => is_scalar(value),

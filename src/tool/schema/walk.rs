@@ -1,7 +1,7 @@
 //! Follows a value through its schema: mends what has one reading, and names the rest.
 //!
 //! Each part of the value is visited once, and the walk ends at the last problem that is shown. A
-//! part is changed only if every form that could apply to it refuses it as it is, or does not list it.
+//! part is changed only if every variant that could apply to it refuses it as it is, or does not list it.
 
 mod call_forms;
 mod narrow;
@@ -15,7 +15,7 @@ use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind;
 use serde_json::{Map, Value};
 
-use super::outline::{Form, Node, Outline};
+use super::outline::{Node, Outline, Variant};
 use super::spelling::readings;
 use crate::text::{SharedLimit, exact_integer, excerpt, prefix};
 pub(crate) use call_forms::CallForms;
@@ -78,34 +78,34 @@ impl<'a> SchemaWalk<'a> {
         self.limit.check().map_or_else(|cause| vec![cause.to_string()], |()| self.problems)
     }
 
-    /// Returns those of the `allowed` forms that all of `value` fits, once it is mended.
-    fn visit(&mut self, value: &mut Value, allowed: &[Form]) -> Vec<Form> {
+    /// Returns those of the `allowed` variants that all of `value` fits, once it is mended.
+    fn visit(&mut self, value: &mut Value, allowed: &[Variant]) -> Vec<Variant> {
         if let Some(reading) = self.reading_of(value, allowed) {
             *value = reading;
         }
         let writes_a_form = matches!(self.purpose, Purpose::NormalForm | Purpose::LooseForm);
         let was_in_union = self.state.is_in_union;
         self.state.is_in_union |= writes_a_form && self.is_union(allowed, value);
-        let forms = self.narrow(allowed, value);
+        let variants = self.narrow(allowed, value);
         let problems_before = self.problems.len();
-        let mut fitting = forms.clone();
+        let mut fitting = variants.clone();
         match value {
-            Value::Object(fields) => self.visit_fields(fields, &forms, &mut fitting),
-            Value::Array(items) => self.visit_items(items, &forms, &mut fitting),
+            Value::Object(fields) => self.visit_fields(fields, &variants, &mut fitting),
+            Value::Array(items) => self.visit_items(items, &variants, &mut fitting),
             _ => {}
         }
-        fitting.retain(|form| self.accepts(slice::from_ref(form), value));
+        fitting.retain(|variant| self.accepts(slice::from_ref(variant), value));
         if writes_a_form {
-            self.rewrite(value, allowed, if fitting.is_empty() { &forms } else { &fitting });
+            self.rewrite(value, allowed, if fitting.is_empty() { &variants } else { &fitting });
             self.state.is_in_union = was_in_union;
             return fitting;
         }
         let has_faulty_part = self.problems.len() > problems_before;
         // If a union's tag was reported as wrong, the fields that each variant lacks are only noise.
-        let is_explained = forms.len() > 1 && has_faulty_part;
+        let is_explained = variants.len() > 1 && has_faulty_part;
         if fitting.is_empty() && !is_explained {
-            if !self.accepts(&forms, value) {
-                self.report(value, &forms);
+            if !self.accepts(&variants, value) {
+                self.report(value, &variants);
             } else if !has_faulty_part && self.purpose != Purpose::ReadAnswer {
                 self.add_problem("its parts belong to different variants; give those of one");
             }
@@ -113,65 +113,69 @@ impl<'a> SchemaWalk<'a> {
         fitting
     }
 
-    /// Takes out of `fitting` each form that a field does not fit.
+    /// Takes out of `fitting` each variant that a field does not fit.
     fn visit_fields(
         &mut self,
         fields: &mut Map<String, Value>,
-        forms: &[Form],
-        fitting: &mut Vec<Form>,
+        variants: &[Variant],
+        fitting: &mut Vec<Variant>,
     ) {
         let outline = self.outline;
         if matches!(self.purpose, Purpose::Mend | Purpose::ReadAnswer) {
-            outline.respell(forms, fields);
+            outline.respell(variants, fields);
         }
         fields.retain(|name, field| {
-            if self.is_done() || !forms.iter().any(|form| outline.knows(form, name)) {
+            if self.is_done() || !variants.iter().any(|variant| outline.knows(variant, name)) {
                 return true;
             }
-            let field_forms = outline.known_property(forms, name);
-            if self.is_left_out(forms, name, field, &field_forms) {
+            let field_variants = outline.known_property(variants, name);
+            if self.is_left_out(variants, name, field, &field_variants) {
                 return false;
             }
             let problems_before = self.problems.len();
-            let mut fits = self.at(prefix(name, 64), |walk| walk.visit(field, &field_forms));
+            let mut fits = self.at(prefix(name, 64), |walk| walk.visit(field, &field_variants));
             if let Some(problem) = self.problems.get_mut(problems_before)
                 && self.purpose == Purpose::Mend
                 && is_placeholder(field)
-                && !forms.iter().any(|form| outline.requires(form, name))
+                && !variants.iter().any(|variant| outline.requires(variant, name))
             {
                 let _ = write!(problem, " (if you have no value for it, {WAY_OUT})");
             }
             fits.sort_unstable();
-            fitting.retain(|form| {
-                !outline.knows(form, name) || overlap(&fits, &self.outline.property([form], name))
+            fitting.retain(|variant| {
+                !outline.knows(variant, name)
+                    || overlap(&fits, &self.outline.property([variant], name))
             });
             true
         });
-        fitting.retain(|form| fields.iter().all(|(name, field)| outline.allows(form, name, field)));
-        self.visit_unlisted(fields, if fitting.is_empty() { forms } else { fitting });
+        fitting.retain(|variant| {
+            fields.iter().all(|(name, field)| outline.allows(variant, name, field))
+        });
+        self.visit_unlisted(fields, if fitting.is_empty() { variants } else { fitting });
     }
 
     /// A closed object refuses a property that it does not list. One that is `null` says nothing, and is dropped.
-    fn visit_unlisted(&mut self, fields: &mut Map<String, Value>, forms: &[Form]) {
+    fn visit_unlisted(&mut self, fields: &mut Map<String, Value>, variants: &[Variant]) {
         let outline = self.outline;
-        let is_closed = !forms.is_empty() && forms.iter().all(|form| outline.is_closed(form));
+        let is_closed =
+            !variants.is_empty() && variants.iter().all(|variant| outline.is_closed(variant));
         if !is_closed || !matches!(self.purpose, Purpose::Check | Purpose::Mend) {
             return;
         }
         fields.retain(|name, field| {
-            let is_listed = forms.iter().any(|form| outline.lists(form, name));
+            let is_listed = variants.iter().any(|variant| outline.lists(variant, name));
             let is_dropped = !is_listed && field.is_null() && self.purpose == Purpose::Mend;
             if !is_listed && !is_dropped && !self.is_done() {
-                let problem = self.refusal_of(name, forms);
+                let problem = self.refusal_of(name, variants);
                 self.at(prefix(name, 64), |walk| walk.add_problem(&problem));
             }
             !is_dropped
         });
     }
 
-    /// What the model is told of a property that `forms` do not list.
-    fn refusal_of(&self, key: &str, forms: &[Form]) -> String {
-        let listed: BTreeSet<_> = self.outline.listed(forms).collect();
+    /// What the model is told of a property that `variants` do not list.
+    fn refusal_of(&self, key: &str, variants: &[Variant]) -> String {
+        let listed: BTreeSet<_> = self.outline.listed(variants).collect();
         let is_of_other_variant = self.purpose == Purpose::Mend
             && self.depth == 0
             && self.name_at_root(key).is_some_and(|name| !listed.contains(name));
@@ -186,25 +190,30 @@ impl<'a> SchemaWalk<'a> {
         }
     }
 
-    fn visit_items(&mut self, items: &mut [Value], forms: &[Form], fitting: &mut Vec<Form>) {
-        let nodes = forms.iter().flat_map(|form| self.outline.nodes(form));
+    fn visit_items(
+        &mut self,
+        items: &mut [Value],
+        variants: &[Variant],
+        fitting: &mut Vec<Variant>,
+    ) {
+        let nodes = variants.iter().flat_map(|variant| self.outline.nodes(variant));
         let tuple_length = match nodes.map(|node| node.first_items.len()).max() {
             Some(length) => length,
             // The schema says nothing of this list, so only the loose form has rules for its items.
             None if self.purpose == Purpose::LooseForm => 0,
             None => return,
         };
-        let mut item_forms = Vec::new();
+        let mut item_variants = Vec::new();
         for (index, item) in items.iter_mut().enumerate() {
             if self.is_done() {
                 break;
             }
             if index <= tuple_length {
-                item_forms = self.outline.item(forms, index);
+                item_variants = self.outline.item(variants, index);
             }
-            let mut fits = self.at(index, |walk| walk.visit(item, &item_forms));
+            let mut fits = self.at(index, |walk| walk.visit(item, &item_variants));
             fits.sort_unstable();
-            fitting.retain(|form| overlap(&fits, &self.outline.item([form], index)));
+            fitting.retain(|variant| overlap(&fits, &self.outline.item([variant], index)));
         }
     }
 
@@ -224,22 +233,26 @@ impl<'a> SchemaWalk<'a> {
     }
 
     /// What a refused string spells, `30` for `30.0`, or `{}` for `[]`, if the schema asks for that type here.
-    fn reading_of(&self, value: &Value, forms: &[Form]) -> Option<Value> {
+    fn reading_of(&self, value: &Value, variants: &[Variant]) -> Option<Value> {
         if self.purpose != Purpose::Mend {
             return None;
         }
         if value.is_f64() {
-            let names = |form, name: &str| {
-                self.outline.nodes(form).any(|node| node.types.iter().any(|own| own == name))
+            let names = |variant, name: &str| {
+                self.outline.nodes(variant).any(|node| node.types.iter().any(|own| own == name))
             };
-            let takes_any_type = |form| self.outline.nodes(form).all(|node| node.types.is_empty());
-            let wants_integer = forms.iter().any(|form| names(form, "integer"))
-                && !forms.iter().any(|form| names(form, "number") || takes_any_type(form));
+            let takes_any_type =
+                |variant| self.outline.nodes(variant).all(|node| node.types.is_empty());
+            let wants_integer = variants.iter().any(|variant| names(variant, "integer"))
+                && !variants
+                    .iter()
+                    .any(|variant| names(variant, "number") || takes_any_type(variant));
             return exact_integer(&value.to_string()).filter(|_| wants_integer).map(Value::from);
         }
-        let takes_a_list = || forms.iter().any(|form| self.outline.has_type_of(form, value));
+        let takes_a_list =
+            || variants.iter().any(|variant| self.outline.has_type_of(variant, value));
         let candidates = match value {
-            Value::String(text) if !self.accepts(forms, value) => readings(text, &self.limit),
+            Value::String(text) if !self.accepts(variants, value) => readings(text, &self.limit),
             // PHP writes an empty object as an empty list.
             Value::Array(items) if items.is_empty() && !takes_a_list() => vec![Map::new().into()],
             _ => return None,
@@ -247,47 +260,58 @@ impl<'a> SchemaWalk<'a> {
         candidates.into_iter().find(|reading| {
             let is_named =
                 |node: &Node| node.names_type_of(reading) || node.choices.contains(reading);
-            forms.iter().any(|form| {
-                self.outline.nodes(form).any(is_named)
-                    && self.outline.nodes(form).all(|node| node.types.is_empty() || is_named(node))
+            variants.iter().any(|variant| {
+                self.outline.nodes(variant).any(is_named)
+                    && self
+                        .outline
+                        .nodes(variant)
+                        .all(|node| node.types.is_empty() || is_named(node))
             })
         })
     }
 
     /// Whether the field is a `null` that only stands for "left out".
-    fn is_left_out(&self, forms: &[Form], name: &str, field: &Value, field_forms: &[Form]) -> bool {
+    fn is_left_out(
+        &self,
+        variants: &[Variant],
+        name: &str,
+        field: &Value,
+        field_variants: &[Variant],
+    ) -> bool {
         let is_null = match self.purpose {
             Purpose::Mend => field.is_null() || field == "null",
             Purpose::ReadAnswer => field.is_null(),
             _ => false,
         };
         is_null
-            && forms.iter().any(|form| self.outline.lists(form, name))
-            && !forms.iter().all(|form| self.outline.requires(form, name))
-            && !self.accepts(field_forms, field)
-            && !self.accepts(field_forms, &Value::Null)
+            && variants.iter().any(|variant| self.outline.lists(variant, name))
+            && !variants.iter().all(|variant| self.outline.requires(variant, name))
+            && !self.accepts(field_variants, field)
+            && !self.accepts(field_variants, &Value::Null)
     }
 
-    /// Whether `value` keeps the own rules of some form. Its parts are not looked at.
-    fn accepts(&self, forms: &[Form], value: &Value) -> bool {
-        forms.iter().any(|form| {
-            let mut rules = self.outline.nodes(form).filter_map(|node| node.own_rules.as_ref());
+    /// Whether `value` keeps the own rules of some variant. Its parts are not looked at.
+    fn accepts(&self, variants: &[Variant], value: &Value) -> bool {
+        variants.iter().any(|variant| {
+            let mut rules = self.outline.nodes(variant).filter_map(|node| node.own_rules.as_ref());
             rules.all(|rules| rules.is_valid(value))
         })
     }
 
-    fn report(&mut self, value: &Value, forms: &[Form]) {
+    fn report(&mut self, value: &Value, variants: &[Variant]) {
         let outline = self.outline;
         let only_bounds = self.purpose == Purpose::ReadAnswer;
-        let broken_rules = |form| {
-            let rules = outline.nodes(form).filter_map(|node| node.own_rules.as_ref());
+        let broken_rules = |variant| {
+            let rules = outline.nodes(variant).filter_map(|node| node.own_rules.as_ref());
             let errors = rules.flat_map(|rules| rules.iter_errors(value));
             errors
                 .filter(move |error| !only_bounds || is_bound(error))
                 .map(|error| error.masked().to_string())
         };
-        let problems: Vec<String> = match forms {
-            _ if only_bounds && forms.iter().any(|form| broken_rules(form).next().is_none()) => {
+        let problems: Vec<String> = match variants {
+            _ if only_bounds
+                && variants.iter().any(|variant| broken_rules(variant).next().is_none()) =>
+            {
                 return;
             }
             [] if only_bounds => return,
@@ -295,7 +319,7 @@ impl<'a> SchemaWalk<'a> {
             [only] => broken_rules(only).take(MAX_PROBLEMS).collect(),
             several => {
                 let mut firsts: Vec<_> =
-                    several.iter().filter_map(|form| broken_rules(form).next()).collect();
+                    several.iter().filter_map(|variant| broken_rules(variant).next()).collect();
                 firsts.sort();
                 firsts.dedup();
                 vec![firsts.join(", or ")]
@@ -313,11 +337,11 @@ impl<'a> SchemaWalk<'a> {
     }
 }
 
-/// Whether a part that `fits` these sorted forms has one of the `wanted` ones. The empty form is where the
+/// Whether a part that `fits` these sorted variants has one of the `wanted` ones. The empty variant is where the
 /// outline has lost track, and allows anything.
-fn overlap(fits: &[Form], wanted: &[Form]) -> bool {
+fn overlap(fits: &[Variant], wanted: &[Variant]) -> bool {
     fits.first().is_some_and(Vec::is_empty)
-        || wanted.iter().any(|form| fits.binary_search(form).is_ok())
+        || wanted.iter().any(|variant| fits.binary_search(variant).is_ok())
 }
 
 fn is_bound(error: &ValidationError<'_>) -> bool {

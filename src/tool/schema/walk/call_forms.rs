@@ -27,7 +27,7 @@ use serde_json::{Map, Value};
 
 use super::{Purpose, SchemaWalk};
 use crate::text::canonical;
-use crate::tool::schema::outline::{Form, NodeId, Outline};
+use crate::tool::schema::outline::{NodeId, Outline, Variant};
 use crate::tool::schema::spelling::{is_blank, numbers};
 
 /// Filling in defaults can make a value much larger. Past this, the rest of a call is compared as it was written.
@@ -86,13 +86,13 @@ impl CallForms {
 }
 
 impl SchemaWalk<'_> {
-    /// Whether `value` has the type of more than one of `forms`.
-    pub(super) fn is_union(&self, forms: &[Form], value: &Value) -> bool {
-        forms.iter().filter(|form| self.outline.has_type_of(form, value)).nth(1).is_some()
+    /// Whether `value` has the type of more than one of `variants`.
+    pub(super) fn is_union(&self, variants: &[Variant], value: &Value) -> bool {
+        variants.iter().filter(|variant| self.outline.has_type_of(variant, value)).nth(1).is_some()
     }
 
-    /// Rewrites a value whose parts are rewritten already. Of the forms `allowed` here, it has the `fitting` ones.
-    pub(super) fn rewrite(&mut self, value: &mut Value, allowed: &[Form], fitting: &[Form]) {
+    /// Rewrites a value whose parts are rewritten already. Of the variants `allowed` here, it has the `fitting` ones.
+    pub(super) fn rewrite(&mut self, value: &mut Value, allowed: &[Variant], fitting: &[Variant]) {
         if fitting.is_empty() || self.state.filled_bytes > MAX_FILLED_BYTES {
             return;
         }
@@ -127,51 +127,58 @@ impl SchemaWalk<'_> {
         self.outline.is_derived || self.purpose == Purpose::LooseForm
     }
 
-    fn ignores_order(&self, forms: &[Form]) -> bool {
-        let is_set = |form| {
-            self.outline.nodes(form).any(|node| node.has_unique_items)
-                && self.outline.nodes(form).all(|node| node.first_items.is_empty())
+    fn ignores_order(&self, variants: &[Variant]) -> bool {
+        let is_set = |variant| {
+            self.outline.nodes(variant).any(|node| node.has_unique_items)
+                && self.outline.nodes(variant).all(|node| node.first_items.is_empty())
         };
-        self.ignores_what_serde_does() && forms.iter().all(is_set)
+        self.ignores_what_serde_does() && variants.iter().all(is_set)
     }
 
-    fn rewrite_fields(&mut self, fields: &mut Map<String, Value>, forms: &[Form], fills_in: bool) {
+    fn rewrite_fields(
+        &mut self,
+        fields: &mut Map<String, Value>,
+        fitting: &[Variant],
+        fills_in: bool,
+    ) {
         let outline = self.outline;
         // Of several variants that fit, a handler takes the first that has a place for the most values.
-        let mut variants: Vec<_> = forms.iter().collect();
-        variants.sort_by_cached_key(|form| {
-            let is_placed =
-                |(name, field): &(&String, &Value)| !field.is_null() && outline.lists(form, name);
+        let mut likely: Vec<_> = fitting.iter().collect();
+        likely.sort_by_cached_key(|variant| {
+            let is_placed = |(name, field): &(&String, &Value)| {
+                !field.is_null() && outline.lists(variant, name)
+            };
             Reverse(fields.iter().filter(is_placed).count())
         });
+        // The loose form also leaves out the defaults of the others.
         if self.purpose == Purpose::NormalForm {
-            variants.truncate(1);
+            likely.truncate(1);
         }
         fields.retain(|name, field| {
-            if forms.iter().any(|form| outline.lists(form, name)) {
-                self.keeps_listed(&variants, name, field)
+            if fitting.iter().any(|variant| outline.lists(variant, name)) {
+                self.keeps_listed(&likely, name, field)
             } else {
-                self.keeps_unlisted(forms, field)
+                self.keeps_unlisted(fitting, field)
             }
         });
-        if let Some(variant) = variants.first().filter(|_| fills_in) {
+        if let Some(variant) = likely.first().filter(|_| fills_in) {
             self.fill_in_defaults(fields, variant);
         }
     }
 
-    fn keeps_listed(&mut self, variants: &[&Form], name: &str, field: &Value) -> bool {
+    fn keeps_listed(&mut self, variants: &[&Variant], name: &str, field: &Value) -> bool {
         // Even if it is blank, since its name can be what chooses the variant, as in `{"Stop": {}}`.
-        if variants.iter().all(|form| self.outline.requires(form, name)) {
+        if variants.iter().all(|variant| self.outline.requires(variant, name)) {
             return true;
         }
-        match variants.iter().find_map(|form| self.default_of(form, name)) {
+        match variants.iter().find_map(|variant| self.default_of(variant, name)) {
             Some(default) => canonical(field) != default.text,
             None => !(field.is_null() && self.ignores_what_serde_does()),
         }
     }
 
-    fn keeps_unlisted(&self, forms: &[Form], field: &Value) -> bool {
-        let is_data = forms.iter().any(|form| self.outline.is_free(form));
+    fn keeps_unlisted(&self, variants: &[Variant], field: &Value) -> bool {
+        let is_data = variants.iter().any(|variant| self.outline.is_free(variant));
         if self.purpose == Purpose::LooseForm {
             is_data && !field.is_null()
         } else {
@@ -179,7 +186,7 @@ impl SchemaWalk<'_> {
         }
     }
 
-    fn fill_in_defaults(&mut self, fields: &mut Map<String, Value>, variant: &Form) {
+    fn fill_in_defaults(&mut self, fields: &mut Map<String, Value>, variant: &Variant) {
         for name in self.outline.nodes(variant).flat_map(|node| node.properties.keys()) {
             if !fields.contains_key(name)
                 && let Some(default) = self.default_of(variant, name)
@@ -192,15 +199,15 @@ impl SchemaWalk<'_> {
         fields.sort_keys();
     }
 
-    fn default_of(&mut self, form: &Form, name: &str) -> Option<Rc<DefaultValue>> {
-        let (id, default) = self.outline.default_of(form, name)?;
+    fn default_of(&mut self, variant: &Variant, name: &str) -> Option<Rc<DefaultValue>> {
+        let (id, default) = self.outline.default_of(variant, name)?;
         let key = (id, self.state.is_in_union);
         if !self.state.defaults.contains_key(&key) {
             // A default can hold its own property again, and this ends that recursion.
             self.state.defaults.insert(key, None);
             let mut value = default.clone();
             value.sort_all_objects();
-            self.at(name, |walk| walk.visit(&mut value, walk.outline.forms_of(id)));
+            self.at(name, |walk| walk.visit(&mut value, walk.outline.variants_of(id)));
             let default = DefaultValue { text: canonical(&value), value };
             self.state.defaults.insert(key, Some(Rc::new(default)));
         }

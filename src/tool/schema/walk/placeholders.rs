@@ -21,12 +21,12 @@ impl SchemaWalk<'_> {
     pub(super) fn drop_placeholders_of_other_variants(&self, fields: &mut Map<String, Value>) {
         let mut chosen = self.outline.root().to_vec();
         let tags = self.tags_in(&chosen, fields);
-        chosen.retain(|form| self.fits_tags(form, fields, &tags));
+        chosen.retain(|variant| self.fits_tags(variant, fields, &tags));
         if tags.is_empty() || chosen.is_empty() {
             return;
         }
         fields.retain(|key, field| {
-            let is_own = chosen.iter().any(|form| self.outline.knows(form, key))
+            let is_own = chosen.iter().any(|variant| self.outline.knows(variant, key))
                 || !self.outline.names_spelled(&chosen, key).is_empty();
             is_own || !self.says_nothing(key, field)
         });
@@ -38,7 +38,7 @@ impl SchemaWalk<'_> {
             return false;
         };
         let mut defaults =
-            self.outline.root().iter().filter_map(|form| self.outline.default_of(form, name));
+            self.outline.root().iter().filter_map(|variant| self.outline.default_of(variant, name));
         defaults.all(|(_, default)| default.is_null() || canonical(default) == canonical(field))
     }
 
@@ -47,7 +47,7 @@ impl SchemaWalk<'_> {
         let root = self.outline.root();
         match self.outline.names_spelled(root, key)[..] {
             [name] => Some(name),
-            _ => root.iter().any(|form| self.outline.lists(form, key)).then_some(key),
+            _ => root.iter().any(|variant| self.outline.lists(variant, key)).then_some(key),
         }
     }
 }
