@@ -1,23 +1,21 @@
-//! Follows a value through its schema: mends what has one reading, and names the rest.
+//! Follows a value through its schema. It mends what can mean only one thing, and reports the other problems.
 //!
-//! Each part of the value is visited once, and the walk ends at the last problem that is shown. A
-//! part is changed only if every variant that could apply to it refuses it as it is, or does not list it.
+//! Each part of the value is visited once, and the walk ends after ten problems. A part is changed only if no
+//! variant takes it as it is. So `"5"` becomes `5` for an integer, but stays where a string is allowed too.
 
 mod call_forms;
 mod narrow;
 mod placeholders;
+mod problems;
 
-use std::collections::BTreeSet;
 use std::fmt::{Display, Write};
 use std::slice;
 
-use jsonschema::ValidationError;
-use jsonschema::error::ValidationErrorKind;
 use serde_json::{Map, Value};
 
 use super::outline::{Node, Outline, Variant};
 use super::spelling::readings;
-use crate::text::{SharedLimit, exact_integer, excerpt, prefix};
+use crate::text::{SharedLimit, exact_integer, prefix};
 pub(crate) use call_forms::CallForms;
 use call_forms::FormState;
 use placeholders::{WAY_OUT, is_placeholder};
@@ -173,23 +171,6 @@ impl<'a> SchemaWalk<'a> {
         });
     }
 
-    /// What the model is told of a property that `variants` do not list.
-    fn refusal_of(&self, key: &str, variants: &[Variant]) -> String {
-        let listed: BTreeSet<_> = self.outline.listed(variants).collect();
-        let is_of_other_variant = self.purpose == Purpose::Mend
-            && self.depth == 0
-            && self.name_at_root(key).is_some_and(|name| !listed.contains(name));
-        let problem = if is_of_other_variant {
-            &format!("it belongs to another variant, so {WAY_OUT}")
-        } else {
-            "it is not allowed here"
-        };
-        match Vec::from_iter(listed).as_slice() {
-            [] => format!("{problem}; there are no properties"),
-            names => format!("{problem}; the properties are: {}", names.join(", ")),
-        }
-    }
-
     fn visit_items(
         &mut self,
         items: &mut [Value],
@@ -297,44 +278,6 @@ impl<'a> SchemaWalk<'a> {
             rules.all(|rules| rules.is_valid(value))
         })
     }
-
-    fn report(&mut self, value: &Value, variants: &[Variant]) {
-        let outline = self.outline;
-        let only_bounds = self.purpose == Purpose::ReadAnswer;
-        let broken_rules = |variant| {
-            let rules = outline.nodes(variant).filter_map(|node| node.own_rules.as_ref());
-            let errors = rules.flat_map(|rules| rules.iter_errors(value));
-            errors
-                .filter(move |error| !only_bounds || is_bound(error))
-                .map(|error| error.masked().to_string())
-        };
-        let problems: Vec<String> = match variants {
-            _ if only_bounds
-                && variants.iter().any(|variant| broken_rules(variant).next().is_none()) =>
-            {
-                return;
-            }
-            [] if only_bounds => return,
-            [] => vec!["it is not allowed here".into()],
-            [only] => broken_rules(only).take(MAX_PROBLEMS).collect(),
-            several => {
-                let mut firsts: Vec<_> =
-                    several.iter().filter_map(|variant| broken_rules(variant).next()).collect();
-                firsts.sort();
-                firsts.dedup();
-                vec![firsts.join(", or ")]
-            }
-        };
-        for problem in problems {
-            self.add_problem(&problem);
-        }
-    }
-
-    fn add_problem(&mut self, problem: &str) {
-        let place = self.path.strip_prefix('/').map(|path| format!("{path}: ")).unwrap_or_default();
-        self.problems.push(place.replace(char::is_control, " ") + &excerpt(problem));
-        self.problems.truncate(MAX_PROBLEMS);
-    }
 }
 
 /// Whether a part that `fits` these sorted variants has one of the `wanted` ones. The empty variant is where the
@@ -342,23 +285,4 @@ impl<'a> SchemaWalk<'a> {
 fn overlap(fits: &[Variant], wanted: &[Variant]) -> bool {
     fits.first().is_some_and(Vec::is_empty)
         || wanted.iter().any(|variant| fits.binary_search(variant).is_ok())
-}
-
-fn is_bound(error: &ValidationError<'_>) -> bool {
-    use ValidationErrorKind as Kind;
-    matches!(
-        error.kind(),
-        Kind::Minimum { .. }
-            | Kind::Maximum { .. }
-            | Kind::ExclusiveMinimum { .. }
-            | Kind::ExclusiveMaximum { .. }
-            | Kind::MultipleOf { .. }
-            | Kind::MinLength { .. }
-            | Kind::MaxLength { .. }
-            | Kind::Pattern { .. }
-            | Kind::MinItems { .. }
-            | Kind::MaxItems { .. }
-            | Kind::MinProperties { .. }
-            | Kind::MaxProperties { .. }
-    )
 }
