@@ -40,14 +40,14 @@ pub(super) fn read_identity(pem: &[u8]) -> Result<Identity> {
 
 /// The error for a reqwest client that could not be built.
 pub(super) fn set_up_failure(error: reqwest::Error) -> Error {
-    Error::invalid_input(match tls_cause(&error) {
+    Error::invalid_input(match find_cause(&error) {
         Some(rustls::Error::InconsistentKeys(_)) => {
             "the private key does not belong to the client certificate, which must be the first in its text"
         }
-        // Rustls has no variants of their own for these causes.
-        Some(cause) if format!("{cause:?}").contains("UnsupportedCertVersion") => {
+        Some(cause) if is_of_version_1(cause) => {
             "the client certificate is of X.509 version 1, which rustls cannot read; get one of version 3"
         }
+        // Rustls has no variants of their own for these causes.
         Some(rustls::Error::General(cause)) if cause.contains("private key") => {
             "the client certificate's private key cannot be read; give an RSA, ECDSA or Ed25519 key"
         }
@@ -61,7 +61,7 @@ pub(super) fn set_up_failure(error: reqwest::Error) -> Error {
 
 /// `None` unless the handshake failed over a certificate. The server has then read no request.
 pub(crate) fn advice_on_certificate(error: &reqwest::Error) -> Option<String> {
-    match tls_cause(error)? {
+    match find_cause(error)? {
         rustls::Error::InvalidCertificate(problem) => Some(advice_on_servers(problem)),
         rustls::Error::AlertReceived(alert) => {
             advice_on_ours(*alert, error.is_connect()).map(Into::into)
@@ -124,7 +124,13 @@ fn advice_on_servers(problem: &CertificateError) -> String {
     advice.into()
 }
 
-fn tls_cause(error: &reqwest::Error) -> Option<&rustls::Error> {
+/// Whether a certificate was refused for being of X.509 version 1. Rustls has no variant for that.
+pub(crate) fn is_of_version_1(error: &rustls::Error) -> bool {
+    format!("{error:?}").contains("UnsupportedCertVersion")
+}
+
+/// The first of the error's causes that is a `T`.
+pub(super) fn find_cause<T: StdError + 'static>(error: &reqwest::Error) -> Option<&T> {
     successors(error.source(), |cause| cause_of(*cause)).find_map(<dyn StdError>::downcast_ref)
 }
 

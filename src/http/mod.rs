@@ -23,6 +23,8 @@ mod url;
 pub(crate) use body::{Body, lossy_text};
 #[cfg(feature = "mcp")]
 pub(crate) use certificates::advice_on_certificate;
+#[cfg(feature = "postgres")]
+pub(crate) use certificates::is_of_version_1;
 pub(crate) use credentials::TokenProvider;
 #[cfg(feature = "chat")]
 pub(crate) use event_stream::{EventOutcome, EventReader};

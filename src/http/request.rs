@@ -1,14 +1,11 @@
 //! A request that can be sent more than once.
 
-use std::error::Error as _;
-use std::iter::successors;
-
 use futures_util::future::BoxFuture;
 use reqwest::{Method, Url};
 use serde::Serialize;
 use tokio_util::bytes::Bytes;
 
-use super::certificates::advice_on_certificate;
+use super::certificates::{advice_on_certificate, find_cause};
 use super::proxies::Proxy;
 use crate::context::RunContext;
 use crate::error::{Error, ErrorKind, Result};
@@ -121,6 +118,5 @@ impl Request {
 /// Whether the connection closed before the first byte of the request. A server that wants a client certificate
 /// can close it that soon, and only the next attempt then learns why.
 fn was_never_sent(error: &reqwest::Error) -> bool {
-    let mut causes = successors(error.source(), |cause| (*cause).source());
-    causes.any(|cause| cause.downcast_ref().is_some_and(hyper::Error::is_canceled))
+    find_cause(error).is_some_and(hyper::Error::is_canceled)
 }

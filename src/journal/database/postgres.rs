@@ -3,6 +3,7 @@
 use std::io;
 
 use super::database_failure::{DatabaseFailure, FailureKind};
+use crate::http::is_of_version_1;
 
 pub(super) fn failure(error: sqlx::Error) -> DatabaseFailure {
     let advice = match &error {
@@ -22,20 +23,16 @@ pub(super) fn failure(error: sqlx::Error) -> DatabaseFailure {
 
 fn advice_on_tls(cause: &io::Error) -> &'static str {
     use rustls::CertificateError as Problem;
-    let Some(rustls::Error::InvalidCertificate(problem)) =
-        cause.get_ref().and_then(|cause| cause.downcast_ref())
-    else {
-        return "";
-    };
-    match problem {
-        Problem::UnknownIssuer
-        | Problem::BadSignature
-        | Problem::NotValidForName
-        | Problem::NotValidForNameContext { .. } => {
+    match cause.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(rustls::Error::InvalidCertificate(
+            Problem::UnknownIssuer
+            | Problem::BadSignature
+            | Problem::NotValidForName
+            | Problem::NotValidForNameContext { .. },
+        )) => {
             "; the certificate must be signed by `sslrootcert` and be for the `host`: to connect by address, give the certificate's name as `host`, and the address as `hostaddr`"
         }
-        // Rustls has no variant of its own for this cause.
-        Problem::Other(cause) if format!("{cause:?}").contains("UnsupportedCertVersion") => {
+        Some(cause) if is_of_version_1(cause) => {
             "; the server's certificate is of X.509 version 1, which rustls cannot read under any `sslmode` but `disable`; issue it one of version 3, with a `subjectAltName`"
         }
         _ => "",
