@@ -35,7 +35,8 @@ impl<'a> ConversationStore<'a> {
     ) -> (Self, LedgerRound) {
         let stored = mem::take(&mut conversation.calls_in_doubt);
         let mut keys: HashMap<_, _> = stored.into_iter().map(|(key, id)| (id, key)).collect();
-        let turn = conversation.messages.rsplit(|message| message.role() == "user").next();
+        let mut turns = conversation.messages.rsplit(|message| message.role() == "user");
+        let turn = turns.next().filter(|_| !keys.is_empty());
         let (mut calls, mut earlier_keys) = (Vec::new(), Vec::new());
         // Backwards, since a loaded conversation can have an older call with the same id and no result.
         for mut call in turn.into_iter().flatten().flat_map(Message::tool_calls).rev() {
