@@ -1,4 +1,4 @@
-//! The wire types. Data only, no I/O.
+//! The wire's types, and the report of a run. No I/O.
 
 mod call;
 mod definition;

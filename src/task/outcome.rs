@@ -12,7 +12,7 @@ pub enum ToolOutcome {
     ToolError,
     /// The arguments did not pass validation, and the handler did not run.
     InvalidArguments,
-    /// A guard refused, or the call repeats one that is in doubt. The handler did not run.
+    /// A guard refused, or the call repeats an earlier one, or nearly does. The handler did not run.
     Refused,
     /// The tool's own timeout passed.
     TimedOut,
@@ -20,7 +20,8 @@ pub enum ToolOutcome {
     UnknownTool,
     /// A handler or a guard failed or panicked, or the content broke the output schema.
     Fault,
-    /// The run ended while the call was under way.
+    /// The run ended while the call was under way. In a report it also marks a call in doubt that came from an
+    /// earlier run, through a journal or a conversation.
     Abandoned,
     /// A guard deferred the call, and the handler did not run.
     Deferred,

@@ -56,9 +56,10 @@ pub struct ReportedCall {
     pub round: u32,
     /// How it ended.
     pub outcome: ToolOutcome,
-    /// The model's answer, if there was one. A run that ended early may not have delivered it.
+    /// What the model is told of the call, if it came that far. A run that ended early may not have delivered it.
     pub output: Option<ToolOutput>,
-    /// As [`ToolContext::idempotency_key`](crate::ToolContext::idempotency_key). A call shares it with its repeats.
+    /// As [`ToolContext::idempotency_key`](crate::ToolContext::idempotency_key). A repeat that takes over a
+    /// call in doubt has that call's key. A refused call that takes nothing over has a key of its own.
     pub idempotency_key: String,
     /// Whether the call was in doubt when this try ended. A later try may have settled that; see
     /// [`RunReport::calls_in_doubt`].

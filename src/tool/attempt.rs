@@ -24,7 +24,7 @@ use crate::text::excerpt;
 const REPEAT_REFUSED: &str = "this call was made before and may have had its effect, so it was not run again; do not repeat it";
 const NO_RESULT: &str = "the call started but left no result, so it may or may not have had its effect; do not repeat it";
 
-/// It is reported when it is dropped, so that no way of ending can go unreported.
+/// One try at a call. It adds itself to the report when it is dropped, so that no way of ending is missed.
 struct Attempt<'a, 'round> {
     round: &'a Round<'round>,
     record: CallRecord,
@@ -39,8 +39,8 @@ struct Attempt<'a, 'round> {
     under_way: Option<CallUnderWay<'a>>,
 }
 
-/// Takes a call's "started" back when it is dropped. Otherwise a run that stops just before a handler
-/// would leave a call in doubt that surely did not run.
+/// A call is stored as started just before its handler runs. If the run stops in between, dropping this stores
+/// the call as it was `before`, so that a call that surely did not run is not left in doubt.
 struct UndoStart<'a, 'round> {
     round: &'a Round<'round>,
     before: Option<CallRecord>,

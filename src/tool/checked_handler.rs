@@ -73,7 +73,7 @@ pub(super) struct Admitted {
     call: Arc<ToolCall>,
     handler: PreparedCall,
     context: ToolContext,
-    /// Fires the context's token, unless the handler answers.
+    /// Fires the context's token when it is dropped. It is disarmed once the handler has answered.
     abandonment: DropGuard,
 }
 

@@ -33,8 +33,8 @@ impl<'a> Reading<'a> {
         Self { call, problem, schema }
     }
 
-    /// For a call that has started before, perhaps under an earlier release or another schema. Refusing it
-    /// now would leave it unsettled for good.
+    /// Lets unlisted properties pass, for a call that has started before. A deploy may have changed its schema
+    /// since, and refusing it now would leave it in doubt for good.
     pub(super) fn allow_unlisted(&mut self) {
         self.problem.take_if(|problem| matches!(problem, Problem::Unlisted(_)));
     }

@@ -1,13 +1,17 @@
-//! The one rule against repeated side effects, for runs, approvals and the chat loop. No I/O.
+//! Decides whether a call may run, given the calls before it. It serves runs, approvals and the chat loop. No I/O.
 //!
 //! 1. A call is *in doubt* once its handler has started and has not answered, or has said that it does not know.
-//! 2. The model's repeat of it is the *same* call. It takes the earlier one's place, with its doubt and
-//!    its idempotency key, and runs only if that is harmless. A call that is only *alike* is refused, and takes
-//!    nothing over. [`CallForms`](super::schema::CallForms) tells the two apart.
-//! 3. The repeat of a deferred call stays deferred. Two equal new calls in one round both run.
-//! 4. A tool error speaks only for its own try. Doubt from an earlier try ends with content from the
-//!    handler, with `reconcile`, or with a person.
-//! 5. A tool that only reads is never in doubt.
+//! 2. If the model makes the *same* call again, that repeat takes the earlier one's place, with its doubt and its
+//!    idempotency key. It runs only if that is harmless.
+//! 3. A call that is only *alike* is refused, and takes nothing over.
+//! 4. The repeat of a deferred call stays deferred. Two equal new calls in one round both run.
+//! 5. A tool error says nothing about an earlier try. If a refund timed out and its repeat answers "the bank is
+//!    busy", the first try may still have paid. Only content from the handler, `reconcile` or a person ends a doubt.
+//! 6. A tool that only reads is never in doubt.
+//!
+//! Other files supply the facts. `schema/walk/call_forms.rs` says which calls are the same or alike, and
+//! `ledger.rs` which earlier calls count. `attempt.rs` tracks what each try may have done. In the chat loop,
+//! `chat/results.rs` ends a doubt at the user's next message.
 
 use super::ledger::{CallRecord, Ledger, Likeness, RepeatLink, Stage};
 use crate::task::{ToolOutcome, ToolOutput};
