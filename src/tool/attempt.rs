@@ -28,7 +28,7 @@ const NO_RESULT: &str = "the call started but left no result, so it may or may n
 struct Attempt<'a, 'round> {
     round: &'a Round<'round>,
     record: CallRecord,
-    reading: Reading<'round>,
+    reading: Reading,
     policy: RepeatPolicy,
     effects: PossibleEffects,
     /// `Abandoned` until the try has ended in another way.
@@ -207,14 +207,14 @@ impl Attempt<'_, '_> {
         self.under_way = Some(round.run_context.begin_call());
         self.effects.of_this_try = true;
         self.record.is_running = self.policy != RepeatPolicy::ReadOnly;
-        round.update(&self.record);
+        round.ledger().update(&self.record);
         Ok(())
     }
 
     /// Notes that the handler has returned. An MCP tool's error also tells how far its request came.
     async fn record_end(&mut self, outcome: Result<Response>) -> Result<Response> {
         self.record.is_running = false;
-        self.round.update(&self.record);
+        self.round.ledger().update(&self.record);
         let error = match outcome {
             Ok(answer) => {
                 self.effects.of_this_try = answer.may_have_had_effect;

@@ -126,7 +126,7 @@ impl CheckedHandler {
     /// Asks the tool what became of a call that started and left no result. `None` if it did not happen.
     pub(super) async fn find_outcome(
         &self,
-        reading: &Reading<'_>,
+        reading: &Reading,
         context: ToolContext,
     ) -> HandlerResult<Option<ToolOutput>> {
         let reconcile = self.reconcile.as_ref().ok_or("the tool has no `reconcile`")?;
@@ -141,7 +141,7 @@ impl CheckedHandler {
     /// Validates the call, and asks its guards.
     pub(super) async fn admit(
         &self,
-        reading: &Reading<'_>,
+        reading: &Reading,
         context: ToolContext,
         checks: &RunChecks<'_>,
     ) -> Result<Admission> {
@@ -158,12 +158,12 @@ impl CheckedHandler {
     }
 
     /// The answer that denies the call, if the schema or serde refuses its arguments. No guard is asked.
-    pub(super) async fn deny_if_invalid(&self, reading: &Reading<'_>) -> Result<Option<Response>> {
+    pub(super) async fn deny_if_invalid(&self, reading: &Reading) -> Result<Option<Response>> {
         let checked = catch_panic(async { Ok(self.prepare(reading).err()) }).await;
         checked.map_err(|cause| handler_fault(&reading.call, cause))
     }
 
-    fn prepare(&self, reading: &Reading<'_>) -> Result<PreparedCall, Response> {
+    fn prepare(&self, reading: &Reading) -> Result<PreparedCall, Response> {
         reading.valid_call().and_then(&*self.bound).map_err(|problem| {
             Response::failure(
                 ToolOutcome::InvalidArguments,
@@ -175,7 +175,7 @@ impl CheckedHandler {
     /// Returns the handler with its arguments, or else the answer that denies the call.
     async fn check_call(
         &self,
-        reading: &Reading<'_>,
+        reading: &Reading,
         context: &ToolContext,
         checks: &RunChecks<'_>,
     ) -> HandlerResult<Result<PreparedCall, Response>> {

@@ -80,20 +80,21 @@ impl<'a> Dispatcher<'a> {
         ledger
     }
 
-    pub(super) fn read(&self, call: &Arc<ToolCall>) -> Reading<'_> {
+    pub(super) fn read(&self, call: &Arc<ToolCall>) -> Reading {
         let name = self.name_meant(&call.name);
         Reading::of(call, name, self.schema_for(name))
     }
 
     /// The forms by which `record`, which has this `reading`, is compared with other calls.
-    pub(super) fn forms_of(&self, record: &CallRecord, reading: &Reading<'_>) -> CallForms {
-        if let Some(name) = self.known_name(&record.tool) {
-            let handler = self.named_handler(name);
-            return reading.forms(name, handler.map_or(&[], |handler| &handler.repeats_match_on));
-        }
-        // With no list of names, as for `on_missing_tool`, all spellings of a name are one tool.
-        let letters: String = letters(undecorated(&record.tool)).collect();
-        reading.forms(&format!("unknown {letters}"), &[])
+    pub(super) fn forms_of(&self, record: &CallRecord, reading: &Reading) -> CallForms {
+        let tool = match self.known_name(&record.tool) {
+            Some(name) => name,
+            // With no list of names, as for `on_missing_tool`, all spellings of a name are one tool.
+            None => &format!("unknown {}", letters(undecorated(&record.tool)).collect::<String>()),
+        };
+        let ToolCall { name, arguments, .. } = &*reading.call;
+        let match_on = self.named_handler(name).map(|handler| handler.repeats_match_on.as_slice());
+        CallForms::new(tool, arguments, self.schema_for(name), match_on.unwrap_or_default())
     }
 
     /// The name of the tool that the model means, despite its spelling. If none fits, the name as

@@ -5,20 +5,19 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::schema::{CallForms, Problem, Schema};
+use super::schema::{Problem, Schema};
 use crate::task::ToolCall;
 use crate::text::{has_rounded_integer, read_lenient};
 
 /// A call as its guards, its handler and the report see it.
-pub(super) struct Reading<'a> {
+pub(super) struct Reading {
     /// Under its tool's own name, with its arguments mended where they could be.
     pub(super) call: Arc<ToolCall>,
     problem: Option<Problem>,
-    schema: Option<&'a Schema>,
 }
 
-impl<'a> Reading<'a> {
-    pub(super) fn of(call: &Arc<ToolCall>, name: &str, schema: Option<&'a Schema>) -> Self {
+impl Reading {
+    pub(super) fn of(call: &Arc<ToolCall>, name: &str, schema: Option<&Schema>) -> Self {
         let (arguments, problem) = match as_object(&call.arguments) {
             Ok(mut arguments) => {
                 let problem = schema.and_then(|schema| schema.mend(&mut arguments));
@@ -30,7 +29,7 @@ impl<'a> Reading<'a> {
             Cow::Borrowed(_) if call.name == name => Arc::clone(call),
             arguments => Arc::new(call.mended(name, arguments.into_owned())),
         };
-        Self { call, problem, schema }
+        Self { call, problem }
     }
 
     /// Lets unlisted properties pass, for a call that has started before. A deploy may have changed its schema
@@ -45,11 +44,6 @@ impl<'a> Reading<'a> {
             Some(Problem::Invalid(problem) | Problem::Unlisted(problem)) => Err(problem.clone()),
             None => Ok(&self.call),
         }
-    }
-
-    /// `tool` is the same for all calls of one tool.
-    pub(super) fn forms(&self, tool: &str, match_on: &[String]) -> CallForms {
-        Schema::call_forms(self.schema, tool, &self.call.arguments, match_on)
     }
 }
 

@@ -62,18 +62,13 @@ impl<'a> Round<'a> {
         locked(&self.ledger)
     }
 
-    /// Puts `record` in the ledger.
-    pub(super) fn update(&self, record: &CallRecord) {
-        self.ledger().update(record);
-    }
-
     /// Puts `record` in the ledger and in the store.
     pub(super) fn save(
         &self,
         record: &CallRecord,
         deferral: Option<&Deferral>,
     ) -> BoxFuture<'static, Result<()>> {
-        self.update(record);
+        self.ledger().update(record);
         self.store.save(&self.ledger().latest, record, deferral)
     }
 

@@ -47,7 +47,7 @@ impl<'a> CallTrace<'a> {
 pub(super) fn reported_call(
     number: usize,
     record: &CallRecord,
-    reading: &Reading<'_>,
+    reading: &Reading,
     store: &dyn CallStore,
 ) -> ReportedCall {
     let key = store.idempotency_key(record.first_try());

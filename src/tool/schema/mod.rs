@@ -15,7 +15,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
-use jsonschema::{Draft, ValidationError, Validator};
+use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
 use crate::recovery::locked;
@@ -119,18 +119,6 @@ impl Schema {
             return Some(Problem::Invalid(self.explain(value, &problems)));
         }
         (self.is_derived && !problems.is_empty()).then(|| Problem::Unlisted(problems.join("; ")))
-    }
-
-    /// The forms of a call of `tool` with these mended arguments. With no schema, they are free-form.
-    pub(super) fn call_forms(
-        schema: Option<&Self>,
-        tool: &str,
-        arguments: &Value,
-        match_on: &[String],
-    ) -> CallForms {
-        static ANYTHING: LazyLock<Outline> =
-            LazyLock::new(|| Outline::new(&true.into(), Draft::default(), false));
-        CallForms::new(tool, arguments, match_on, schema.map_or(&ANYTHING, Self::outline))
     }
 
     /// The properties that it lists at the top level, in any variant.

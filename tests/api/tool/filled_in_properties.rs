@@ -1,11 +1,11 @@
 //! Some models send every property that they are shown, and a tagged enum at the root is shown as one object.
 
-use aist_client::{Json, Tool, ToolContext};
+use aist_client::ToolContext;
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::unlisted_properties::typed as read;
 use crate::support::*;
 
 const WAY_OUT: &str = "leave it out or send null";
@@ -47,15 +47,6 @@ struct Flattened<T> {
     user: u32,
     #[serde(flatten)]
     rest: T,
-}
-
-/// The value that the handler gets, or the refusal.
-async fn read<A>(arguments: Value) -> Result<Value, String>
-where
-    A: DeserializeOwned + Serialize + JsonSchema + Send + 'static,
-{
-    let tool = Tool::typed("work", "", |arguments: A| async { Json(arguments) });
-    echoed(&tool.call(arguments, ToolContext::new()).await.unwrap())
 }
 
 fn refund() -> Value {

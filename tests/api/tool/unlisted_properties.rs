@@ -20,7 +20,7 @@ struct Purge {
 }
 
 /// The value that a typed tool's handler gets, or the refusal.
-async fn typed<A>(arguments: Value) -> Result<Value, String>
+pub(super) async fn typed<A>(arguments: Value) -> Result<Value, String>
 where
     A: DeserializeOwned + Serialize + JsonSchema + Send + 'static,
 {

@@ -21,12 +21,14 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use jsonschema::Draft;
 use serde_json::{Map, Value};
 
 use super::{Purpose, SchemaWalk};
 use crate::text::canonical;
+use crate::tool::schema::Schema;
 use crate::tool::schema::outline::{NodeId, Outline, Variant};
 use crate::tool::schema::spelling::{is_blank, numbers};
 
@@ -61,12 +63,15 @@ struct DefaultValue {
 
 impl CallForms {
     /// `arguments` must be mended. Both forms start with `tool`, so that calls of two tools never match.
-    pub(in crate::tool::schema) fn new(
+    pub(in crate::tool) fn new(
         tool: &str,
         arguments: &Value,
+        schema: Option<&Schema>,
         match_on: &[String],
-        outline: &Outline,
     ) -> Self {
+        static FREE_FORM: LazyLock<Outline> =
+            LazyLock::new(|| Outline::new(&true.into(), Draft::default(), false));
+        let outline = schema.map_or(&*FREE_FORM, Schema::outline);
         let mut value = arguments.clone();
         value.sort_all_objects();
         SchemaWalk::new(outline, Purpose::NormalForm).over(&mut value);
