@@ -45,6 +45,21 @@ async fn a_repeat_is_refused_however_often_the_conversation_is_saved_and_sent() 
     assert_eq!(reply.report().calls()[0].id, "a");
 }
 
+/// Release 0.3.0 wrote the fixture, after its call had timed out.
+#[tokio::test]
+async fn a_call_that_a_release_stored_in_doubt_is_still_refused_and_keeps_its_key() {
+    const KEY: &str = "ac6fb1bf8e5f719502c34d66f2c1cbf3-1-0";
+    let stored = include_str!("../../fixtures/conversation-in-doubt-v1.json");
+    let load = || serde_json::from_str::<Conversation>(stored).unwrap();
+    let (tool, tries) = paying_tool(&[]);
+    let reply = repeat_the_call(&mut load(), &tool).await;
+    assert_eq!(outcomes(reply.report()), [(Abandoned, true), (Refused, true)]);
+    assert_eq!((keys_in_doubt(reply.report()), tries.entries().len()), (vec![KEY.into()], 0));
+
+    repeat_the_call(&mut load(), &tool.idempotent()).await;
+    assert_eq!(tries.entries(), [KEY]);
+}
+
 #[tokio::test]
 async fn a_call_that_is_alike_is_refused_and_the_first_stays_in_doubt() {
     let (tool, tries) = paying_tool(&[Try::Fails]);

@@ -30,6 +30,7 @@ fn a_conversation_opens_whole() {
     let conversation: Conversation = reopen(include_str!("../../fixtures/conversation-v1.json"));
     assert_eq!(conversation.messages()[1].text(), "Погода в Москве?");
     assert_eq!(conversation.messages()[2].tool_calls()[0].arguments["city"], "Moscow");
+    reopen::<Conversation>(include_str!("../../fixtures/conversation-in-doubt-v1.json"));
 }
 
 #[test]
