@@ -33,7 +33,22 @@ pub struct Journal {
 
 impl Journal {
     /// Opens the journal at a path, a `sqlite://` URL or a `postgres://` URL. It is created, or
-    /// migrated from an earlier version, as needed. A new file is private to its user.
+    /// migrated from an earlier version, as needed. A new file is private to its user. Every commit is synced,
+    /// even where Postgres has `synchronous_commit` off.
+    ///
+    /// # A Postgres URL
+    ///
+    /// It is read as libpq reads it, with these differences:
+    ///
+    /// - Several hosts, `sslrootcert=system`, `channel_binding=require`, `sslpassword` and unknown parameters are
+    ///   refused by name. Keep-alive settings have no effect, and `~/.postgresql` is not read.
+    /// - `sslmode=allow` means `prefer`. A handshake that fails is an error, and no plain connection follows it. So
+    ///   the server's certificate must be of X.509 version 3, which is all that rustls reads.
+    /// - The public roots are always trusted beside `sslrootcert`. So `verify-ca`, and `require` with a root
+    ///   certificate, check the host's name too.
+    ///
+    /// With `hostaddr`, the connection is always over TCP. Each new connection reads the certificate files again. If
+    /// another dependency turns on sqlx's `tls-native-tls`, that replaces rustls for the journal too.
     ///
     /// # Errors
     ///

@@ -8,6 +8,18 @@ use serde::{Deserialize, Serialize};
 /// Where a run stands in the journal. The first three hold a slot.
 ///
 /// Needs the feature `sqlite` or `postgres`.
+///
+/// ```text
+///  Queued ───► Creating ───────────► Active ───────────► Finished    the key returns the task
+///     │         │     │                │                    ▲
+///     │      no reply *      ended early, or *              │ it had finished
+///     │         ▼     │                ▼                    │
+///     │    CreateLost └──────────► Canceling ───────────────┤
+///     *         *                                           ▼
+///     └─────────┴────────────────────────────────────────► Failed    the key returns the error
+///
+///  * cancel_run. It also makes a key that was never used Failed.
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
