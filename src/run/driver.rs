@@ -8,7 +8,6 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::options::RunOptions;
-use super::polling::gap_before_deadline;
 use super::rounds::{Fingerprint, Handover, NextStep, Rounds};
 use super::state::Run;
 use crate::client::{Client, TaskRoutes};
@@ -23,6 +22,7 @@ use crate::tool::{AfterGuards, Dispatcher, Flow, Ledger, LedgerRound, Round};
 
 /// How long a detach waits for one read, once the results are safely with the service.
 const DETACH_READ_LIMIT: Duration = Duration::from_secs(3);
+const SHORTEST_GAP_BEFORE_DEADLINE: Duration = Duration::from_millis(100);
 
 /// What a poll has found.
 pub(super) enum Polled {
@@ -120,10 +120,10 @@ impl<'a> Driver<'a> {
         if self.rounds.is_confirming(self.last_status.as_ref()) {
             gap = options.grace.gap(gap);
         }
-        let time_left = context.time_left().filter(|_| !was_rate_limited);
-        let shorter = time_left.and_then(|time_left| gap_before_deadline(gap, time_left));
-        self.is_near_deadline = shorter.is_some();
-        shorter.unwrap_or(gap)
+        // The task may well end before the deadline, so the run must not sleep past it.
+        let too_short = context.time_left().filter(|left| *left <= gap && !was_rate_limited);
+        self.is_near_deadline = too_short.is_some();
+        too_short.map_or(gap, |left| (left / 2).max(SHORTEST_GAP_BEFORE_DEADLINE))
     }
 
     pub(super) fn next_step(&mut self, task: &Task) -> NextStep {

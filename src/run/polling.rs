@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 const SHORTEST_ADAPTIVE_GAP: Duration = Duration::from_millis(250);
-const SHORTEST_GAP_BEFORE_DEADLINE: Duration = Duration::from_millis(100);
 
 /// The schedule of a run's polls; see [`RunOptions::polling`](crate::RunOptions::polling).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,11 +37,6 @@ impl Polling {
             interval
         }
     }
-}
-
-/// A shorter gap, if a poll after `gap` would miss the deadline. The task may well end before that.
-pub(super) fn gap_before_deadline(gap: Duration, time_left: Duration) -> Option<Duration> {
-    (gap >= time_left).then(|| (time_left / 2).max(SHORTEST_GAP_BEFORE_DEADLINE))
 }
 
 #[cfg(test)]
