@@ -56,9 +56,7 @@ impl Journal {
     /// calls are then left whole.
     async fn check_no_key_is_half_erased(&self, prefix: &str) -> Result<()> {
         let half_erased = sql!(
-            "FROM aist_journal_runs WHERE {has_prefix} AND is_erased = 0 AND EXISTS (
-                 SELECT 1 FROM aist_journal_runs other WHERE other.account = {account}
-                 AND other.run_key = aist_journal_runs.run_key AND other.is_erased = 1) LIMIT 1",
+            "FROM aist_journal_runs WHERE {has_prefix} GROUP BY run_key HAVING MIN(is_erased) < MAX(is_erased)",
             has_prefix = has_prefix(prefix),
         );
         match self.job(Lane::Reads).select::<Key>(half_erased).await?.pop() {
