@@ -112,8 +112,11 @@ impl Outline {
         let mut of_its_type = variants.iter().filter(|variant| self.has_type_of(variant, value));
         match (value, of_its_type.next(), of_its_type.next()) {
             (Value::Object(fields), Some(variant), None) => fields.iter().all(|(name, field)| {
-                self.knows(variant, name)
-                    && self.names_spelled(slice::from_ref(variant), name).is_empty()
+                let is_data = || {
+                    self.is_free(variant)
+                        && self.names_spelled(slice::from_ref(variant), name).is_empty()
+                };
+                (self.lists(variant, name) || is_data())
                     && (is_scalar(field)
                         || self.are_all_known(&self.property([variant], name), field))
             }),
