@@ -44,7 +44,9 @@ impl<'a> ConversationStore<'a> {
                 conversation.calls_in_doubt.insert(key.clone(), id);
                 earlier_keys.push(key);
                 // As text, so that only one of them at a time takes the memory of parsed JSON.
-                call.arguments = call.arguments.to_string().into();
+                if !call.arguments.is_string() {
+                    call.arguments = call.arguments.to_string().into();
+                }
                 calls.push(call);
             }
         }

@@ -75,6 +75,19 @@ async fn a_call_that_is_alike_is_refused_and_the_first_stays_in_doubt() {
 }
 
 #[tokio::test]
+async fn a_call_past_the_shared_limit_on_values_is_still_known_when_it_is_repeated() {
+    let large = |id| call(id, "work", format!(r#"{{"{id}":[{}0]}}"#, "{},".repeat(120_000)));
+    let (tool, tries) = paying_tool(&[Try::Declines, Try::Fails]);
+    let mut conversation = hello();
+    for round in [vec![large("a"), large("b")], vec![large("b")]] {
+        let (_server, provider) = model([asks(&round), says("Done.")]).await;
+        let options = ChatOptions::new().tools([tool.clone()]);
+        execute(&provider, &mut conversation, options).await.unwrap();
+    }
+    assert_eq!(tries.entries().len(), 2);
+}
+
+#[tokio::test]
 async fn an_idempotent_tool_gets_the_same_key_and_its_content_ends_the_doubt() {
     let (tool, tries) = paying_tool(&[Try::Fails]);
     let tool = tool.idempotent();
