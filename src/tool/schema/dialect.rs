@@ -1,11 +1,9 @@
 //! Rewrites what OpenAPI 3.0 and older drafts say in their own way, for the validator alone. The model gets
 //! the schema as it was given.
 
-use schemars::Schema;
-use schemars::transform::{RecursiveTransform, Transform};
 use serde_json::{Value, json};
 
-use super::keywords::{Keywords, referenced};
+use super::keywords::{Keywords, edit_each, referenced};
 
 /// The last draft in which `items` may be a list. Renaming that keyword would break a `$ref` into it.
 const DRAFT_WITH_TUPLE_ITEMS: &str = "https://json-schema.org/draft/2019-09/schema";
@@ -43,18 +41,11 @@ pub(super) fn standardize(root: &mut Value) {
     }
 }
 
+/// As [`edit_each`], and also for OpenAPI's components.
 fn for_each_schema(root: &mut Value, mut edit: impl FnMut(&mut Keywords)) {
-    let mut transform = RecursiveTransform(|schema: &mut Schema| {
-        schema.as_object_mut().map(&mut edit);
-    });
-    let mut edit_all = |schema: &mut Value| {
-        if let Ok(schema) = schema.try_into() {
-            transform.transform(schema);
-        }
-    };
-    edit_all(root);
+    edit_each(root, &mut edit);
     if let Some(Value::Object(components)) = root.pointer_mut("/components/schemas") {
-        components.values_mut().for_each(edit_all);
+        components.values_mut().for_each(|schema| edit_each(schema, &mut edit));
     }
 }
 

@@ -1,9 +1,23 @@
-//! Reads and edits the keywords of one schema.
+//! Reads and edits a schema's keywords.
 
 use percent_encoding::percent_decode_str;
+use schemars::Schema;
+use schemars::transform::{RecursiveTransform, Transform};
 use serde_json::{Map, Value, json};
 
 pub(super) type Keywords = Map<String, Value>;
+
+/// Edits the keywords of `schema`, and then those of each of its subschemas.
+pub(super) fn edit_each(schema: &mut Value, mut edit: impl FnMut(&mut Keywords)) {
+    let mut transform = RecursiveTransform(|schema: &mut Schema| {
+        if let Some(keywords) = schema.as_object_mut() {
+            edit(keywords);
+        }
+    });
+    if let Ok(schema) = schema.try_into() {
+        transform.transform(schema);
+    }
+}
 
 /// Adds a line to the description.
 pub(super) fn describe(keywords: &mut Keywords, line: &str) {

@@ -3,9 +3,9 @@
 
 use std::mem;
 
-use schemars::Schema;
-use schemars::transform::{RecursiveTransform, Transform};
 use serde_json::{Value, json};
+
+use super::keywords::edit_each;
 
 /// The letters that mean something after a backslash. Any other stands for itself.
 const ESCAPE_LETTERS: &str = "bBcdDfknpPrsStuvwWx";
@@ -20,17 +20,14 @@ pub(super) fn respell_refused_patterns(schema: &mut Value) {
             respell(&pattern)
         }
     };
-    let mut transform = RecursiveTransform(|schema: &mut Schema| {
-        if let Some(Value::String(pattern)) = schema.get_mut("pattern") {
+    edit_each(schema, |keywords| {
+        if let Some(Value::String(pattern)) = keywords.get_mut("pattern") {
             *pattern = mended(mem::take(pattern));
         }
-        if let Some(Value::Object(keyed)) = schema.get_mut("patternProperties") {
+        if let Some(Value::Object(keyed)) = keywords.get_mut("patternProperties") {
             *keyed = mem::take(keyed).into_iter().map(|(key, of)| (mended(key), of)).collect();
         }
     });
-    if let Ok(schema) = schema.try_into() {
-        transform.transform(schema);
-    }
 }
 
 fn respell(pattern: &str) -> String {

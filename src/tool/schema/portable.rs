@@ -59,14 +59,9 @@ pub(crate) fn portable(mut schema: Schema) -> Value {
 /// portable form, since that could lose some of its meaning.
 #[cfg(feature = "mcp")]
 pub(crate) fn with_explicit_containers(keywords: Keywords) -> Value {
-    let mut schema = Schema::from(keywords);
-    let each = |schema: &mut Schema| {
-        if let Some(keywords) = schema.as_object_mut() {
-            make_container_explicit(keywords);
-        }
-    };
-    schemars::transform::RecursiveTransform(each).transform(&mut schema);
-    schema.to_value()
+    let mut schema = Value::Object(keywords);
+    super::keywords::edit_each(&mut schema, make_container_explicit);
+    schema
 }
 
 struct MakePortable<'a> {
