@@ -19,10 +19,11 @@ pub(super) fn standardize(root: &mut Value) {
     // That draft has flags for exclusive bounds itself.
     let is_draft_4 =
         root.get("$schema").and_then(Value::as_str).is_some_and(|draft| draft.contains("draft-04"));
-    let mut has_tuple_items = false;
+    let (mut has_tuple_items, mut has_nullable) = (false, false);
     for_each_schema(root, |keywords| {
         has_tuple_items |= keywords.get("items").is_some_and(Value::is_array);
         if keywords.get("nullable").is_some_and(|flag| flag == true) {
+            has_nullable = true;
             allow_null(keywords);
         }
         if !is_draft_4 {
@@ -30,12 +31,14 @@ pub(super) fn standardize(root: &mut Value) {
             replace_flag(keywords, "exclusiveMaximum", "maximum");
         }
     });
-    let rewritten = root.clone();
-    for_each_schema(root, |keywords| {
-        if let Some(Value::String(reference)) = keywords.get_mut("$ref") {
-            *reference = follow_moves(&rewritten, reference);
-        }
-    });
+    if has_nullable {
+        let rewritten = root.clone();
+        for_each_schema(root, |keywords| {
+            if let Some(Value::String(reference)) = keywords.get_mut("$ref") {
+                *reference = follow_moves(&rewritten, reference);
+            }
+        });
+    }
     if let Some(keywords) = root.as_object_mut().filter(|_| has_tuple_items) {
         keywords.entry("$schema").or_insert_with(|| DRAFT_WITH_TUPLE_ITEMS.into());
     }

@@ -48,10 +48,7 @@ impl Outline {
         self.property(variants.iter().filter(|variant| self.knows(variant, name)), name)
     }
 
-    pub(super) fn listed<'a>(
-        &'a self,
-        variants: &'a [Variant],
-    ) -> impl Iterator<Item = &'a str> + Clone {
+    pub(super) fn listed<'a>(&'a self, variants: &'a [Variant]) -> impl Iterator<Item = &'a str> {
         let nodes = variants.iter().flat_map(move |variant| self.nodes(variant));
         nodes.flat_map(|node| &node.listed).map(String::as_str)
     }

@@ -19,6 +19,9 @@ impl SchemaWalk<'_> {
     /// The model is shown a derived enum at the root as one object, with the properties of all variants. Once
     /// the tag has chosen a variant, this drops the placeholders for the properties of the others.
     pub(super) fn drop_placeholders_of_other_variants(&self, fields: &mut Map<String, Value>) {
+        if !fields.values().any(is_placeholder) {
+            return;
+        }
         let mut chosen = self.outline.root().to_vec();
         let tags = self.tags_in(&chosen, fields);
         chosen.retain(|variant| self.fits_tags(variant, fields, &tags));
